@@ -1,0 +1,1 @@
+//! Generates opsmith from `registry/` and `dialects/`.

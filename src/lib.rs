@@ -1,0 +1,9 @@
+//! A PyTorch and ONNX model compiler, generated from PyTorch's op registry.
+
+mod dtype;
+mod error;
+mod tensor;
+
+pub use dtype::DType;
+pub use error::{Error, Result};
+pub use tensor::{Primitive, Tensor};
