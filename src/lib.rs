@@ -2,6 +2,8 @@
 
 mod dtype;
 mod error;
+mod ir;
+mod passes;
 mod tensor;
 
 pub use dtype::DType;

@@ -1,0 +1,27 @@
+//! The SSA IR of the torch and onnx dialects, in torch-mlir's syntax.
+//!
+//! A [`Module`] owns every op, value and block; [`Op`], [`Value`] and [`Block`] are small handles
+//! into it. Passes read through `Module`, create through [`Builder`], and copy through [`ValueMap`].
+
+mod attribute;
+mod builder;
+mod clone;
+mod kind;
+mod location;
+mod module;
+mod pending;
+mod print;
+mod query;
+mod types;
+
+pub(crate) use attribute::{Attribute, Attributes, Elements, ElementsData};
+pub(crate) use builder::Builder;
+pub(crate) use clone::ValueMap;
+pub(crate) use kind::{OpKind, Structural};
+pub(crate) use location::Location;
+pub(crate) use module::{Block, Definition, Layout, Module, Op, Position, Use, Value};
+pub(crate) use query::Constant;
+pub(crate) use types::{ElementType, Size, TensorKind, TensorType, Type};
+
+/// How deep regions, types, attributes and locations may nest, since code recurses over them.
+pub(crate) const MAX_NESTING: usize = 64;

@@ -1,0 +1,3 @@
+//! Prints a module as torch-mlir does.
+
+mod types;
