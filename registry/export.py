@@ -1,0 +1,148 @@
+"""Writes the op registry of the running PyTorch as sorted YAML, one op a line.
+
+`opsmith registry export` runs this file; it also runs by itself.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import importlib
+import importlib.metadata
+import importlib.util
+import json
+import os
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+FORMAT = 1
+
+# PyTorch's other namespaces hold back-end kernels and collectives, which exported models lack.
+NAMESPACES = {"aten", "prim", "prims", "quantized_decomposed"}
+SINGLE_OPS = {"quantized::linear"}
+
+# Modules of PyTorch that register ops only when imported.
+LAZY_MODULES = ["torch._prims", "torch._dynamo", "torch.onnx.ops", "torch.ao.quantization.fx._decomposed"]
+
+# Nearly every op has the first; the others restate the schema, and vary between releases.
+DROPPED_TAGS = {"pt2_compliant_tag", "generated", "out", "inplace"}
+
+
+def live_schemas(torch: Any) -> dict[str, Any]:
+    """Every registered schema, by the name that opsmith gives its op."""
+    schemas = {}
+    for schema in torch._C._jit_get_all_schemas():
+        parts = [*schema.name.split("::"), schema.overload_name]
+        schemas[".".join(filter(None, parts))] = schema
+    return schemas
+
+
+def op_line(torch: Any, schema: Any) -> str:
+    """One item of the `ops` list. A JSON string is a YAML string too."""
+    overload = torch._C._get_operation_overload(schema.name, schema.overload_name)
+    tags = sorted({tag.name for tag in overload[2]} - DROPPED_TAGS) if overload else []
+    tag_field = f", tags: [{', '.join(tags)}]" if tags else ""
+    return f"- {{schema: {json.dumps(str(schema), ensure_ascii=False)}{tag_field}}}"
+
+
+def load_module(module: str) -> None:
+    """Runs a module, given by name or as a file, for the ops that it registers."""
+    if module.endswith(".py"):
+        runpy.run_path(module)
+    else:
+        importlib.import_module(module)
+
+
+def pytorch_registry(modules: list[str], custom_only: bool) -> list[str]:
+    """The lines of pytorch.yaml."""
+    torch = importlib.import_module("torch")
+    for module in LAZY_MODULES:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            print(f"warning: skipped {module}: {error}", file=sys.stderr)
+    built_in = set(live_schemas(torch))
+    for module in modules:
+        load_module(module)
+    schemas = live_schemas(torch)
+    own_namespaces = {name.split(".")[0] for name in built_in}
+
+    def wanted(name: str) -> bool:
+        namespace = name.split(".")[0]
+        if name not in built_in and namespace not in own_namespaces:
+            return True
+        return not custom_only and (namespace in NAMESPACES or schemas[name].name in SINGLE_OPS)
+
+    lines = [op_line(torch, schemas[name]) for name in sorted(schemas) if wanted(name)]
+    if not lines:
+        raise SystemExit("error: the imported modules register no ops")
+    version = str(torch.__version__).split("+")[0]
+    return [f'pytorch: "{version}"', "ops:", *lines]
+
+
+def torch_mlir_op(definition: ast.ClassDef) -> tuple[str, str] | None:
+    """The name and the line of one op class. Each operand and result has a property."""
+    name = None
+    counts = {"operands": 0, "results": 0}
+    for item in definition.body:
+        if isinstance(item, ast.Assign) and ast.unparse(item.targets[0]) == "OPERATION_NAME":
+            name = ast.literal_eval(item.value).removeprefix("torch.")
+        elif isinstance(item, ast.FunctionDef) and item.decorator_list:
+            source = ast.unparse(item)
+            for kind in counts:
+                counts[kind] += f"self.operation.{kind}" in source
+    if name is None:
+        return None
+    fields = f"def: {definition.name}, operands: {counts['operands']}, results: {counts['results']}"
+    return name, f"  {name}: {{{fields}}}"
+
+
+def torch_mlir_registry() -> list[str] | None:
+    """The lines of torch-mlir.yaml, read from its generated bindings without importing them."""
+    spec = importlib.util.find_spec("torch_mlir")
+    if spec is None or not spec.submodule_search_locations:
+        return None
+    source = Path(spec.submodule_search_locations[0], "dialects", "_torch_ops_gen.py")
+    tree = ast.parse(source.read_text(encoding="utf-8"))
+    classes = [item for item in tree.body if isinstance(item, ast.ClassDef)]
+    found = (torch_mlir_op(item) for item in classes if not item.name.endswith("Adaptor"))
+    lines = [line for _, line in sorted(op for op in found if op)]
+    return [f'torch_mlir: "{importlib.metadata.version("torch-mlir")}"', "ops:", *lines]
+
+
+def write(path: Path, lines: list[str]) -> None:
+    """Writes one registry file atomically."""
+    header = ["# Written by `opsmith registry export`. Do not edit.", f"format: {FORMAT}"]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    partial.write_bytes("\n".join([*header, *lines, ""]).encode())
+    os.replace(partial, path)
+    print(f"wrote {path}: {len(lines) - 2} ops, {lines[0]}")
+
+
+def main() -> None:
+    """Exports the registry as the command line asks."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file that registers torch.library ops",
+    )
+    parser.add_argument("--custom-only", action="store_true", help="leave out PyTorch's own ops")
+    options = parser.parse_args()
+    try:
+        write(options.output / "pytorch.yaml", pytorch_registry(options.modules, options.custom_only))
+        if not options.custom_only and (lines := torch_mlir_registry()):
+            write(options.output / "torch-mlir.yaml", lines)
+    except (ImportError, OSError) as error:
+        raise SystemExit(f"error: {sys.executable}: {error}") from error
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+# Where a schema's annotations do not tell the truth. Kept by hand; every exception gives its cause.
+#
+#   aliasing: never | maybe | always   whether the results share memory with the first argument
+#   writes: [arguments], when: flag    arguments written without an annotation (if `flag` is true)
+#   value_semantics: false             the op depends on or exposes its operands' identity
+#   effect: true                       the op must run even when its results are unused
+#   metadata_only: true                an in-place op that writes no element
+#   dtype_from_out: true               an out= form that computes in `out`'s dtype unless given one
+#   unpaired: true                     a variant that does not mean what its apparent partner means
+format: 1
+# The release that this file and dialects/ are written for. With that release's registry an unknown
+# op is a misspelling; with any other, it is an op that the release lacks.
+pytorch: "2.16.0"
+overrides:
+  - ops: [reshape, reshape_as, flatten.using_ints, ravel, contiguous]
+    aliasing: maybe
+    cause: Annotated as a view, but copies when the operand's strides do not allow one.
+
+  - ops: [to.device, to.dtype, to.dtype_layout, to.other, to.prim_Device, to.prim_dtype, to.prim_other,
+          _autocast_to_full_precision, _autocast_to_reduced_precision]
+    aliasing: maybe
+    cause: Annotated as a view, but copies when the dtype or the memory format changes.
+
+  - ops: [type_as, sum_to_size, conj_physical]
+    aliasing: maybe
+    cause: Not annotated, but returns its operand when there is nothing to change.
+
+  - ops: [dropout, feature_dropout, alpha_dropout, feature_alpha_dropout]
+    aliasing: maybe
+    cause: Not annotated, but returns its operand outside training.
+
+  - ops: [_unsafe_view, unsafe_chunk, unsafe_split.Tensor, unsafe_split_with_sizes, atleast_1d, atleast_2d, atleast_3d]
+    aliasing: always
+    cause: Not annotated, but the results are views of the operand.
+
+  - ops: [batch_norm, native_batch_norm, _batch_norm_impl_index, cudnn_batch_norm, miopen_batch_norm]
+    writes: [running_mean, running_var]
+    when: training
+    cause: Updates the running statistics in training, without an annotation.
+
+  - ops: [instance_norm]
+    writes: [running_mean, running_var]
+    when: use_input_stats
+    cause: Updates the running statistics when it measures the input, without an annotation.
+
+  - ops: [batch_norm_update_stats, batch_norm_gather_stats, batch_norm_gather_stats_with_counts]
+    writes: [running_mean, running_var]
+    cause: Updates the running statistics, without an annotation.
+
+  - ops: [__is__, __isnot__]
+    value_semantics: false
+    cause: Compares the identity of its operands.
+
+  - ops: ["prim::unchecked_cast"]
+    value_semantics: false
+    cause: Returns its operand, without an annotation.
+
+  - ops: [_functional_assert_async.msg, _functional_assert_scalar, _functional_sym_constrain_range,
+          _functional_sym_constrain_range_for_size]
+    effect: true
+    cause: A check, whose result is only a token.
+
+  - ops: [requires_grad_, _coalesced_]
+    metadata_only: true
+    cause: Sets a flag of the tensor, but lacks the inplace_view tag.
+
+  - ops: [sum.IntList_out, nansum.out, prod.int_out, mean.out, mean.dtype_out, cumsum.out, cumprod.out]
+    dtype_from_out: true
+    cause: Without a dtype, converts the operand to the dtype of `out` before it accumulates.

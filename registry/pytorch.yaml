@@ -1,0 +1,4111 @@
+# Written by `opsmith registry export`. Do not edit.
+format: 1
+pytorch: "2.16.0"
+ops:
+- {schema: "_inductor_test::realize(Tensor self) -> Tensor"}
+- {schema: "aten::Bool.Tensor(Tensor a) -> bool"}
+- {schema: "aten::Bool.float(float a) -> bool"}
+- {schema: "aten::Bool.int(int a) -> bool"}
+- {schema: "aten::Complex.Scalar(Scalar a) -> complex"}
+- {schema: "aten::Complex.Tensor_Tensor(Tensor a, Tensor b) -> complex"}
+- {schema: "aten::Complex.Tensor_bool(Tensor x, bool y) -> complex"}
+- {schema: "aten::Complex.Tensor_float(Tensor x, float y) -> complex"}
+- {schema: "aten::Complex.Tensor_int(Tensor x, int y) -> complex"}
+- {schema: "aten::Complex.bool_Tensor(bool x, Tensor y) -> complex"}
+- {schema: "aten::Complex.bool_bool(bool x, bool y) -> complex"}
+- {schema: "aten::Complex.bool_float(bool x, float y) -> complex"}
+- {schema: "aten::Complex.bool_int(bool x, int y) -> complex"}
+- {schema: "aten::Complex.float_Tensor(float x, Tensor y) -> complex"}
+- {schema: "aten::Complex.float_bool(float x, bool y) -> complex"}
+- {schema: "aten::Complex.float_float(float x, float y) -> complex"}
+- {schema: "aten::Complex.float_int(float x, int y) -> complex"}
+- {schema: "aten::Complex.int_Tensor(int x, Tensor y) -> complex"}
+- {schema: "aten::Complex.int_bool(int x, bool y) -> complex"}
+- {schema: "aten::Complex.int_float(int x, float y) -> complex"}
+- {schema: "aten::Complex.int_int(int x, int y) -> complex"}
+- {schema: "aten::ComplexImplicit(Tensor a) -> complex"}
+- {schema: "aten::Delete.Dict_Tensor(Dict(Tensor, t)(a!) self, Tensor key) -> ()"}
+- {schema: "aten::Delete.Dict_bool(Dict(bool, t)(a!) self, bool key) -> ()"}
+- {schema: "aten::Delete.Dict_complex(Dict(complex, t)(a!) self, complex key) -> ()"}
+- {schema: "aten::Delete.Dict_float(Dict(float, t)(a!) self, float key) -> ()"}
+- {schema: "aten::Delete.Dict_int(Dict(int, t)(a!) self, int key) -> ()"}
+- {schema: "aten::Delete.Dict_str(Dict(str, t)(a!) self, str key) -> ()"}
+- {schema: "aten::Delete.t(t[](a!) self, int idx) -> ()"}
+- {schema: "aten::Float.Scalar(Scalar a) -> float"}
+- {schema: "aten::Float.Tensor(Tensor a) -> float"}
+- {schema: "aten::Float.bool(bool a) -> float"}
+- {schema: "aten::Float.int(int a) -> float"}
+- {schema: "aten::Float.str(str a) -> float"}
+- {schema: "aten::FloatImplicit(Tensor a) -> float"}
+- {schema: "aten::Generator(*, Device? device=None, int? seed=None) -> Generator"}
+- {schema: "aten::Int.Scalar(Scalar a) -> int"}
+- {schema: "aten::Int.Tensor(Tensor a) -> int"}
+- {schema: "aten::Int.bool(bool a) -> int"}
+- {schema: "aten::Int.float(float a) -> int"}
+- {schema: "aten::Int.str(str a) -> int"}
+- {schema: "aten::IntImplicit(Tensor a) -> int"}
+- {schema: "aten::ScalarImplicit(Tensor a) -> Scalar"}
+- {schema: "aten::Size(int[] sizes) -> int[]"}
+- {schema: "aten::__and__.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::__and__.Tensor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::__and__.bool(bool a, bool b) -> bool"}
+- {schema: "aten::__and__.int(int a, int b) -> int"}
+- {schema: "aten::__contains__.Tensor(Dict(Tensor, t) dict, Tensor key) -> bool"}
+- {schema: "aten::__contains__.bool(Dict(bool, t) dict, bool key) -> bool"}
+- {schema: "aten::__contains__.complex(Dict(complex, t) dict, complex key) -> bool"}
+- {schema: "aten::__contains__.float(Dict(float, t) dict, float key) -> bool"}
+- {schema: "aten::__contains__.float_list(float[] l, float item) -> bool"}
+- {schema: "aten::__contains__.int(Dict(int, t) dict, int key) -> bool"}
+- {schema: "aten::__contains__.int_list(int[] l, int item) -> bool"}
+- {schema: "aten::__contains__.str(Dict(str, t) dict, str key) -> bool"}
+- {schema: "aten::__contains__.str_list(str[] l, str item) -> bool"}
+- {schema: "aten::__derive_index(int index, int start, int step) -> int"}
+- {schema: "aten::__getitem__.Dict_Tensor(Dict(Tensor, t) self, Tensor key) -> t(*)"}
+- {schema: "aten::__getitem__.Dict_bool(Dict(bool, t) self, bool key) -> t(*)"}
+- {schema: "aten::__getitem__.Dict_complex(Dict(complex, t) self, complex key) -> t(*)"}
+- {schema: "aten::__getitem__.Dict_float(Dict(float, t) self, float key) -> t(*)"}
+- {schema: "aten::__getitem__.Dict_int(Dict(int, t) self, int key) -> t(*)"}
+- {schema: "aten::__getitem__.Dict_str(Dict(str, t) self, str key) -> t(*)"}
+- {schema: "aten::__getitem__.str(str s, int index) -> str"}
+- {schema: "aten::__getitem__.t(t[](a) list, int idx) -> t(*)"}
+- {schema: "aten::__iand__.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::__iand__.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::__ilshift__.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::__ilshift__.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::__interpolate(Tensor input, int? size=None, float? scale_factor=None, str mode=\"nearest\", bool? align_corners=None, bool? recompute_scale_factor=None, bool antialias=False) -> Tensor"}
+- {schema: "aten::__interpolate.scale_list(Tensor input, int? size=None, float[]? scale_factor=None, str mode=\"nearest\", bool? align_corners=None, bool? recompute_scale_factor=None, bool antialias=False) -> Tensor"}
+- {schema: "aten::__interpolate.size_list(Tensor input, int[]? size=None, float? scale_factor=None, str mode=\"nearest\", bool? align_corners=None, bool? recompute_scale_factor=None, bool antialias=False) -> Tensor"}
+- {schema: "aten::__interpolate.size_list_scale_list(Tensor input, int[]? size=None, float[]? scale_factor=None, str mode=\"nearest\", bool? align_corners=None, bool? recompute_scale_factor=None, bool antialias=False) -> Tensor"}
+- {schema: "aten::__ior__.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::__ior__.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::__irshift__.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::__irshift__.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::__is__(t1 self, t2 obj) -> bool"}
+- {schema: "aten::__isnot__(t1 self, t2 obj) -> bool"}
+- {schema: "aten::__ixor__.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::__ixor__.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::__lshift__.Scalar(Tensor self, Scalar other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::__lshift__.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::__lshift__.Tensor(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::__lshift__.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::__lshift__.int(int a, int b) -> int"}
+- {schema: "aten::__not__(bool self) -> bool"}
+- {schema: "aten::__or__.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::__or__.Tensor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::__or__.bool(bool a, bool b) -> bool"}
+- {schema: "aten::__or__.int(int a, int b) -> int"}
+- {schema: "aten::__range_length(int lo, int hi, int step) -> int"}
+- {schema: "aten::__round_to_zero_floordiv.int(int a, int b) -> int"}
+- {schema: "aten::__rshift__.Scalar(Tensor self, Scalar other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::__rshift__.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::__rshift__.Tensor(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::__rshift__.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::__rshift__.int(int a, int b) -> int"}
+- {schema: "aten::__upsample(Tensor input, int? size=None, int? scale_factor=None, str mode=\"nearest\", bool? align_corners=None) -> Tensor"}
+- {schema: "aten::__upsample.size_list(Tensor input, int[]? size=None, int? scale_factor=None, str mode=\"nearest\", bool? align_corners=None) -> Tensor"}
+- {schema: "aten::__upsample_bilinear(Tensor input, int? size=None, int? scale_factor=None) -> Tensor"}
+- {schema: "aten::__upsample_bilinear.scale_list(Tensor input, int? size=None, int[]? scale_factor=None) -> Tensor"}
+- {schema: "aten::__upsample_bilinear.size_list(Tensor input, int[]? size=None, int? scale_factor=None) -> Tensor"}
+- {schema: "aten::__upsample_bilinear.size_list_scale_list(Tensor input, int[]? size=None, int[]? scale_factor=None) -> Tensor"}
+- {schema: "aten::__upsample_nearest(Tensor input, int? size=None, int? scale_factor=None) -> Tensor"}
+- {schema: "aten::__upsample_nearest.size_list(Tensor input, int[]? size=None, int? scale_factor=None) -> Tensor"}
+- {schema: "aten::__xor__.Scalar(Tensor self, Scalar other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::__xor__.Tensor(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::__xor__.bool(bool a, bool b) -> bool"}
+- {schema: "aten::__xor__.int(int a, int b) -> int"}
+- {schema: "aten::_adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor", tags: [core]}
+- {schema: "aten::_adaptive_avg_pool2d.out(Tensor self, SymInt[2] output_size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_adaptive_avg_pool2d_backward(Tensor grad_output, Tensor self) -> Tensor", tags: [core]}
+- {schema: "aten::_adaptive_avg_pool2d_backward.out(Tensor grad_output, Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor", tags: [core]}
+- {schema: "aten::_adaptive_avg_pool3d.out(Tensor self, SymInt[3] output_size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_adaptive_avg_pool3d_backward(Tensor grad_output, Tensor self) -> Tensor"}
+- {schema: "aten::_adaptive_avg_pool3d_backward.out(Tensor grad_output, Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_add_batch_dim(Tensor self, int batch_dim, int level) -> Tensor"}
+- {schema: "aten::_add_relu.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::_add_relu.Scalar_out(Tensor self, Scalar other, Scalar alpha=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_add_relu.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::_add_relu.out(Tensor self, Tensor other, *, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_add_relu_.Scalar(Tensor(a!) self, Scalar other, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::_add_relu_.Tensor(Tensor(a!) self, Tensor other, *, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::_addmm_activation(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, bool use_gelu=False) -> Tensor"}
+- {schema: "aten::_addmm_activation.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, bool use_gelu=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_aminmax(Tensor self) -> (Tensor, Tensor)"}
+- {schema: "aten::_aminmax.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)"}
+- {schema: "aten::_aminmax.dim_out(Tensor self, int dim, bool keepdim=False, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_aminmax.out(Tensor self, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_amp_foreach_non_finite_check_and_unscale(Tensor[] self, Tensor found_inf, Tensor inv_scale) -> (Tensor[] self_out, Tensor found_inf_out)"}
+- {schema: "aten::_amp_foreach_non_finite_check_and_unscale.out(Tensor[] self, Tensor(b!) found_inf, Tensor inv_scale, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_amp_foreach_non_finite_check_and_unscale_(Tensor(a!)[] self, Tensor(b!) found_inf, Tensor inv_scale) -> ()"}
+- {schema: "aten::_amp_update_scale(Tensor self, Tensor growth_tracker, Tensor found_inf, float scale_growth_factor, float scale_backoff_factor, int growth_interval) -> (Tensor, Tensor growth_tracker_out)"}
+- {schema: "aten::_amp_update_scale.out(Tensor self, Tensor(b!) growth_tracker, Tensor found_inf, float scale_growth_factor, float scale_backoff_factor, int growth_interval, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_amp_update_scale_(Tensor(a!) self, Tensor(b!) growth_tracker, Tensor found_inf, float scale_growth_factor, float scale_backoff_factor, int growth_interval) -> Tensor(a!)"}
+- {schema: "aten::_assert_async(Tensor self) -> ()"}
+- {schema: "aten::_assert_async.msg(Tensor self, str assert_msg) -> ()"}
+- {schema: "aten::_assert_scalar(Scalar self, str assert_msg) -> ()"}
+- {schema: "aten::_assert_tensor_metadata(Tensor a, SymInt[]? size=None, SymInt[]? stride=None, ScalarType? dtype=None, *, Device? device=None, Layout? layout=None) -> ()"}
+- {schema: "aten::_autocast_to_full_precision(Tensor(a) self, bool cuda_enabled, bool cpu_enabled) -> Tensor(a)"}
+- {schema: "aten::_autocast_to_reduced_precision(Tensor(a) self, bool cuda_enabled, bool cpu_enabled, ScalarType cuda_dtype, ScalarType cpu_dtype) -> Tensor(a)"}
+- {schema: "aten::_backward(Tensor self, Tensor[] inputs, Tensor? gradient=None, bool? retain_graph=None, bool create_graph=False) -> ()"}
+- {schema: "aten::_batch_norm_impl_index(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> (Tensor, Tensor, Tensor, Tensor, int)", tags: [maybe_aliasing_or_mutating]}
+- {schema: "aten::_batch_norm_impl_index_backward(int impl_index, Tensor input, Tensor grad_output, Tensor? weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_var_transform, bool train, float eps, bool[3] output_mask, Tensor reservedSpace) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::_batch_norm_no_update(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::_batch_norm_no_update.out(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, float momentum, float eps, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!))"}
+- {schema: "aten::_batch_norm_with_update(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, Tensor(b!) running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::_batch_norm_with_update.out(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, Tensor(b!) running_var, float momentum, float eps, *, Tensor(d!) out, Tensor(e!) save_mean, Tensor(f!) save_invstd, Tensor(g!) reserve) -> (Tensor(d!), Tensor(e!), Tensor(f!), Tensor(g!))"}
+- {schema: "aten::_batch_norm_with_update_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor, Tensor running_mean_out, Tensor running_var_out)"}
+- {schema: "aten::_cast_Byte(Tensor self, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::_cast_Char(Tensor self, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::_cast_Double(Tensor self, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::_cast_Float(Tensor self, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::_cast_Half(Tensor self, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::_cast_Int(Tensor self, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::_cast_Long(Tensor self, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::_cast_Short(Tensor self, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::_cdist_backward(Tensor grad_output, Tensor x1, Tensor x2, float p, Tensor cdist) -> Tensor"}
+- {schema: "aten::_cdist_backward.out(Tensor grad_output, Tensor x1, Tensor x2, float p, Tensor cdist, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor", tags: [core]}
+- {schema: "aten::_cdist_forward.out(Tensor x1, Tensor x2, float p, int? compute_mode, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_cholesky_solve_helper(Tensor self, Tensor A, bool upper) -> Tensor"}
+- {schema: "aten::_cholesky_solve_helper.out(Tensor self, Tensor A, bool upper, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_choose_qparams_per_tensor(Tensor self, bool reduce_range=False) -> (float, int)"}
+- {schema: "aten::_chunk_cat(Tensor[] tensors, int dim, int num_chunks) -> Tensor"}
+- {schema: "aten::_chunk_cat.out(Tensor[] tensors, int dim, int num_chunks, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_coalesce(Tensor self) -> Tensor"}
+- {schema: "aten::_coalesce.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_coalesced(Tensor self, bool coalesced) -> Tensor"}
+- {schema: "aten::_coalesced.out(Tensor self, bool coalesced, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_coalesced_(Tensor(a!) self, bool coalesced) -> Tensor(a!)"}
+- {schema: "aten::_compute_linear_combination(Tensor input, Tensor coefficients) -> Tensor"}
+- {schema: "aten::_compute_linear_combination.out(Tensor input, Tensor coefficients, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_conj(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::_conj_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_conj_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_conj_physical(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::_conj_physical.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_conv_depthwise2d(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias, SymInt[2] stride, SymInt[2] padding, SymInt[2] dilation) -> Tensor"}
+- {schema: "aten::_conv_depthwise2d.out(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias, SymInt[2] stride, SymInt[2] padding, SymInt[2] dilation, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_convert_indices_from_coo_to_csr(Tensor self, int size, *, bool out_int32=False) -> Tensor"}
+- {schema: "aten::_convert_indices_from_coo_to_csr.out(Tensor self, int size, *, bool out_int32=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_convert_indices_from_csr_to_coo(Tensor crow_indices, Tensor col_indices, *, bool out_int32=False, bool transpose=False) -> Tensor"}
+- {schema: "aten::_convert_indices_from_csr_to_coo.out(Tensor crow_indices, Tensor col_indices, *, bool out_int32=False, bool transpose=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_convert_weight_to_int4pack(Tensor self, int innerKTiles) -> Tensor"}
+- {schema: "aten::_convert_weight_to_int4pack_for_cpu(Tensor self, int innerKTiles) -> Tensor"}
+- {schema: "aten::_convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool benchmark, bool deterministic, bool cudnn_enabled, bool allow_tf32) -> Tensor"}
+- {schema: "aten::_convolution.deprecated(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, int[] output_padding, SymInt groups, bool benchmark, bool deterministic, bool cudnn_enabled) -> Tensor"}
+- {schema: "aten::_convolution.out(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool benchmark, bool deterministic, bool cudnn_enabled, bool allow_tf32, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_convolution_double_backward(Tensor? ggI, Tensor? ggW, Tensor? ggb, Tensor gO, Tensor weight, Tensor self, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool[3] output_mask) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::_convolution_mode(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, str padding, SymInt[] dilation, SymInt groups) -> Tensor"}
+- {schema: "aten::_copy_from(Tensor self, Tensor dst, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::_copy_from.out(Tensor self, Tensor dst, bool non_blocking=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_copy_from_and_resize(Tensor self, Tensor dst) -> Tensor"}
+- {schema: "aten::_copy_from_and_resize.out(Tensor self, Tensor dst, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_cslt_compress(Tensor input) -> Tensor"}
+- {schema: "aten::_cslt_sparse_mm(Tensor compressed_A, Tensor dense_B, Tensor? bias=None, Tensor? alpha=None, ScalarType? out_dtype=None, bool transpose_result=False, int alg_id=0, int split_k=1, int split_k_mode=-1) -> Tensor", tags: [needs_fixed_stride_order]}
+- {schema: "aten::_cslt_sparse_mm_search(Tensor compressed_A, Tensor dense_B, Tensor? bias=None, Tensor? alpha=None, ScalarType? out_dtype=None, bool transpose_result=False) -> int"}
+- {schema: "aten::_ctc_loss(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank=0, bool zero_infinity=False) -> (Tensor, Tensor)", tags: [dynamic_output_shape]}
+- {schema: "aten::_ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank=0, bool zero_infinity=False) -> (Tensor, Tensor)", tags: [dynamic_output_shape]}
+- {schema: "aten::_ctc_loss.Tensor_out(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank=0, bool zero_infinity=False, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_ctc_loss.out(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank=0, bool zero_infinity=False, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_ctc_loss_backward(Tensor grad, Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, Tensor neg_log_likelihood, Tensor log_alpha, int blank, bool zero_infinity=False) -> Tensor"}
+- {schema: "aten::_ctc_loss_backward.Tensor(Tensor grad, Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, Tensor neg_log_likelihood, Tensor log_alpha, int blank, bool zero_infinity=False) -> Tensor"}
+- {schema: "aten::_ctc_loss_backward.out(Tensor grad, Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, Tensor neg_log_likelihood, Tensor log_alpha, int blank, bool zero_infinity=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_cudnn_attention_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value, Tensor out, Tensor logsumexp, Tensor philox_seed, Tensor philox_offset, Tensor attn_bias, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, float dropout_p, bool is_causal, *, float? scale=None) -> (Tensor, Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_cudnn_attention_forward(Tensor query, Tensor key, Tensor value, Tensor? attn_bias, Tensor? cum_seq_q, Tensor? cum_seq_k, SymInt max_q, SymInt max_k, bool compute_log_sumexp, float dropout_p=0., bool is_causal=False, bool return_debug_mask=False, *, float? scale=None, Tensor? seqused_k=None, Tensor? block_table=None) -> (Tensor output, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, Tensor philox_seed, Tensor philox_offset, Tensor debug_attn_mask)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_cudnn_attention_forward_no_dropout_inplace(Tensor(a!) out, Tensor query, Tensor key, Tensor value, Tensor cum_seq_q, Tensor? cum_seq_k, SymInt max_q, SymInt max_k, bool is_causal=False, *, float? scale=None, Tensor? seqused_k=None, Tensor? block_table=None) -> Tensor logsumexp", tags: [nondeterministic_seeded]}
+- {schema: "aten::_cudnn_ctc_loss(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank, bool deterministic, bool zero_infinity) -> (Tensor, Tensor)"}
+- {schema: "aten::_cudnn_ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank, bool deterministic, bool zero_infinity) -> (Tensor, Tensor)"}
+- {schema: "aten::_cudnn_ctc_loss.out(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank, bool deterministic, bool zero_infinity, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_cudnn_init_dropout_state(float dropout, bool train, int dropout_seed, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::_cudnn_init_dropout_state.out(float dropout, bool train, int dropout_seed, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_cudnn_rnn(Tensor input, Tensor[] weight, int weight_stride0, Tensor? weight_buf, Tensor hx, Tensor? cx, int mode, SymInt hidden_size, SymInt proj_size, int num_layers, bool batch_first, float dropout, bool train, bool bidirectional, SymInt[] batch_sizes, Tensor? dropout_state) -> (Tensor, Tensor, Tensor, Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_cudnn_rnn.out(Tensor input, Tensor[] weight, int weight_stride0, Tensor? weight_buf, Tensor hx, Tensor? cx, int mode, SymInt hidden_size, SymInt proj_size, int num_layers, bool batch_first, float dropout, bool train, bool bidirectional, SymInt[] batch_sizes, Tensor? dropout_state, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3, Tensor(e!) out4) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!), Tensor(e!))", tags: [nondeterministic_seeded]}
+- {schema: "aten::_cudnn_rnn_backward(Tensor input, Tensor[] weight, int weight_stride0, Tensor weight_buf, Tensor hx, Tensor? cx, Tensor output, Tensor? grad_output, Tensor? grad_hy, Tensor? grad_cy, int mode, SymInt hidden_size, SymInt proj_size, int num_layers, bool batch_first, float dropout, bool train, bool bidirectional, SymInt[] batch_sizes, Tensor? dropout_state, Tensor reserve, bool[4] output_mask) -> (Tensor, Tensor, Tensor, Tensor[])"}
+- {schema: "aten::_cudnn_rnn_backward.out(Tensor input, Tensor[] weight, int weight_stride0, Tensor weight_buf, Tensor hx, Tensor? cx, Tensor output, Tensor? grad_output, Tensor? grad_hy, Tensor? grad_cy, int mode, SymInt hidden_size, SymInt proj_size, int num_layers, bool batch_first, float dropout, bool train, bool bidirectional, SymInt[] batch_sizes, Tensor? dropout_state, Tensor reserve, bool[4] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!)[] out3) -> ()"}
+- {schema: "aten::_cudnn_rnn_flatten_weight(Tensor[] weight_arr, int weight_stride0, SymInt input_size, int mode, SymInt hidden_size, SymInt proj_size, int num_layers, bool batch_first, bool bidirectional) -> Tensor"}
+- {schema: "aten::_cudnn_rnn_flatten_weight.out(Tensor[] weight_arr, int weight_stride0, SymInt input_size, int mode, SymInt hidden_size, SymInt proj_size, int num_layers, bool batch_first, bool bidirectional, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_cufft_clear_plan_cache(int device_index) -> ()"}
+- {schema: "aten::_cufft_get_plan_cache_max_size(int device_index) -> int"}
+- {schema: "aten::_cufft_get_plan_cache_size(int device_index) -> int"}
+- {schema: "aten::_cufft_set_plan_cache_max_size(int device_index, int max_size) -> ()"}
+- {schema: "aten::_cummax_helper(Tensor self, Tensor(a!) values, Tensor(b!) indices, int dim) -> ()"}
+- {schema: "aten::_cummin_helper(Tensor self, Tensor(a!) values, Tensor(b!) indices, int dim) -> ()"}
+- {schema: "aten::_debug_has_internal_overlap(Tensor self) -> int"}
+- {schema: "aten::_dimI(Tensor self) -> int"}
+- {schema: "aten::_dimV(Tensor self) -> int"}
+- {schema: "aten::_dim_arange(Tensor like, int dim) -> Tensor"}
+- {schema: "aten::_dirichlet_grad(Tensor x, Tensor alpha, Tensor total) -> Tensor"}
+- {schema: "aten::_dirichlet_grad.out(Tensor x, Tensor alpha, Tensor total, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_dyn_quant_matmul_4bit(Tensor inp, Tensor packed_weights, int block_size, int in_features, int out_features) -> Tensor"}
+- {schema: "aten::_dyn_quant_pack_4bit_weight(Tensor weights, Tensor scales_zeros, Tensor? bias, int block_size, int in_features, int out_features) -> Tensor"}
+- {schema: "aten::_efficient_attention_backward(Tensor grad_out_, Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor out, Tensor? cu_seqlens_q, Tensor? cu_seqlens_k, SymInt max_seqlen_q, SymInt max_seqlen_k, Tensor logsumexp, float dropout_p, Tensor philox_seed, Tensor philox_offset, int custom_mask_type, bool bias_requires_grad, *, float? scale=None, int? num_splits_key=None, int? window_size=None, bool shared_storage_dqdkdv=False) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::_efficient_attention_forward(Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor? cu_seqlens_q, Tensor? cu_seqlens_k, SymInt? max_seqlen_q, SymInt? max_seqlen_k, float dropout_p, int custom_mask_type, bool compute_log_sumexp=False, *, float? scale=None, Tensor? seqlen_k=None, int? window_size=None) -> (Tensor output, Tensor logsumexp, Tensor philox_seed, Tensor philox_offset, SymInt max_seqlen_batch_q, SymInt max_seqlen_batch_k)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_efficientzerotensor(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::_efficientzerotensor.out(SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)", tags: [core]}
+- {schema: "aten::_embedding_bag.out(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!))"}
+- {schema: "aten::_embedding_bag_backward(Tensor grad, Tensor indices, Tensor offsets, Tensor offset2bag, Tensor bag_size, Tensor maximum_indices, SymInt num_weights, bool scale_grad_by_freq, int mode, bool sparse, Tensor? per_sample_weights, int padding_idx=-1) -> Tensor"}
+- {schema: "aten::_embedding_bag_dense_backward(Tensor grad, Tensor indices, Tensor offset2bag, Tensor bag_size, Tensor maximum_indices, SymInt num_weights, bool scale_grad_by_freq, int mode, Tensor? per_sample_weights, int padding_idx=-1) -> Tensor"}
+- {schema: "aten::_embedding_bag_dense_backward.out(Tensor grad, Tensor indices, Tensor offset2bag, Tensor bag_size, Tensor maximum_indices, SymInt num_weights, bool scale_grad_by_freq, int mode, Tensor? per_sample_weights, int padding_idx=-1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_embedding_bag_forward_only(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::_embedding_bag_forward_only.out(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!))"}
+- {schema: "aten::_embedding_bag_per_sample_weights_backward(Tensor grad, Tensor weight, Tensor indices, Tensor offsets, Tensor offset2bag, int mode, int padding_idx=-1) -> Tensor"}
+- {schema: "aten::_embedding_bag_per_sample_weights_backward.out(Tensor grad, Tensor weight, Tensor indices, Tensor offsets, Tensor offset2bag, int mode, int padding_idx=-1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_embedding_bag_sparse_backward(Tensor grad, Tensor indices, Tensor offsets, Tensor offset2bag, Tensor bag_size, SymInt num_weights, bool scale_grad_by_freq, int mode, Tensor? per_sample_weights, int padding_idx=-1) -> Tensor"}
+- {schema: "aten::_empty_affine_quantized(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, float scale=1., int zero_point=0, MemoryFormat? memory_format=0) -> Tensor"}
+- {schema: "aten::_empty_affine_quantized.out(SymInt[] size, *, float scale=1., int zero_point=0, MemoryFormat? memory_format=0, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_empty_per_channel_affine_quantized(SymInt[] size, *, Tensor scales, Tensor zero_points, int axis, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=0) -> Tensor"}
+- {schema: "aten::_empty_per_channel_affine_quantized.out(SymInt[] size, *, Tensor scales, Tensor zero_points, int axis, MemoryFormat? memory_format=0, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_euclidean_dist(Tensor x1, Tensor x2) -> Tensor"}
+- {schema: "aten::_euclidean_dist.out(Tensor x1, Tensor x2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_fake_quantize_learnable_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max, float grad_factor=1.) -> Tensor"}
+- {schema: "aten::_fake_quantize_learnable_per_channel_affine.out(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max, float grad_factor=1., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_fake_quantize_learnable_per_channel_affine_backward(Tensor grad, Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max, float grad_factor=1.) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::_fake_quantize_learnable_per_tensor_affine(Tensor self, Tensor scale, Tensor zero_point, int quant_min, int quant_max, float grad_factor=1.) -> Tensor"}
+- {schema: "aten::_fake_quantize_learnable_per_tensor_affine.out(Tensor self, Tensor scale, Tensor zero_point, int quant_min, int quant_max, float grad_factor=1., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_fake_quantize_learnable_per_tensor_affine_backward(Tensor grad, Tensor self, Tensor scale, Tensor zero_point, int quant_min, int quant_max, float grad_factor=1.) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::_fake_quantize_per_tensor_affine_cachemask_tensor_qparams(Tensor self, Tensor scale, Tensor zero_point, Tensor fake_quant_enabled, int quant_min, int quant_max) -> (Tensor output, Tensor mask)"}
+- {schema: "aten::_fake_quantize_per_tensor_affine_cachemask_tensor_qparams.out(Tensor self, Tensor scale, Tensor zero_point, Tensor fake_quant_enabled, int quant_min, int quant_max, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_fft_c2c(Tensor self, SymInt[] dim, int normalization, bool forward) -> Tensor"}
+- {schema: "aten::_fft_c2c.out(Tensor self, SymInt[] dim, int normalization, bool forward, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_fft_c2r(Tensor self, int[] dim, int normalization, SymInt last_dim_size) -> Tensor", tags: [core]}
+- {schema: "aten::_fft_c2r.out(Tensor self, int[] dim, int normalization, SymInt last_dim_size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_fft_r2c(Tensor self, int[] dim, int normalization, bool onesided) -> Tensor", tags: [core]}
+- {schema: "aten::_fft_r2c.out(Tensor self, int[] dim, int normalization, bool onesided, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_fill_mem_eff_dropout_mask_(Tensor(a!) self, float dropout_p, int seed, int offset) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_flash_attention_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value, Tensor out, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, float dropout_p, bool is_causal, Tensor rng_state, Tensor unused, *, float? scale=None, SymInt? window_size_left=None, SymInt? window_size_right=None, Tensor? grad_logsumexp=None) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::_flash_attention_forward(Tensor query, Tensor key, Tensor value, Tensor? cum_seq_q, Tensor? cum_seq_k, SymInt max_q, SymInt max_k, float dropout_p, bool is_causal, bool return_debug_mask, *, float? scale=None, SymInt? window_size_left=None, SymInt? window_size_right=None, Tensor? seqused_k=None, Tensor? alibi_slopes=None, Tensor? block_table=None, int? num_splits=None) -> (Tensor output, Tensor softmax_logsumexp, Tensor rng_state, Tensor unused, Tensor debug_attn_mask)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_flash_attention_forward.quantized(Tensor query, Tensor key, Tensor value, Tensor? cum_seq_q, Tensor? cum_seq_k, SymInt max_q, SymInt max_k, float dropout_p, bool is_causal, bool return_debug_mask, Tensor? q_descale, Tensor? k_descale, Tensor? v_descale, *, float? scale=None, SymInt? window_size_left=None, SymInt? window_size_right=None, Tensor? seqused_k=None, Tensor? alibi_slopes=None) -> (Tensor output, Tensor softmax_logsumexp, Tensor rng_state, Tensor unused, Tensor debug_attn_mask)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_flash_attention_forward_no_dropout_inplace(Tensor(a!) out, Tensor query, Tensor key, Tensor value, Tensor? cum_seq_q, Tensor? cum_seq_k, SymInt max_q, SymInt max_k, float dropout_p, bool is_causal, bool return_debug_mask, *, float? scale=None, SymInt? window_size_left=None, SymInt? window_size_right=None, Tensor? seqused_k=None, Tensor? alibi_slopes=None, Tensor? block_table=None, int? num_splits=None) -> Tensor softmax_logsumexp", tags: [nondeterministic_seeded]}
+- {schema: "aten::_foobar(Tensor self, bool arg1=True, bool arg2=True, *, bool arg3=True) -> Tensor"}
+- {schema: "aten::_foobar.out(Tensor self, bool arg1=True, bool arg2=True, *, bool arg3=True, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_foreach_abs(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_abs.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_abs_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_acos(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_acos.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_acos_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_add.List(Tensor[] self, Tensor[] other, *, Scalar alpha=1) -> Tensor[]"}
+- {schema: "aten::_foreach_add.List_out(Tensor[] self, Tensor[] other, *, Scalar alpha=1, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_add.Scalar(Tensor[] self, Scalar scalar) -> Tensor[]"}
+- {schema: "aten::_foreach_add.ScalarList(Tensor[] self, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_add.ScalarList_out(Tensor[] self, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_add.Scalar_out(Tensor[] self, Scalar scalar, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_add.Tensor(Tensor[] self, Tensor other, *, Scalar alpha=1) -> Tensor[]"}
+- {schema: "aten::_foreach_add.Tensor_out(Tensor[] self, Tensor other, *, Scalar alpha=1, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_add_.List(Tensor(a!)[] self, Tensor[] other, *, Scalar alpha=1) -> ()"}
+- {schema: "aten::_foreach_add_.Scalar(Tensor(a!)[] self, Scalar scalar) -> ()"}
+- {schema: "aten::_foreach_add_.ScalarList(Tensor(a!)[] self, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_add_.Tensor(Tensor(a!)[] self, Tensor other, *, Scalar alpha=1) -> ()"}
+- {schema: "aten::_foreach_addcdiv.Scalar(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar value=1) -> Tensor[]"}
+- {schema: "aten::_foreach_addcdiv.ScalarList(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_addcdiv.ScalarList_out(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_addcdiv.Scalar_out(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar value=1, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_addcdiv.Tensor(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Tensor scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_addcdiv.Tensor_out(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Tensor scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_addcdiv_.Scalar(Tensor(a!)[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar value=1) -> ()"}
+- {schema: "aten::_foreach_addcdiv_.ScalarList(Tensor(a!)[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_addcdiv_.Tensor(Tensor(a!)[] self, Tensor[] tensor1, Tensor[] tensor2, Tensor scalars) -> ()"}
+- {schema: "aten::_foreach_addcmul.Scalar(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar value=1) -> Tensor[]"}
+- {schema: "aten::_foreach_addcmul.ScalarList(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_addcmul.ScalarList_out(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_addcmul.Scalar_out(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar value=1, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_addcmul.Tensor(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Tensor scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_addcmul.Tensor_out(Tensor[] self, Tensor[] tensor1, Tensor[] tensor2, Tensor scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_addcmul_.Scalar(Tensor(a!)[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar value=1) -> ()"}
+- {schema: "aten::_foreach_addcmul_.ScalarList(Tensor(a!)[] self, Tensor[] tensor1, Tensor[] tensor2, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_addcmul_.Tensor(Tensor(a!)[] self, Tensor[] tensor1, Tensor[] tensor2, Tensor scalars) -> ()"}
+- {schema: "aten::_foreach_asin(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_asin.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_asin_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_atan(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_atan.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_atan_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_ceil(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_ceil.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_ceil_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_clamp_max.List(Tensor[] self, Tensor[] other) -> Tensor[]"}
+- {schema: "aten::_foreach_clamp_max.List_out(Tensor[] self, Tensor[] other, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_clamp_max.Scalar(Tensor[] self, Scalar scalar) -> Tensor[]"}
+- {schema: "aten::_foreach_clamp_max.ScalarList(Tensor[] self, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_clamp_max.ScalarList_out(Tensor[] self, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_clamp_max.Scalar_out(Tensor[] self, Scalar scalar, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_clamp_max_.List(Tensor(a!)[] self, Tensor[] other) -> ()"}
+- {schema: "aten::_foreach_clamp_max_.Scalar(Tensor(a!)[] self, Scalar scalar) -> ()"}
+- {schema: "aten::_foreach_clamp_max_.ScalarList(Tensor(a!)[] self, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_clamp_min.List(Tensor[] self, Tensor[] other) -> Tensor[]"}
+- {schema: "aten::_foreach_clamp_min.List_out(Tensor[] self, Tensor[] other, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_clamp_min.Scalar(Tensor[] self, Scalar scalar) -> Tensor[]"}
+- {schema: "aten::_foreach_clamp_min.ScalarList(Tensor[] self, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_clamp_min.ScalarList_out(Tensor[] self, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_clamp_min.Scalar_out(Tensor[] self, Scalar scalar, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_clamp_min_.List(Tensor(a!)[] self, Tensor[] other) -> ()"}
+- {schema: "aten::_foreach_clamp_min_.Scalar(Tensor(a!)[] self, Scalar scalar) -> ()"}
+- {schema: "aten::_foreach_clamp_min_.ScalarList(Tensor(a!)[] self, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_clone(Tensor[] self, *, MemoryFormat? memory_format=None) -> Tensor[]"}
+- {schema: "aten::_foreach_clone.out(Tensor[] self, *, MemoryFormat? memory_format=None, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_copy(Tensor[] self, Tensor[] src, bool non_blocking=False) -> Tensor[] self_out"}
+- {schema: "aten::_foreach_copy.out(Tensor[] self, Tensor[] src, bool non_blocking=False, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_copy_(Tensor(a!)[] self, Tensor[] src, bool non_blocking=False) -> ()"}
+- {schema: "aten::_foreach_cos(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_cos.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_cos_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_cosh(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_cosh.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_cosh_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_div.List(Tensor[] self, Tensor[] other) -> Tensor[]"}
+- {schema: "aten::_foreach_div.List_out(Tensor[] self, Tensor[] other, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_div.Scalar(Tensor[] self, Scalar scalar) -> Tensor[]"}
+- {schema: "aten::_foreach_div.ScalarList(Tensor[] self, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_div.ScalarList_out(Tensor[] self, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_div.Scalar_out(Tensor[] self, Scalar scalar, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_div.Tensor(Tensor[] self, Tensor other) -> Tensor[]"}
+- {schema: "aten::_foreach_div.Tensor_out(Tensor[] self, Tensor other, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_div_.List(Tensor(a!)[] self, Tensor[] other) -> ()"}
+- {schema: "aten::_foreach_div_.Scalar(Tensor(a!)[] self, Scalar scalar) -> ()"}
+- {schema: "aten::_foreach_div_.ScalarList(Tensor(a!)[] self, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_div_.Tensor(Tensor(a!)[] self, Tensor other) -> ()"}
+- {schema: "aten::_foreach_erf(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_erf.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_erf_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_erfc(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_erfc.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_erfc_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_exp(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_exp.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_exp_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_expm1(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_expm1.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_expm1_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_floor(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_floor.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_floor_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_frac(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_frac.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_frac_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_lerp.List(Tensor[] self, Tensor[] tensors1, Tensor[] weights) -> Tensor[]"}
+- {schema: "aten::_foreach_lerp.List_out(Tensor[] self, Tensor[] tensors1, Tensor[] weights, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_lerp.Scalar(Tensor[] self, Tensor[] tensors1, Scalar weight) -> Tensor[]"}
+- {schema: "aten::_foreach_lerp.ScalarList(Tensor[] self, Tensor[] tensors1, Scalar[] weight) -> Tensor[]"}
+- {schema: "aten::_foreach_lerp.ScalarList_out(Tensor[] self, Tensor[] tensors1, Scalar[] weight, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_lerp.Scalar_out(Tensor[] self, Tensor[] tensors1, Scalar weight, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_lerp_.List(Tensor(a!)[] self, Tensor[] tensors1, Tensor[] weights) -> ()"}
+- {schema: "aten::_foreach_lerp_.Scalar(Tensor(a!)[] self, Tensor[] tensors1, Scalar weight) -> ()"}
+- {schema: "aten::_foreach_lerp_.ScalarList(Tensor(a!)[] self, Tensor[] tensors1, Scalar[] weight) -> ()"}
+- {schema: "aten::_foreach_lgamma(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_lgamma.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_lgamma_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_log(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_log.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_log10(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_log10.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_log10_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_log1p(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_log1p.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_log1p_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_log2(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_log2.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_log2_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_log_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_max(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_max.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_maximum.List(Tensor[] self, Tensor[] other) -> Tensor[]"}
+- {schema: "aten::_foreach_maximum.List_out(Tensor[] self, Tensor[] other, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_maximum.Scalar(Tensor[] self, Scalar scalar) -> Tensor[]"}
+- {schema: "aten::_foreach_maximum.ScalarList(Tensor[] self, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_maximum.ScalarList_out(Tensor[] self, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_maximum.Scalar_out(Tensor[] self, Scalar scalar, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_maximum_.List(Tensor(a!)[] self, Tensor[] other) -> ()"}
+- {schema: "aten::_foreach_maximum_.Scalar(Tensor(a!)[] self, Scalar scalar) -> ()"}
+- {schema: "aten::_foreach_maximum_.ScalarList(Tensor(a!)[] self, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_minimum.List(Tensor[] self, Tensor[] other) -> Tensor[]"}
+- {schema: "aten::_foreach_minimum.List_out(Tensor[] self, Tensor[] other, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_minimum.Scalar(Tensor[] self, Scalar scalar) -> Tensor[]"}
+- {schema: "aten::_foreach_minimum.ScalarList(Tensor[] self, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_minimum.ScalarList_out(Tensor[] self, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_minimum.Scalar_out(Tensor[] self, Scalar scalar, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_minimum_.List(Tensor(a!)[] self, Tensor[] other) -> ()"}
+- {schema: "aten::_foreach_minimum_.Scalar(Tensor(a!)[] self, Scalar scalar) -> ()"}
+- {schema: "aten::_foreach_minimum_.ScalarList(Tensor(a!)[] self, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_mm(Tensor[] self, Tensor[] mat2) -> Tensor[]"}
+- {schema: "aten::_foreach_mul.List(Tensor[] self, Tensor[] other) -> Tensor[]"}
+- {schema: "aten::_foreach_mul.List_out(Tensor[] self, Tensor[] other, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_mul.Scalar(Tensor[] self, Scalar scalar) -> Tensor[]"}
+- {schema: "aten::_foreach_mul.ScalarList(Tensor[] self, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_mul.ScalarList_out(Tensor[] self, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_mul.Scalar_out(Tensor[] self, Scalar scalar, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_mul.Tensor(Tensor[] self, Tensor other) -> Tensor[]"}
+- {schema: "aten::_foreach_mul.Tensor_out(Tensor[] self, Tensor other, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_mul_.List(Tensor(a!)[] self, Tensor[] other) -> ()"}
+- {schema: "aten::_foreach_mul_.Scalar(Tensor(a!)[] self, Scalar scalar) -> ()"}
+- {schema: "aten::_foreach_mul_.ScalarList(Tensor(a!)[] self, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_mul_.Tensor(Tensor(a!)[] self, Tensor other) -> ()"}
+- {schema: "aten::_foreach_neg(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_neg.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_neg_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_norm.Scalar(Tensor[] self, Scalar ord=2, ScalarType? dtype=None) -> Tensor[]"}
+- {schema: "aten::_foreach_norm.Scalar_out(Tensor[] self, Scalar ord=2, ScalarType? dtype=None, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_pow.List(Tensor[] self, Tensor[] exponent) -> Tensor[]"}
+- {schema: "aten::_foreach_pow.List_out(Tensor[] self, Tensor[] exponent, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_pow.Scalar(Tensor[] self, Scalar exponent) -> Tensor[]"}
+- {schema: "aten::_foreach_pow.ScalarAndTensor(Scalar self, Tensor[] exponent) -> Tensor[]"}
+- {schema: "aten::_foreach_pow.ScalarList(Tensor[] self, Scalar[] exponent) -> Tensor[]"}
+- {schema: "aten::_foreach_pow.ScalarList_out(Tensor[] self, Scalar[] exponent, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_pow.Scalar_out(Tensor[] self, Scalar exponent, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_pow_.List(Tensor(a!)[] self, Tensor[] exponent) -> ()"}
+- {schema: "aten::_foreach_pow_.Scalar(Tensor(a!)[] self, Scalar exponent) -> ()"}
+- {schema: "aten::_foreach_pow_.ScalarList(Tensor(a!)[] self, Scalar[] exponent) -> ()"}
+- {schema: "aten::_foreach_powsum.Scalar(Tensor[] self, Scalar ord=2, ScalarType? dtype=None) -> Tensor[]"}
+- {schema: "aten::_foreach_powsum.Scalar_out(Tensor[] self, Scalar ord=2, ScalarType? dtype=None, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_reciprocal(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_reciprocal.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_reciprocal_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_round(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_round.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_round_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_rsqrt(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_rsqrt.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_rsqrt_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_sigmoid(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_sigmoid.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_sigmoid_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_sign(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_sign.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_sign_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_sin(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_sin.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_sin_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_sinh(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_sinh.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_sinh_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_sqrt(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_sqrt.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_sqrt_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_sub.List(Tensor[] self, Tensor[] other, *, Scalar alpha=1) -> Tensor[]"}
+- {schema: "aten::_foreach_sub.List_out(Tensor[] self, Tensor[] other, *, Scalar alpha=1, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_sub.Scalar(Tensor[] self, Scalar scalar) -> Tensor[]"}
+- {schema: "aten::_foreach_sub.ScalarList(Tensor[] self, Scalar[] scalars) -> Tensor[]"}
+- {schema: "aten::_foreach_sub.ScalarList_out(Tensor[] self, Scalar[] scalars, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_sub.Scalar_out(Tensor[] self, Scalar scalar, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_sub_.List(Tensor(a!)[] self, Tensor[] other, *, Scalar alpha=1) -> ()"}
+- {schema: "aten::_foreach_sub_.Scalar(Tensor(a!)[] self, Scalar scalar) -> ()"}
+- {schema: "aten::_foreach_sub_.ScalarList(Tensor(a!)[] self, Scalar[] scalars) -> ()"}
+- {schema: "aten::_foreach_tan(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_tan.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_tan_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_tanh(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_tanh.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_tanh_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_trunc(Tensor[] self) -> Tensor[]"}
+- {schema: "aten::_foreach_trunc.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_trunc_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_foreach_zero(Tensor[] self) -> Tensor[] self_out"}
+- {schema: "aten::_foreach_zero.out(Tensor[] self, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_foreach_zero_(Tensor(a!)[] self) -> ()"}
+- {schema: "aten::_functional_assert_async.msg(Tensor self, str assert_msg, Tensor dep_token) -> Tensor"}
+- {schema: "aten::_functional_assert_scalar(Scalar self, str assert_msg, Tensor dep_token) -> Tensor"}
+- {schema: "aten::_functional_sym_constrain_range(Scalar size, int? min, int? max, Tensor dep_token) -> Tensor"}
+- {schema: "aten::_functional_sym_constrain_range_for_size(Scalar size, int? min, int? max, Tensor dep_token) -> Tensor"}
+- {schema: "aten::_fused_adagrad(Tensor[] self, Tensor[] grads, Tensor[] state_sums, Tensor[] state_steps, *, float lr, float lr_decay, float weight_decay, float eps, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> (Tensor[] self_out, Tensor[] grads_out, Tensor[] state_sums_out, Tensor[] state_steps_out)"}
+- {schema: "aten::_fused_adagrad.out(Tensor[] self, Tensor(b!)[] grads, Tensor(c!)[] state_sums, Tensor(d!)[] state_steps, *, float lr, float lr_decay, float weight_decay, float eps, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_fused_adagrad.tensor_lr(Tensor[] self, Tensor[] grads, Tensor[] state_sums, Tensor[] state_steps, *, Tensor lr, float lr_decay, float weight_decay, float eps, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> (Tensor[] self_out, Tensor[] grads_out, Tensor[] state_sums_out)"}
+- {schema: "aten::_fused_adagrad.tensor_lr_out(Tensor[] self, Tensor(b!)[] grads, Tensor(c!)[] state_sums, Tensor[] state_steps, *, Tensor lr, float lr_decay, float weight_decay, float eps, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_fused_adagrad_(Tensor(a!)[] self, Tensor(b!)[] grads, Tensor(c!)[] state_sums, Tensor(d!)[] state_steps, *, float lr, float lr_decay, float weight_decay, float eps, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> ()"}
+- {schema: "aten::_fused_adagrad_.tensor_lr(Tensor(a!)[] self, Tensor(b!)[] grads, Tensor(c!)[] state_sums, Tensor[] state_steps, *, Tensor lr, float lr_decay, float weight_decay, float eps, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> ()"}
+- {schema: "aten::_fused_adam(Tensor[] self, Tensor[] grads, Tensor[] exp_avgs, Tensor[] exp_avg_sqs, Tensor[] max_exp_avg_sqs, Tensor[] state_steps, *, float lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> (Tensor[] self_out, Tensor[] grads_out, Tensor[] exp_avgs_out, Tensor[] exp_avg_sqs_out, Tensor[] max_exp_avg_sqs_out)"}
+- {schema: "aten::_fused_adam.out(Tensor[] self, Tensor(b!)[] grads, Tensor(c!)[] exp_avgs, Tensor(d!)[] exp_avg_sqs, Tensor(e!)[] max_exp_avg_sqs, Tensor[] state_steps, *, float lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_fused_adam.tensor_lr(Tensor[] self, Tensor[] grads, Tensor[] exp_avgs, Tensor[] exp_avg_sqs, Tensor[] max_exp_avg_sqs, Tensor[] state_steps, *, Tensor lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> (Tensor[] self_out, Tensor[] grads_out, Tensor[] exp_avgs_out, Tensor[] exp_avg_sqs_out, Tensor[] max_exp_avg_sqs_out)"}
+- {schema: "aten::_fused_adam.tensor_lr_out(Tensor[] self, Tensor(b!)[] grads, Tensor(c!)[] exp_avgs, Tensor(d!)[] exp_avg_sqs, Tensor(e!)[] max_exp_avg_sqs, Tensor[] state_steps, *, Tensor lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_fused_adam_(Tensor(a!)[] self, Tensor(b!)[] grads, Tensor(c!)[] exp_avgs, Tensor(d!)[] exp_avg_sqs, Tensor(e!)[] max_exp_avg_sqs, Tensor[] state_steps, *, float lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> ()"}
+- {schema: "aten::_fused_adam_.tensor_lr(Tensor(a!)[] self, Tensor(b!)[] grads, Tensor(c!)[] exp_avgs, Tensor(d!)[] exp_avg_sqs, Tensor(e!)[] max_exp_avg_sqs, Tensor[] state_steps, *, Tensor lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> ()"}
+- {schema: "aten::_fused_adamw(Tensor[] self, Tensor[] grads, Tensor[] exp_avgs, Tensor[] exp_avg_sqs, Tensor[] max_exp_avg_sqs, Tensor[] state_steps, *, float lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> (Tensor[] self_out, Tensor[] grads_out, Tensor[] exp_avgs_out, Tensor[] exp_avg_sqs_out, Tensor[] max_exp_avg_sqs_out)"}
+- {schema: "aten::_fused_adamw.out(Tensor[] self, Tensor(b!)[] grads, Tensor(c!)[] exp_avgs, Tensor(d!)[] exp_avg_sqs, Tensor(e!)[] max_exp_avg_sqs, Tensor[] state_steps, *, float lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_fused_adamw.tensor_lr(Tensor[] self, Tensor[] grads, Tensor[] exp_avgs, Tensor[] exp_avg_sqs, Tensor[] max_exp_avg_sqs, Tensor[] state_steps, *, Tensor lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> (Tensor[] self_out, Tensor[] grads_out, Tensor[] exp_avgs_out, Tensor[] exp_avg_sqs_out, Tensor[] max_exp_avg_sqs_out)"}
+- {schema: "aten::_fused_adamw.tensor_lr_out(Tensor[] self, Tensor(b!)[] grads, Tensor(c!)[] exp_avgs, Tensor(d!)[] exp_avg_sqs, Tensor(e!)[] max_exp_avg_sqs, Tensor[] state_steps, *, Tensor lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_fused_adamw_(Tensor(a!)[] self, Tensor(b!)[] grads, Tensor(c!)[] exp_avgs, Tensor(d!)[] exp_avg_sqs, Tensor(e!)[] max_exp_avg_sqs, Tensor[] state_steps, *, float lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> ()"}
+- {schema: "aten::_fused_adamw_.tensor_lr(Tensor(a!)[] self, Tensor(b!)[] grads, Tensor(c!)[] exp_avgs, Tensor(d!)[] exp_avg_sqs, Tensor(e!)[] max_exp_avg_sqs, Tensor[] state_steps, *, Tensor lr, float beta1, float beta2, float weight_decay, float eps, bool amsgrad, bool maximize, Tensor? grad_scale=None, Tensor? found_inf=None) -> ()"}
+- {schema: "aten::_fused_dropout(Tensor self, float p, Generator? generator=None) -> (Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_fused_dropout.out(Tensor self, float p, Generator? generator=None, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))", tags: [nondeterministic_seeded]}
+- {schema: "aten::_fused_moving_avg_obs_fq_helper(Tensor self, Tensor observer_on, Tensor fake_quant_on, Tensor(a!) running_min, Tensor(b!) running_max, Tensor(c!) scale, Tensor(d!) zero_point, float averaging_const, int quant_min, int quant_max, int ch_axis, bool per_row_fake_quant=False, bool symmetric_quant=False) -> (Tensor output, Tensor mask)"}
+- {schema: "aten::_fused_moving_avg_obs_fq_helper.out(Tensor self, Tensor observer_on, Tensor fake_quant_on, Tensor(a!) running_min, Tensor(b!) running_max, Tensor(c!) scale, Tensor(d!) zero_point, float averaging_const, int quant_min, int quant_max, int ch_axis, bool per_row_fake_quant=False, bool symmetric_quant=False, *, Tensor(e!) out0, Tensor(f!) out1) -> (Tensor(e!), Tensor(f!))"}
+- {schema: "aten::_fused_moving_avg_obs_fq_helper_functional(Tensor self, Tensor observer_on, Tensor fake_quant_on, Tensor running_min, Tensor running_max, Tensor scale, Tensor zero_point, float averaging_const, int quant_min, int quant_max, int ch_axis, bool per_row_fake_quant=False, bool symmetric_quant=False) -> (Tensor output, Tensor mask, Tensor running_min_out, Tensor running_max_out, Tensor scale_out, Tensor zero_point_out)"}
+- {schema: "aten::_fused_rms_norm(Tensor input, int[] normalized_shape, Tensor? weight, float? eps) -> (Tensor, Tensor)"}
+- {schema: "aten::_fused_rms_norm_backward(Tensor grad_out, Tensor input, int[] normalized_shape, Tensor rstd, Tensor? weight, bool[2] output_mask) -> (Tensor, Tensor)"}
+- {schema: "aten::_fused_sdp_choice(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> int", tags: [nondeterministic_seeded]}
+- {schema: "aten::_fused_sgd(Tensor[] self, Tensor[] grads, Tensor[] momentum_buffer_list, *, float weight_decay, float momentum, float lr, float dampening, bool nesterov, bool maximize, bool is_first_step, Tensor? grad_scale=None, Tensor? found_inf=None) -> (Tensor[] self_out, Tensor[] grads_out, Tensor[] momentum_buffer_list_out)"}
+- {schema: "aten::_fused_sgd.out(Tensor[] self, Tensor(b!)[] grads, Tensor(c!)[] momentum_buffer_list, *, float weight_decay, float momentum, float lr, float dampening, bool nesterov, bool maximize, bool is_first_step, Tensor? grad_scale=None, Tensor? found_inf=None, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_fused_sgd.tensor_lr(Tensor[] self, Tensor[] grads, Tensor[] momentum_buffer_list, *, float weight_decay, float momentum, Tensor lr, float dampening, bool nesterov, bool maximize, bool is_first_step, Tensor? grad_scale=None, Tensor? found_inf=None) -> (Tensor[] self_out, Tensor[] grads_out, Tensor[] momentum_buffer_list_out)"}
+- {schema: "aten::_fused_sgd.tensor_lr_out(Tensor[] self, Tensor(b!)[] grads, Tensor(c!)[] momentum_buffer_list, *, float weight_decay, float momentum, Tensor lr, float dampening, bool nesterov, bool maximize, bool is_first_step, Tensor? grad_scale=None, Tensor? found_inf=None, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_fused_sgd_(Tensor(a!)[] self, Tensor(b!)[] grads, Tensor(c!)[] momentum_buffer_list, *, float weight_decay, float momentum, float lr, float dampening, bool nesterov, bool maximize, bool is_first_step, Tensor? grad_scale=None, Tensor? found_inf=None) -> ()"}
+- {schema: "aten::_fused_sgd_.tensor_lr(Tensor(a!)[] self, Tensor(b!)[] grads, Tensor(c!)[] momentum_buffer_list, *, float weight_decay, float momentum, Tensor lr, float dampening, bool nesterov, bool maximize, bool is_first_step, Tensor? grad_scale=None, Tensor? found_inf=None) -> ()"}
+- {schema: "aten::_fw_primal(Tensor(a) self, int level) -> Tensor(a)"}
+- {schema: "aten::_fw_primal_copy(Tensor self, int level) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_fw_primal_copy.out(Tensor self, int level, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_gather_sparse_backward(Tensor self, int dim, Tensor index, Tensor grad) -> Tensor"}
+- {schema: "aten::_get_cpu_capability() -> str"}
+- {schema: "aten::_get_tracing_state() -> bool"}
+- {schema: "aten::_grad_sum_to_size(Tensor(a) self, int[]? size) -> Tensor(a)"}
+- {schema: "aten::_grid_sampler_2d_cpu_fallback(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor"}
+- {schema: "aten::_grid_sampler_2d_cpu_fallback.out(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_grid_sampler_2d_cpu_fallback_backward(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> (Tensor, Tensor)"}
+- {schema: "aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "aten::_grouped_mm.out(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_has_compatible_shallow_copy_type(Tensor self, Tensor from) -> bool"}
+- {schema: "aten::_has_same_storage_numel(Tensor self, Tensor other) -> bool"}
+- {schema: "aten::_histogramdd_bin_edges(Tensor self, int[] bins, *, float[]? range=None, Tensor? weight=None, bool density=False) -> Tensor[]"}
+- {schema: "aten::_histogramdd_bin_edges.out(Tensor self, int[] bins, *, float[]? range=None, Tensor? weight=None, bool density=False, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::_histogramdd_from_bin_cts(Tensor self, int[] bins, *, float[]? range=None, Tensor? weight=None, bool density=False) -> Tensor"}
+- {schema: "aten::_histogramdd_from_bin_cts.out(Tensor self, int[] bins, *, float[]? range=None, Tensor? weight=None, bool density=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_histogramdd_from_bin_tensors(Tensor self, Tensor[] bins, *, Tensor? weight=None, bool density=False) -> Tensor"}
+- {schema: "aten::_histogramdd_from_bin_tensors.out(Tensor self, Tensor[] bins, *, Tensor? weight=None, bool density=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_index_put_impl(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False, bool unsafe=False) -> Tensor"}
+- {schema: "aten::_index_put_impl.out(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False, bool unsafe=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_index_put_impl_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False, bool unsafe=False) -> Tensor(a!)"}
+- {schema: "aten::_index_put_impl_.hacked_twin(Tensor(a!) self, Tensor[] indices, Tensor values, bool accumulate=False, bool unsafe=False) -> Tensor(a!)"}
+- {schema: "aten::_indices(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::_indices_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_indices_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_infer_size(int[] a, int[] b) -> int[]"}
+- {schema: "aten::_int_mm(Tensor self, Tensor mat2) -> Tensor"}
+- {schema: "aten::_int_mm.out(Tensor self, Tensor mat2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_is_all_true(Tensor self) -> Tensor"}
+- {schema: "aten::_is_any_true(Tensor self) -> Tensor"}
+- {schema: "aten::_is_tracing() -> bool"}
+- {schema: "aten::_is_zerotensor(Tensor self) -> bool"}
+- {schema: "aten::_jagged_to_padded_dense_forward(Tensor values, Tensor[] offsets, SymInt[] max_lengths, float padding_value=0.) -> Tensor"}
+- {schema: "aten::_lazy_clone(Tensor self) -> Tensor"}
+- {schema: "aten::_linalg_check_errors(Tensor info, str api_name, *, bool is_matrix) -> ()"}
+- {schema: "aten::_linalg_det(Tensor A) -> (Tensor result, Tensor LU, Tensor pivots)"}
+- {schema: "aten::_linalg_det.result(Tensor A, *, Tensor(a!) result, Tensor(b!) LU, Tensor(c!) pivots) -> (Tensor(a!) result, Tensor(b!) LU, Tensor(c!) pivots)"}
+- {schema: "aten::_linalg_eigh(Tensor A, str UPLO=\"L\", bool compute_v=True) -> (Tensor eigenvalues, Tensor eigenvectors)"}
+- {schema: "aten::_linalg_eigh.eigenvalues(Tensor A, str UPLO=\"L\", bool compute_v=True, *, Tensor(a!) eigenvalues, Tensor(b!) eigenvectors) -> (Tensor(a!) eigenvalues, Tensor(b!) eigenvectors)"}
+- {schema: "aten::_linalg_eigvals(Tensor self) -> Tensor"}
+- {schema: "aten::_linalg_slogdet(Tensor A) -> (Tensor sign, Tensor logabsdet, Tensor LU, Tensor pivots)"}
+- {schema: "aten::_linalg_slogdet.sign(Tensor A, *, Tensor(a!) sign, Tensor(b!) logabsdet, Tensor(c!) LU, Tensor(d!) pivots) -> (Tensor(a!) sign, Tensor(b!) logabsdet, Tensor(c!) LU, Tensor(d!) pivots)"}
+- {schema: "aten::_linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (Tensor result, Tensor LU, Tensor pivots, Tensor info)"}
+- {schema: "aten::_linalg_solve_ex.result(Tensor A, Tensor B, *, bool left=True, bool check_errors=False, Tensor(a!) result, Tensor(b!) LU, Tensor(c!) pivots, Tensor(d!) info) -> (Tensor(a!) result, Tensor(b!) LU, Tensor(c!) pivots, Tensor(d!) info)"}
+- {schema: "aten::_linalg_svd(Tensor A, bool full_matrices=False, bool compute_uv=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)"}
+- {schema: "aten::_linalg_svd.U(Tensor A, bool full_matrices=False, bool compute_uv=True, *, str? driver=None, Tensor(a!) U, Tensor(b!) S, Tensor(c!) Vh) -> (Tensor(a!) U, Tensor(b!) S, Tensor(c!) Vh)"}
+- {schema: "aten::_list_to_tensor(int[] self) -> Tensor"}
+- {schema: "aten::_local_scalar_dense(Tensor self) -> Scalar", tags: [core, data_dependent_output]}
+- {schema: "aten::_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor", tags: [core]}
+- {schema: "aten::_log_softmax.out(Tensor self, int dim, bool half_to_float, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_log_softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype) -> Tensor"}
+- {schema: "aten::_log_softmax_backward_data.out(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_logcumsumexp(Tensor self, int dim) -> Tensor"}
+- {schema: "aten::_logcumsumexp.out(Tensor self, int dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_lstm_mps(Tensor input, Tensor[] hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_lstm_mps.out(Tensor input, Tensor[] hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3, Tensor(e!) out4, Tensor(f!) out5) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!), Tensor(e!), Tensor(f!))", tags: [nondeterministic_seeded]}
+- {schema: "aten::_lu_with_info(Tensor self, bool pivot=True, bool check_errors=True) -> (Tensor LU, Tensor pivots, Tensor info)"}
+- {schema: "aten::_make_dep_token(*, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor"}
+- {schema: "aten::_make_dual(Tensor(a) primal, Tensor tangent, int level) -> Tensor(a)"}
+- {schema: "aten::_make_dual_copy(Tensor primal, Tensor tangent, int level) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_make_dual_copy.out(Tensor primal, Tensor tangent, int level, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_make_per_channel_quantized_tensor(Tensor self, Tensor scale, Tensor zero_point, int axis) -> Tensor"}
+- {schema: "aten::_make_per_channel_quantized_tensor.out(Tensor self, Tensor scale, Tensor zero_point, int axis, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_make_per_tensor_quantized_tensor(Tensor self, float scale, int zero_point) -> Tensor"}
+- {schema: "aten::_make_per_tensor_quantized_tensor.out(Tensor self, float scale, int zero_point, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_masked_scale(Tensor self, Tensor mask, float scale) -> Tensor"}
+- {schema: "aten::_masked_scale.out(Tensor self, Tensor mask, float scale, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_masked_softmax(Tensor self, Tensor mask, int? dim=None, int? mask_type=None) -> Tensor"}
+- {schema: "aten::_masked_softmax.out(Tensor self, Tensor mask, int? dim=None, int? mask_type=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_masked_softmax_backward(Tensor grad_output, Tensor output, Tensor mask, int? dim=None) -> Tensor"}
+- {schema: "aten::_masked_softmax_backward.out(Tensor grad_output, Tensor output, Tensor mask, int? dim=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_mixed_dtypes_linear(Tensor input, Tensor weight, Tensor scale, *, Tensor? bias=None, str? activation=None) -> Tensor"}
+- {schema: "aten::_mkldnn_reshape(Tensor self, int[] shape) -> Tensor"}
+- {schema: "aten::_mkldnn_reshape.out(Tensor self, int[] shape, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_mkldnn_transpose(Tensor self, int dim0, int dim1) -> Tensor"}
+- {schema: "aten::_mkldnn_transpose.out(Tensor self, int dim0, int dim1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_mkldnn_transpose_(Tensor(a!) self, int dim0, int dim1) -> Tensor(a!)"}
+- {schema: "aten::_mps_convolution(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups) -> Tensor"}
+- {schema: "aten::_mps_convolution.out(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_mps_convolution_transpose(Tensor self, Tensor weight, SymInt[] padding, SymInt[] output_padding, SymInt[] stride, SymInt[] dilation, SymInt groups) -> Tensor"}
+- {schema: "aten::_mps_convolution_transpose.out(Tensor self, Tensor weight, SymInt[] padding, SymInt[] output_padding, SymInt[] stride, SymInt[] dilation, SymInt groups, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_native_batch_norm_legit(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, Tensor(b!) running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)", tags: [core]}
+- {schema: "aten::_native_batch_norm_legit.no_stats(Tensor input, Tensor? weight, Tensor? bias, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)", tags: [core]}
+- {schema: "aten::_native_batch_norm_legit.no_stats_out(Tensor input, Tensor? weight, Tensor? bias, bool training, float momentum, float eps, *, Tensor(a!) out, Tensor(b!) save_mean, Tensor(c!) save_invstd) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::_native_batch_norm_legit.out(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, Tensor(b!) running_var, bool training, float momentum, float eps, *, Tensor(d!) out, Tensor(e!) save_mean, Tensor(f!) save_invstd) -> (Tensor(d!), Tensor(e!), Tensor(f!))"}
+- {schema: "aten::_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor running_mean_out, Tensor running_var_out)"}
+- {schema: "aten::_native_batch_norm_legit_no_training(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor)", tags: [core]}
+- {schema: "aten::_native_batch_norm_legit_no_training.out(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, float momentum, float eps, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::_native_multi_head_attention(Tensor query, Tensor key, Tensor value, int embed_dim, int num_head, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, Tensor? mask=None, bool need_weights=True, bool average_attn_weights=True, int? mask_type=None) -> (Tensor, Tensor)"}
+- {schema: "aten::_native_multi_head_attention.out(Tensor query, Tensor key, Tensor value, int embed_dim, int num_head, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, Tensor? mask=None, bool need_weights=True, bool average_attn_weights=True, int? mask_type=None, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_ncf_unsqueeze(Tensor(a) self, int ndim) -> Tensor(a)"}
+- {schema: "aten::_ncf_view(Tensor(a) self, int[] input_shape, int normalized_ndim) -> Tensor(a)"}
+- {schema: "aten::_neg_view(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::_neg_view_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_neg_view_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_nested_compute_contiguous_strides_offsets(Tensor nested_size) -> (Tensor, Tensor)"}
+- {schema: "aten::_nested_from_padded(Tensor padded, Tensor cpu_nested_shape_example, bool fuse_transform_0213=False) -> Tensor"}
+- {schema: "aten::_nested_from_padded.out(Tensor padded, Tensor cpu_nested_shape_example, bool fuse_transform_0213=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_nested_from_padded_and_nested_example(Tensor padded, Tensor nt_example) -> Tensor"}
+- {schema: "aten::_nested_from_padded_and_nested_example.out(Tensor padded, Tensor nt_example, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_nested_from_padded_tensor(Tensor padded, Tensor offsets, Tensor dummy, int ragged_idx=1, Tensor? min_seqlen=None, Tensor? max_seqlen=None, SymInt? sum_S=None) -> Tensor"}
+- {schema: "aten::_nested_get_jagged_dummy(Tensor any) -> Tensor"}
+- {schema: "aten::_nested_get_lengths(Tensor self) -> Tensor"}
+- {schema: "aten::_nested_get_max_seqlen(Tensor self) -> Tensor"}
+- {schema: "aten::_nested_get_min_seqlen(Tensor self) -> Tensor"}
+- {schema: "aten::_nested_get_offsets(Tensor self) -> Tensor"}
+- {schema: "aten::_nested_get_ragged_idx(Tensor self) -> int"}
+- {schema: "aten::_nested_get_values(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::_nested_get_values_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_nested_get_values_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_nested_select_backward(Tensor grad_output, Tensor self, int dim, SymInt index) -> Tensor"}
+- {schema: "aten::_nested_sum_backward(Tensor grad, Tensor self, int[1]? dim, bool keepdim=False) -> Tensor"}
+- {schema: "aten::_nested_tensor_from_mask(Tensor t, Tensor mask, bool mask_check=True) -> Tensor"}
+- {schema: "aten::_nested_tensor_from_mask.out(Tensor t, Tensor mask, bool mask_check=True, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_nested_tensor_from_mask_left_aligned(Tensor t, Tensor mask) -> bool"}
+- {schema: "aten::_nested_tensor_from_tensor_list(Tensor[] list, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::_nested_tensor_from_tensor_list.out(Tensor[] list, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_nested_tensor_size(Tensor self) -> Tensor"}
+- {schema: "aten::_nested_tensor_size.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_nested_tensor_softmax_with_shape(Tensor self, Tensor query) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::_nested_tensor_storage_offsets(Tensor self) -> Tensor"}
+- {schema: "aten::_nested_tensor_storage_offsets.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_nested_tensor_strides(Tensor self) -> Tensor"}
+- {schema: "aten::_nested_tensor_strides.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_nested_view_from_buffer(Tensor(a) self, Tensor nested_size, Tensor nested_strides, Tensor offsets) -> Tensor(a)"}
+- {schema: "aten::_nested_view_from_buffer_copy(Tensor self, Tensor nested_size, Tensor nested_strides, Tensor offsets) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_nested_view_from_buffer_copy.out(Tensor self, Tensor nested_size, Tensor nested_strides, Tensor offsets, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_nested_view_from_jagged(Tensor(a) self, Tensor offsets, Tensor dummy, Tensor? lengths=None, int ragged_idx=1, Tensor? min_seqlen=None, Tensor? max_seqlen=None) -> Tensor(a)"}
+- {schema: "aten::_nested_view_from_jagged_copy(Tensor self, Tensor offsets, Tensor dummy, Tensor? lengths=None, int ragged_idx=1, Tensor? min_seqlen=None, Tensor? max_seqlen=None) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_nested_view_from_jagged_copy.out(Tensor self, Tensor offsets, Tensor dummy, Tensor? lengths=None, int ragged_idx=1, Tensor? min_seqlen=None, Tensor? max_seqlen=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_new_zeros_with_same_feature_meta(Tensor self, Tensor other, *, int self_num_batch_dims=0) -> Tensor"}
+- {schema: "aten::_new_zeros_with_same_feature_meta.out(Tensor self, Tensor other, *, int self_num_batch_dims=0, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_nnpack_available() -> bool"}
+- {schema: "aten::_nnpack_spatial_convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[2] padding, SymInt[2] stride=[1, 1]) -> Tensor"}
+- {schema: "aten::_nnpack_spatial_convolution.out(Tensor input, Tensor weight, Tensor? bias, SymInt[2] padding, SymInt[2] stride=[1, 1], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_nnz(Tensor self) -> int"}
+- {schema: "aten::_no_grad_embedding_renorm_(Tensor weight, Tensor input, float max_norm, float norm_type) -> Tensor"}
+- {schema: "aten::_no_grad_fill_(Tensor(a!) tensor, float val) -> Tensor(a!)"}
+- {schema: "aten::_no_grad_normal_(Tensor(a!) tensor, float mean, float std, Generator? generator=None) -> Tensor(a!)"}
+- {schema: "aten::_no_grad_uniform_(Tensor(a!) tensor, float a, float b, Generator? generator=None) -> Tensor(a!)"}
+- {schema: "aten::_no_grad_zero_(Tensor(a!) tensor) -> Tensor(a!)"}
+- {schema: "aten::_pack_padded_sequence(Tensor input, Tensor lengths, bool batch_first) -> (Tensor, Tensor)"}
+- {schema: "aten::_pack_padded_sequence.out(Tensor input, Tensor lengths, bool batch_first, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_pack_padded_sequence_backward(Tensor grad, SymInt[] input_size, Tensor batch_sizes, bool batch_first) -> Tensor"}
+- {schema: "aten::_pack_sequence(Tensor output, Tensor batch_sizes, Tensor? sorted_indices, Tensor? unsorted_indices) -> (Tensor, Tensor, Tensor?, Tensor?)"}
+- {schema: "aten::_pad_circular(Tensor self, SymInt[] pad) -> Tensor"}
+- {schema: "aten::_pad_enum(Tensor self, SymInt[] pad, int mode, float? value=None) -> Tensor"}
+- {schema: "aten::_pad_packed_sequence(Tensor data, Tensor batch_sizes, bool batch_first, Scalar padding_value, int total_length) -> (Tensor, Tensor)"}
+- {schema: "aten::_padded_dense_to_jagged_forward(Tensor dense, Tensor[] offsets, SymInt? total_L=None) -> Tensor"}
+- {schema: "aten::_pdist_backward(Tensor grad_output, Tensor self, float p, Tensor pdist) -> Tensor"}
+- {schema: "aten::_pdist_backward.out(Tensor grad_output, Tensor self, float p, Tensor pdist, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_pdist_forward(Tensor self, float p=2.) -> Tensor", tags: [core]}
+- {schema: "aten::_pdist_forward.out(Tensor self, float p=2., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_philox_key_fold_in(Tensor key, int data) -> Tensor"}
+- {schema: "aten::_philox_key_fold_in.Tensor(Tensor key, Tensor data) -> Tensor"}
+- {schema: "aten::_philox_key_split(Tensor key, int num_splits) -> Tensor"}
+- {schema: "aten::_philox_normal(Tensor self, Tensor key, float mean=0., float std=1.) -> Tensor"}
+- {schema: "aten::_philox_normal.out(Tensor self, Tensor key, float mean=0., float std=1., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_philox_normal_(Tensor(a!) self, Tensor key, float mean=0., float std=1.) -> Tensor(a!)"}
+- {schema: "aten::_philox_randint(Tensor self, Tensor key, int? low=None, int? high=None) -> Tensor"}
+- {schema: "aten::_philox_randint.out(Tensor self, Tensor key, int? low=None, int? high=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_philox_randint_(Tensor(a!) self, Tensor key, int? low=None, int? high=None) -> Tensor(a!)"}
+- {schema: "aten::_philox_uniform(Tensor self, Tensor key, float low=0., float high=1.) -> Tensor"}
+- {schema: "aten::_philox_uniform.Tensor(Tensor self, Tensor key, Tensor low, Tensor high) -> Tensor"}
+- {schema: "aten::_philox_uniform.Tensor_out(Tensor self, Tensor key, Tensor low, Tensor high, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_philox_uniform.out(Tensor self, Tensor key, float low=0., float high=1., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_philox_uniform_(Tensor(a!) self, Tensor key, float low=0., float high=1.) -> Tensor(a!)"}
+- {schema: "aten::_philox_uniform_.Tensor(Tensor(a!) self, Tensor key, Tensor low, Tensor high) -> Tensor(a!)"}
+- {schema: "aten::_pin_memory(Tensor self, Device? device=None) -> Tensor"}
+- {schema: "aten::_pin_memory.out(Tensor self, Device? device=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_prelu_kernel(Tensor self, Tensor weight) -> Tensor"}
+- {schema: "aten::_prelu_kernel_backward(Tensor grad_output, Tensor self, Tensor weight) -> (Tensor, Tensor)"}
+- {schema: "aten::_print(str s) -> ()"}
+- {schema: "aten::_propagate_xla_data(Tensor input, Tensor output) -> ()"}
+- {schema: "aten::_quantize_tensor(Tensor input, *, int[] dim, int scaling_type, ScalarType qdata_dtype, int scaling_algorithm, int swizzle_type, bool scaling_type_use_square_block_size=False) -> Tensor[]", tags: [needs_exact_strides]}
+- {schema: "aten::_quantize_tensor_dual(Tensor input, *, int[] dim, int scaling_type, ScalarType qdata_dtype, int scaling_algorithm, int swizzle_type, bool scaling_type_use_square_block_size=False) -> Tensor[]", tags: [needs_exact_strides]}
+- {schema: "aten::_remove_batch_dim(Tensor self, int level, SymInt batch_size, int out_dim) -> Tensor"}
+- {schema: "aten::_reshape_alias(Tensor(a) self, SymInt[] size, SymInt[] stride) -> Tensor(a)"}
+- {schema: "aten::_reshape_alias_copy(Tensor self, SymInt[] size, SymInt[] stride) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_reshape_alias_copy.out(Tensor self, SymInt[] size, SymInt[] stride, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_reshape_copy(Tensor self, SymInt[] size) -> Tensor"}
+- {schema: "aten::_reshape_from_tensor(Tensor self, Tensor shape) -> Tensor"}
+- {schema: "aten::_resize_output(Tensor self, SymInt[] size, Device device) -> Tensor"}
+- {schema: "aten::_resize_output.out(Tensor self, SymInt[] size, Device device, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_resize_output_(Tensor(a!) self, SymInt[] size, Device device) -> Tensor(a!)"}
+- {schema: "aten::_rowwise_prune(Tensor weight, Tensor mask, ScalarType compressed_indices_dtype) -> (Tensor, Tensor)"}
+- {schema: "aten::_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::_sample_dirichlet(Tensor self, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::_sample_dirichlet.out(Tensor self, Generator? generator=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_saturate_weight_to_fp16(Tensor weight) -> Tensor"}
+- {schema: "aten::_scaled_addmm(Tensor self, Tensor mat1, Tensor mat2, Tensor[] scale_a, int[] recipe_a, int[] swizzle_a, Tensor[] scale_b, int[] recipe_b, int[] swizzle_b, int[] contraction_dim=[], *, Scalar beta=1, Scalar alpha=1, bool use_fast_accum=False) -> Tensor", tags: [needs_exact_strides]}
+- {schema: "aten::_scaled_addmm.out(Tensor self, Tensor mat1, Tensor mat2, Tensor[] scale_a, int[] recipe_a, int[] swizzle_a, Tensor[] scale_b, int[] recipe_b, int[] swizzle_b, int[] contraction_dim=[], *, Scalar beta=1, Scalar alpha=1, bool use_fast_accum=False, Tensor(a!) out) -> Tensor(a!)", tags: [needs_exact_strides]}
+- {schema: "aten::_scaled_addmm_(Tensor(a!) self, Tensor mat1, Tensor mat2, Tensor[] scale_a, int[] recipe_a, int[] swizzle_a, Tensor[] scale_b, int[] recipe_b, int[] swizzle_b, int[] contraction_dim=[], *, Scalar beta=1, Scalar alpha=1, bool use_fast_accum=False) -> Tensor(a!)", tags: [needs_exact_strides]}
+- {schema: "aten::_scaled_dot_product_attention_math(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, Tensor? dropout_mask=None, *, float? scale=None, bool enable_gqa=False) -> (Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_attention_math_for_mps(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, Tensor? dropout_mask=None, *, float? scale=None, bool enable_gqa=False) -> (Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_cudnn_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_bias, bool compute_log_sumexp, float dropout_p=0., bool is_causal=False, bool return_debug_mask=False, *, float? scale=None) -> (Tensor output, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, Tensor philox_seed, Tensor philox_offset, Tensor debug_attn_mask)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_cudnn_attention_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value, Tensor out, Tensor logsumexp, Tensor philox_seed, Tensor philox_offset, Tensor attn_bias, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, float dropout_p, bool is_causal, *, float? scale=None) -> (Tensor, Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_efficient_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_bias, bool compute_log_sumexp, float dropout_p=0., bool is_causal=False, *, float? scale=None) -> (Tensor output, Tensor log_sumexp, Tensor philox_seed, Tensor philox_offset)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_efficient_attention_backward(Tensor grad_out_, Tensor query, Tensor key, Tensor value, Tensor attn_bias, Tensor out, Tensor logsumexp, Tensor philox_seed, Tensor philox_offset, float dropout_p, bool[4] grad_input_mask, bool is_causal=False, *, float? scale=None) -> (Tensor, Tensor, Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_flash_attention(Tensor query, Tensor key, Tensor value, float dropout_p=0., bool is_causal=False, bool return_debug_mask=False, *, float? scale=None) -> (Tensor output, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, Tensor rng_state, Tensor unused, Tensor debug_attn_mask)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_flash_attention.quantized(Tensor query, Tensor key, Tensor value, Tensor? q_descale, Tensor? k_descale, Tensor? v_descale, float dropout_p=0., bool is_causal=False, bool return_debug_mask=False, *, float? scale=None) -> (Tensor output, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, Tensor rng_state, Tensor unused, Tensor debug_attn_mask)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_flash_attention_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value, Tensor out, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, float dropout_p, bool is_causal, Tensor philox_seed, Tensor philox_offset, *, float? scale=None) -> (Tensor grad_query, Tensor grad_key, Tensor grad_value)"}
+- {schema: "aten::_scaled_dot_product_flash_attention_for_cpu(Tensor query, Tensor key, Tensor value, float dropout_p=0., bool is_causal=False, *, Tensor? attn_mask=None, float? scale=None) -> (Tensor output, Tensor logsumexp)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_flash_attention_for_cpu_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value, Tensor out, Tensor logsumexp, float dropout_p, bool is_causal, *, Tensor? attn_mask=None, float? scale=None) -> (Tensor grad_query, Tensor grad_key, Tensor grad_value)"}
+- {schema: "aten::_scaled_dot_product_fused_attention_overrideable(Tensor query, Tensor key, Tensor value, Tensor? attn_bias=None, float dropout_p=0., bool is_causal=False, bool return_debug_mask=False, *, float? scale=None) -> (Tensor output, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, Tensor philox_seed, Tensor philox_offset, Tensor debug_attn_mask)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_scaled_dot_product_fused_attention_overrideable_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value, Tensor attn_bias, bool[4] grad_input_mask, Tensor out, Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, float dropout_p, bool is_causal, Tensor philox_seed, Tensor philox_offset, *, float? scale=None) -> (Tensor grad_query, Tensor grad_key, Tensor grad_value, Tensor grad_attn_bias)"}
+- {schema: "aten::_scaled_grouped_mm(Tensor self, Tensor mat2, Tensor scale_a, Tensor scale_b, Tensor? offs=None, Tensor? bias=None, Tensor? scale_result=None, ScalarType? out_dtype=None, bool use_fast_accum=False) -> Tensor", tags: [needs_exact_strides]}
+- {schema: "aten::_scaled_grouped_mm_v2(Tensor self, Tensor mat2, Tensor[] scale_a, int[] recipe_a, int[] swizzle_a, Tensor[] scale_b, int[] recipe_b, int[] swizzle_b, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None, int[] contraction_dim=[], bool use_fast_accum=False) -> Tensor", tags: [needs_exact_strides]}
+- {schema: "aten::_scaled_grouped_mm_v2.out(Tensor self, Tensor mat2, Tensor[] scale_a, int[] recipe_a, int[] swizzle_a, Tensor[] scale_b, int[] recipe_b, int[] swizzle_b, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None, int[] contraction_dim=[], bool use_fast_accum=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [needs_exact_strides]}
+- {schema: "aten::_scaled_mm(Tensor self, Tensor mat2, Tensor scale_a, Tensor scale_b, Tensor? bias=None, Tensor? scale_result=None, ScalarType? out_dtype=None, bool use_fast_accum=False) -> Tensor", tags: [needs_exact_strides]}
+- {schema: "aten::_scaled_mm.out(Tensor self, Tensor mat2, Tensor scale_a, Tensor scale_b, Tensor? bias=None, Tensor? scale_result=None, ScalarType? out_dtype=None, bool use_fast_accum=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [needs_exact_strides]}
+- {schema: "aten::_scaled_mm_v2(Tensor self, Tensor mat2, Tensor[] scale_a, int[] recipe_a, int[] swizzle_a, Tensor[] scale_b, int[] recipe_b, int[] swizzle_b, Tensor? bias, ScalarType? out_dtype, int[] contraction_dim=[], bool use_fast_accum=False) -> Tensor"}
+- {schema: "aten::_scaled_mm_v2.out(Tensor self, Tensor mat2, Tensor[] scale_a, int[] recipe_a, int[] swizzle_a, Tensor[] scale_b, int[] recipe_b, int[] swizzle_b, Tensor? bias, ScalarType? out_dtype, int[] contraction_dim=[], bool use_fast_accum=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_segment_reduce_backward(Tensor grad, Tensor output, Tensor data, str reduce, *, Tensor? lengths=None, Tensor? offsets=None, int axis=0, Scalar? initial=None) -> Tensor"}
+- {schema: "aten::_segment_reduce_backward.out(Tensor grad, Tensor output, Tensor data, str reduce, *, Tensor? lengths=None, Tensor? offsets=None, int axis=0, Scalar? initial=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_set_item.Tensor(Dict(Tensor, t)(a!) l, Tensor(b -> *) idx, t(c -> *) v) -> ()"}
+- {schema: "aten::_set_item.bool(Dict(bool, t)(a!) l, bool(b -> *) idx, t(c -> *) v) -> ()"}
+- {schema: "aten::_set_item.complex(Dict(complex, t)(a!) l, complex(b -> *) idx, t(c -> *) v) -> ()"}
+- {schema: "aten::_set_item.float(Dict(float, t)(a!) l, float(b -> *) idx, t(c -> *) v) -> ()"}
+- {schema: "aten::_set_item.int(Dict(int, t)(a!) l, int(b -> *) idx, t(c -> *) v) -> ()"}
+- {schema: "aten::_set_item.str(Dict(str, t)(a!) l, str(b -> *) idx, t(c -> *) v) -> ()"}
+- {schema: "aten::_set_item.t(t[](a!) l, int idx, t(b -> *) el) -> t[](a!)"}
+- {schema: "aten::_shape_as_tensor(Tensor self) -> Tensor"}
+- {schema: "aten::_size_if_not_equal(int[] self_size, int[] other_size) -> int[]?"}
+- {schema: "aten::_slow_conv2d_backward.grad_input(Tensor grad_output, Tensor self, Tensor weight, SymInt[2] kernel_size, SymInt[2] stride, SymInt[2] padding, *, Tensor(a!) grad_input, Tensor(b!) grad_weight, Tensor(c!) grad_bias) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::_slow_conv2d_backward.output_mask(Tensor grad_output, Tensor self, Tensor weight, SymInt[2] kernel_size, SymInt[2] stride, SymInt[2] padding, bool[3] output_mask) -> (Tensor grad_input, Tensor grad_weight, Tensor grad_bias)"}
+- {schema: "aten::_slow_conv2d_backward.output_mask_out(Tensor grad_output, Tensor self, Tensor weight, SymInt[2] kernel_size, SymInt[2] stride, SymInt[2] padding, bool[3] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::_slow_conv2d_forward(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias, SymInt[2] stride, SymInt[2] padding) -> Tensor"}
+- {schema: "aten::_slow_conv2d_forward.output(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias, SymInt[2] stride, SymInt[2] padding, *, Tensor(a!) output) -> Tensor(a!)"}
+- {schema: "aten::_sobol_engine_draw(Tensor quasi, int n, Tensor sobolstate, int dimension, int num_generated, ScalarType? dtype) -> (Tensor, Tensor)"}
+- {schema: "aten::_sobol_engine_ff_(Tensor(a!) self, int n, Tensor sobolstate, int dimension, int num_generated) -> Tensor(a!)"}
+- {schema: "aten::_sobol_engine_initialize_state_(Tensor(a!) self, int dimension) -> Tensor(a!)"}
+- {schema: "aten::_sobol_engine_scramble_(Tensor(a!) self, Tensor ltm, int dimension) -> Tensor(a!)"}
+- {schema: "aten::_softmax(Tensor self, int dim, bool half_to_float) -> Tensor", tags: [core]}
+- {schema: "aten::_softmax.out(Tensor self, int dim, bool half_to_float, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype) -> Tensor"}
+- {schema: "aten::_softmax_backward_data.out(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::_sparse_addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::_sparse_addmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_broadcast_to(Tensor(a) self, int[] size) -> Tensor(a)"}
+- {schema: "aten::_sparse_broadcast_to_copy(Tensor self, int[] size) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_sparse_broadcast_to_copy.out(Tensor self, int[] size, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_sparse_bsc_tensor_unsafe(Tensor ccol_indices, Tensor row_indices, Tensor values, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::_sparse_bsr_tensor_unsafe(Tensor crow_indices, Tensor col_indices, Tensor values, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::_sparse_compressed_tensor_unsafe(Tensor compressed_indices, Tensor plain_indices, Tensor values, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::_sparse_compressed_tensor_with_dims(int nnz, int dense_dim, int[] size, int[] blocksize, ScalarType index_dtype, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::_sparse_coo_tensor_unsafe(Tensor indices, Tensor values, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool? is_coalesced=None) -> Tensor"}
+- {schema: "aten::_sparse_coo_tensor_with_dims(int sparse_dim, int dense_dim, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::_sparse_coo_tensor_with_dims.out(int sparse_dim, int dense_dim, int[] size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_coo_tensor_with_dims_and_tensors(int sparse_dim, int dense_dim, SymInt[] size, Tensor indices, Tensor values, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False, bool? is_coalesced=None) -> Tensor"}
+- {schema: "aten::_sparse_coo_tensor_with_dims_and_tensors.out(int sparse_dim, int dense_dim, SymInt[] size, Tensor indices, Tensor values, *, bool? is_coalesced=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_csc_tensor_unsafe(Tensor ccol_indices, Tensor row_indices, Tensor values, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::_sparse_csr_prod.dim_dtype(Tensor self, int[1] dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::_sparse_csr_prod.dim_dtype_out(Tensor self, int[1] dim, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_csr_sum.dim_dtype(Tensor self, int[1] dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::_sparse_csr_sum.dim_dtype_out(Tensor self, int[1] dim, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_csr_tensor_unsafe(Tensor crow_indices, Tensor col_indices, Tensor values, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::_sparse_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor"}
+- {schema: "aten::_sparse_log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::_sparse_log_softmax.out(Tensor self, int dim, bool half_to_float, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_log_softmax_backward_data(Tensor grad_output, Tensor output, int dim, Tensor self) -> Tensor"}
+- {schema: "aten::_sparse_log_softmax_backward_data.out(Tensor grad_output, Tensor output, int dim, Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_mask_projection(Tensor self, Tensor mask, bool accumulate_matches=False) -> Tensor"}
+- {schema: "aten::_sparse_mask_projection.out(Tensor self, Tensor mask, bool accumulate_matches=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_mm(Tensor sparse, Tensor dense) -> Tensor"}
+- {schema: "aten::_sparse_mm.reduce(Tensor sparse, Tensor dense, str reduce) -> Tensor"}
+- {schema: "aten::_sparse_mm_reduce_impl(Tensor self, Tensor other, str reduce) -> (Tensor, Tensor)"}
+- {schema: "aten::_sparse_mm_reduce_impl_backward(Tensor self, Tensor grad_out, Tensor weight, str reduce, Tensor arg_out, bool[2] output_mask) -> (Tensor, Tensor)"}
+- {schema: "aten::_sparse_semi_structured_addmm(Tensor input, Tensor mat1, Tensor mat1_meta, Tensor mat2, *, Scalar alpha=1, Scalar beta=1, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "aten::_sparse_semi_structured_apply(Tensor input, Tensor thread_masks) -> (Tensor, Tensor)"}
+- {schema: "aten::_sparse_semi_structured_apply_dense(Tensor input, Tensor thread_masks) -> Tensor"}
+- {schema: "aten::_sparse_semi_structured_linear(Tensor input, Tensor weight, Tensor meta, *, Tensor? bias=None, str? activation=None, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "aten::_sparse_semi_structured_mm(Tensor mat1, Tensor mat1_meta, Tensor mat2, *, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "aten::_sparse_semi_structured_tile(Tensor input, str algorithm=\"\", bool use_cutlass=True) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::_sparse_softmax(Tensor self, int dim, bool half_to_float) -> Tensor"}
+- {schema: "aten::_sparse_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::_sparse_softmax.out(Tensor self, int dim, bool half_to_float, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_softmax_backward_data(Tensor grad_output, Tensor output, int dim, Tensor self) -> Tensor"}
+- {schema: "aten::_sparse_softmax_backward_data.out(Tensor grad_output, Tensor output, int dim, Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_sparse_matmul(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::_sparse_sparse_matmul.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_sum(Tensor self) -> Tensor"}
+- {schema: "aten::_sparse_sum.dim(Tensor self, int[1] dim) -> Tensor"}
+- {schema: "aten::_sparse_sum.dim_dtype(Tensor self, int[1] dim, *, ScalarType dtype) -> Tensor"}
+- {schema: "aten::_sparse_sum.dim_out(Tensor self, int[1] dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_sparse_sum.dtype(Tensor self, *, ScalarType dtype) -> Tensor"}
+- {schema: "aten::_sparse_sum_backward(Tensor grad, Tensor self, int[] dim) -> Tensor"}
+- {schema: "aten::_sparse_sum_backward.out(Tensor grad, Tensor self, int[] dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_spdiags(Tensor diagonals, Tensor offsets, int[] shape, Layout? layout=None) -> Tensor"}
+- {schema: "aten::_spdiags.out(Tensor diagonals, Tensor offsets, int[] shape, Layout? layout=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_spsolve(Tensor A, Tensor B, *, bool left=True) -> Tensor"}
+- {schema: "aten::_stack(Tensor[] tensors, int dim=0) -> Tensor"}
+- {schema: "aten::_stack.out(Tensor[] tensors, int dim=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_standard_gamma(Tensor self, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::_standard_gamma.out(Tensor self, Generator? generator=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_standard_gamma_grad(Tensor self, Tensor output) -> Tensor"}
+- {schema: "aten::_standard_gamma_grad.out(Tensor self, Tensor output, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_tensor_to_list(Tensor self) -> int[]"}
+- {schema: "aten::_test_ambiguous_defaults.a(Tensor dummy, int a=1, int b=1) -> Tensor"}
+- {schema: "aten::_test_ambiguous_defaults.b(Tensor dummy, int a=2, str b=\"2\") -> Tensor"}
+- {schema: "aten::_test_autograd_multiple_dispatch.fullcoverage(Tensor self) -> Tensor"}
+- {schema: "aten::_test_autograd_multiple_dispatch.fullcoverage_out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_test_autograd_multiple_dispatch.ntonly(Tensor self, bool b) -> Tensor"}
+- {schema: "aten::_test_autograd_multiple_dispatch_view(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::_test_autograd_multiple_dispatch_view_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_test_autograd_multiple_dispatch_view_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_test_check_tensor(Tensor self) -> Tensor"}
+- {schema: "aten::_test_functorch_fallback(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::_test_functorch_fallback.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_test_optional_filled_intlist(Tensor values, int[2]? addends) -> Tensor"}
+- {schema: "aten::_test_optional_filled_intlist.out(Tensor values, int[2]? addends, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_test_optional_floatlist(Tensor values, float[]? addends) -> Tensor"}
+- {schema: "aten::_test_optional_floatlist.out(Tensor values, float[]? addends, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_test_optional_intlist(Tensor values, int[]? addends) -> Tensor"}
+- {schema: "aten::_test_optional_intlist.out(Tensor values, int[]? addends, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_test_parallel_materialize(Tensor self, int num_parallel, bool skip_first=False) -> Tensor"}
+- {schema: "aten::_test_serialization_subcmul(Tensor self, Tensor other, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::_test_string_default(Tensor dummy, str a=\"\\\"\\'\\\\\", str b=\"\\\"\\'\\\\\") -> Tensor"}
+- {schema: "aten::_test_warn_in_autograd(Tensor self) -> Tensor"}
+- {schema: "aten::_test_warn_in_autograd.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_thnn_differentiable_gru_cell_backward(Tensor grad_hy, Tensor input_gates, Tensor hidden_gates, Tensor hx, Tensor? input_bias, Tensor? hidden_bias) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::_thnn_differentiable_lstm_cell_backward(Tensor? grad_hy, Tensor? grad_cy, Tensor input_gates, Tensor hidden_gates, Tensor? input_bias, Tensor? hidden_bias, Tensor cx, Tensor cy) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::_thnn_fused_gru_cell(Tensor input_gates, Tensor hidden_gates, Tensor hx, Tensor? input_bias=None, Tensor? hidden_bias=None) -> (Tensor, Tensor)"}
+- {schema: "aten::_thnn_fused_gru_cell.out(Tensor input_gates, Tensor hidden_gates, Tensor hx, Tensor? input_bias=None, Tensor? hidden_bias=None, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_thnn_fused_gru_cell_backward(Tensor grad_hy, Tensor workspace, bool has_bias) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::_thnn_fused_gru_cell_backward.out(Tensor grad_hy, Tensor workspace, bool has_bias, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3, Tensor(e!) out4) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!), Tensor(e!))"}
+- {schema: "aten::_thnn_fused_lstm_cell(Tensor input_gates, Tensor hidden_gates, Tensor cx, Tensor? input_bias=None, Tensor? hidden_bias=None) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::_thnn_fused_lstm_cell.out(Tensor input_gates, Tensor hidden_gates, Tensor cx, Tensor? input_bias=None, Tensor? hidden_bias=None, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::_thnn_fused_lstm_cell_backward(Tensor? grad_hy, Tensor? grad_cy, Tensor cx, Tensor cy, Tensor workspace, bool has_bias) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::_thnn_fused_lstm_cell_backward_impl(Tensor? grad_hy, Tensor? grad_cy, Tensor cx, Tensor cy, Tensor workspace, bool has_bias) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::_thnn_fused_lstm_cell_backward_impl.out(Tensor? grad_hy, Tensor? grad_cy, Tensor cx, Tensor cy, Tensor workspace, bool has_bias, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::_to_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor", tags: [core]}
+- {schema: "aten::_to_copy.out(Tensor self, *, bool non_blocking=False, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_to_cpu(Tensor[] tensors) -> Tensor[]"}
+- {schema: "aten::_to_dense(Tensor self, ScalarType? dtype=None, bool? masked_grad=None) -> Tensor"}
+- {schema: "aten::_to_dense.out(Tensor self, ScalarType? dtype=None, bool? masked_grad=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_to_sparse(Tensor self, *, Layout? layout=None, int[2]? blocksize=None, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::_to_sparse.out(Tensor self, *, Layout? layout=None, int[2]? blocksize=None, int? dense_dim=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_to_sparse.sparse_dim(Tensor self, int sparse_dim) -> Tensor"}
+- {schema: "aten::_to_sparse.sparse_dim_out(Tensor self, int sparse_dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_to_sparse_bsc(Tensor self, int[2] blocksize, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::_to_sparse_bsc.out(Tensor self, int[2] blocksize, int? dense_dim=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_to_sparse_bsr(Tensor self, int[2] blocksize, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::_to_sparse_bsr.out(Tensor self, int[2] blocksize, int? dense_dim=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_to_sparse_csc(Tensor self, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::_to_sparse_csc.out(Tensor self, int? dense_dim=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_to_sparse_csr(Tensor self, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::_to_sparse_csr.out(Tensor self, int? dense_dim=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_to_sparse_semi_structured(Tensor dense) -> (Tensor, Tensor)"}
+- {schema: "aten::_transform_bias_rescale_qkv(Tensor qkv, Tensor qkv_bias, int num_heads) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::_transform_bias_rescale_qkv.out(Tensor qkv, Tensor qkv_bias, int num_heads, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::_transformer_encoder_layer_fwd(Tensor src, int embed_dim, int num_heads, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, bool use_gelu, bool norm_first, float eps, Tensor norm_weight_1, Tensor norm_bias_1, Tensor norm_weight_2, Tensor norm_bias_2, Tensor ffn_weight_1, Tensor ffn_bias_1, Tensor ffn_weight_2, Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None) -> Tensor"}
+- {schema: "aten::_transformer_encoder_layer_fwd.out(Tensor src, int embed_dim, int num_heads, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, bool use_gelu, bool norm_first, float eps, Tensor norm_weight_1, Tensor norm_bias_1, Tensor norm_weight_2, Tensor norm_bias_2, Tensor ffn_weight_1, Tensor ffn_bias_1, Tensor ffn_weight_2, Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_trilinear(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, int[] expand3, int[] sumdim, int unroll_dim=1) -> Tensor"}
+- {schema: "aten::_trilinear.out(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, int[] expand3, int[] sumdim, int unroll_dim=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_triton_multi_head_attention(Tensor query, Tensor key, Tensor value, int embed_dim, int num_head, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, Tensor? mask=None) -> Tensor"}
+- {schema: "aten::_triton_multi_head_attention.out(Tensor query, Tensor key, Tensor value, int embed_dim, int num_head, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, Tensor? mask=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_triton_scaled_dot_attention(Tensor q, Tensor k, Tensor v, float dropout_p=0.) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::_triton_scaled_dot_attention.out(Tensor q, Tensor k, Tensor v, float dropout_p=0., *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::_unique(Tensor self, bool sorted=True, bool return_inverse=False) -> (Tensor, Tensor)", tags: [dynamic_output_shape]}
+- {schema: "aten::_unique.out(Tensor self, bool sorted=True, bool return_inverse=False, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_unique2(Tensor self, bool sorted=True, bool return_inverse=False, bool return_counts=False) -> (Tensor, Tensor, Tensor)", tags: [dynamic_output_shape]}
+- {schema: "aten::_unique2.out(Tensor self, bool sorted=True, bool return_inverse=False, bool return_counts=False, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::_unpack_dual(Tensor(a) dual, int level) -> (Tensor(a) primal, Tensor tangent)"}
+- {schema: "aten::_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor"}
+- {schema: "aten::_unsafe_index.Tensor_hacked_twin(Tensor self, Tensor[] indices) -> Tensor"}
+- {schema: "aten::_unsafe_index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor"}
+- {schema: "aten::_unsafe_index_put.hacked_twin(Tensor self, Tensor[] indices, Tensor values, bool accumulate=False) -> Tensor"}
+- {schema: "aten::_unsafe_masked_index(Tensor self, Tensor mask, Tensor?[] indices, Scalar fill) -> Tensor"}
+- {schema: "aten::_unsafe_masked_index_put_accumulate(Tensor self, Tensor mask, Tensor?[] indices, Tensor values) -> Tensor"}
+- {schema: "aten::_unsafe_view(Tensor self, SymInt[] size) -> Tensor"}
+- {schema: "aten::_unsafe_view.out(Tensor self, SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_unwrap_optional(t(a)? optional) -> t(a)"}
+- {schema: "aten::_upsample_bicubic2d_aa(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_bicubic2d_aa.out(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_upsample_bicubic2d_aa.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::_upsample_bicubic2d_aa_backward(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_bicubic2d_aa_backward.grad_input(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::_upsample_bilinear2d_aa(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_bilinear2d_aa.out(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_upsample_bilinear2d_aa.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::_upsample_bilinear2d_aa_backward(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_bilinear2d_aa_backward.grad_input(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::_upsample_inter_area2d(Tensor self, SymInt[2] output_size, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_inter_area2d.out(Tensor self, SymInt[2] output_size, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_upsample_inter_area2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::_upsample_lanczos2d_aa(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_lanczos2d_aa.out(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_upsample_lanczos2d_aa.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::_upsample_lanczos2d_aa_backward(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_lanczos2d_aa_backward.grad_input(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::_upsample_nearest_exact1d(Tensor self, SymInt[1] output_size, float? scales=None) -> Tensor"}
+- {schema: "aten::_upsample_nearest_exact1d.out(Tensor self, SymInt[1] output_size, float? scales=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_upsample_nearest_exact1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::_upsample_nearest_exact1d_backward(Tensor grad_output, SymInt[1] output_size, SymInt[3] input_size, float? scales=None) -> Tensor"}
+- {schema: "aten::_upsample_nearest_exact1d_backward.grad_input(Tensor grad_output, SymInt[1] output_size, SymInt[3] input_size, float? scales=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::_upsample_nearest_exact2d(Tensor self, SymInt[2] output_size, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_nearest_exact2d.out(Tensor self, SymInt[2] output_size, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_upsample_nearest_exact2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::_upsample_nearest_exact2d_backward(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_nearest_exact2d_backward.grad_input(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::_upsample_nearest_exact3d(Tensor self, SymInt[3] output_size, float? scales_d=None, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_nearest_exact3d.out(Tensor self, SymInt[3] output_size, float? scales_d=None, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::_upsample_nearest_exact3d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::_upsample_nearest_exact3d_backward(Tensor grad_output, SymInt[3] output_size, SymInt[5] input_size, float? scales_d=None, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::_upsample_nearest_exact3d_backward.grad_input(Tensor grad_output, SymInt[3] output_size, SymInt[5] input_size, float? scales_d=None, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::_use_cudnn_ctc_loss(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank) -> bool"}
+- {schema: "aten::_use_cudnn_ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank) -> bool"}
+- {schema: "aten::_use_cudnn_rnn_flatten_weight() -> bool"}
+- {schema: "aten::_use_miopen_ctc_loss(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank) -> bool"}
+- {schema: "aten::_use_miopen_ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank) -> bool"}
+- {schema: "aten::_validate_compressed_sparse_indices(bool is_crow, Tensor compressed_idx, Tensor plain_idx, int cdim, int dim, int nnz) -> ()"}
+- {schema: "aten::_validate_sparse_bsc_tensor_args(Tensor ccol_indices, Tensor row_indices, Tensor values, int[] size, bool? check_pinning=None) -> ()"}
+- {schema: "aten::_validate_sparse_bsr_tensor_args(Tensor crow_indices, Tensor col_indices, Tensor values, int[] size, bool? check_pinning=None) -> ()"}
+- {schema: "aten::_validate_sparse_compressed_tensor_args(Tensor compressed_indices, Tensor plain_indices, Tensor values, int[] size, Layout layout, bool? check_pinning=None) -> ()"}
+- {schema: "aten::_validate_sparse_coo_tensor_args(Tensor indices, Tensor values, int[] size, bool? is_coalesced=None, bool? check_pinning=None) -> ()"}
+- {schema: "aten::_validate_sparse_csc_tensor_args(Tensor ccol_indices, Tensor row_indices, Tensor values, int[] size, bool? check_pinning=None) -> ()"}
+- {schema: "aten::_validate_sparse_csr_tensor_args(Tensor crow_indices, Tensor col_indices, Tensor values, int[] size, bool? check_pinning=None) -> ()"}
+- {schema: "aten::_values(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::_values_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::_values_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::_version(Tensor self) -> int"}
+- {schema: "aten::_weight_int4pack_mm(Tensor self, Tensor mat2, int qGroupSize, Tensor qScaleAndZeros) -> Tensor"}
+- {schema: "aten::_weight_int4pack_mm_for_cpu(Tensor self, Tensor mat2, int qGroupSize, Tensor qScaleAndZeros) -> Tensor"}
+- {schema: "aten::_weight_int4pack_mm_with_scales_and_zeros(Tensor self, Tensor mat2, int qGroupSize, Tensor qScale, Tensor qZeros) -> Tensor"}
+- {schema: "aten::_weight_int8pack_mm(Tensor self, Tensor mat2, Tensor scales) -> Tensor"}
+- {schema: "aten::_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor"}
+- {schema: "aten::_weight_norm_differentiable_backward(Tensor grad_w, Tensor saved_v, Tensor saved_g, Tensor saved_norms, int dim) -> (Tensor, Tensor)"}
+- {schema: "aten::_weight_norm_interface(Tensor v, Tensor g, int dim=0) -> (Tensor, Tensor)"}
+- {schema: "aten::_weight_norm_interface.out(Tensor v, Tensor g, int dim=0, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_weight_norm_interface_backward(Tensor grad_w, Tensor saved_v, Tensor saved_g, Tensor saved_norms, int dim) -> (Tensor, Tensor)"}
+- {schema: "aten::_weight_norm_interface_backward.out(Tensor grad_w, Tensor saved_v, Tensor saved_g, Tensor saved_norms, int dim, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::_wrapped_linear_prepack(Tensor weight, Tensor weight_scale, Tensor weight_zero_point, Tensor bias) -> Tensor"}
+- {schema: "aten::_wrapped_quantized_linear_prepacked(Tensor input, Tensor input_scale, Tensor input_zero_point, Tensor packed_weight, Tensor output_scale, Tensor output_zero_point, int out_channel) -> Tensor"}
+- {schema: "aten::abs(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::abs.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::abs_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::absolute(Tensor self) -> Tensor"}
+- {schema: "aten::absolute.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::absolute_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::acos(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::acos.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::acos.complex(complex a) -> complex"}
+- {schema: "aten::acos.float(float a) -> float"}
+- {schema: "aten::acos.int(int a) -> float"}
+- {schema: "aten::acos.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::acos_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::acosh(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::acosh.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::acosh.complex(complex a) -> complex"}
+- {schema: "aten::acosh.float(float a) -> float"}
+- {schema: "aten::acosh.int(int a) -> float"}
+- {schema: "aten::acosh.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::acosh_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::adaptive_avg_pool1d(Tensor self, int[1] output_size) -> Tensor", tags: [core]}
+- {schema: "aten::adaptive_avg_pool1d.out(Tensor self, int[1] output_size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor"}
+- {schema: "aten::adaptive_avg_pool2d.out(Tensor self, SymInt[2] output_size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor"}
+- {schema: "aten::adaptive_avg_pool3d.out(Tensor self, SymInt[3] output_size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::adaptive_avg_pool3d_backward.grad_input(Tensor grad_output, Tensor self, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::adaptive_max_pool1d(Tensor self, int[1] output_size) -> (Tensor, Tensor)"}
+- {schema: "aten::adaptive_max_pool2d(Tensor self, int[2] output_size) -> (Tensor, Tensor)"}
+- {schema: "aten::adaptive_max_pool2d.out(Tensor self, int[2] output_size, *, Tensor(a!) out, Tensor(b!) indices) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::adaptive_max_pool2d_backward(Tensor grad_output, Tensor self, Tensor indices) -> Tensor"}
+- {schema: "aten::adaptive_max_pool2d_backward.grad_input(Tensor grad_output, Tensor self, Tensor indices, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::adaptive_max_pool3d(Tensor self, int[3] output_size) -> (Tensor, Tensor)"}
+- {schema: "aten::adaptive_max_pool3d.out(Tensor self, int[3] output_size, *, Tensor(a!) out, Tensor(b!) indices) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::adaptive_max_pool3d_backward(Tensor grad_output, Tensor self, Tensor indices) -> Tensor"}
+- {schema: "aten::adaptive_max_pool3d_backward.grad_input(Tensor grad_output, Tensor self, Tensor indices, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::add(Scalar a, Scalar b) -> Scalar"}
+- {schema: "aten::add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::add.Scalar_out(Tensor self, Scalar other, Scalar alpha=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::add.complex(complex a, complex b) -> complex"}
+- {schema: "aten::add.complex_float(complex a, float b) -> complex"}
+- {schema: "aten::add.complex_int(complex a, int b) -> complex"}
+- {schema: "aten::add.float(float a, float b) -> float"}
+- {schema: "aten::add.float_complex(float a, complex b) -> complex"}
+- {schema: "aten::add.float_int(float a, int b) -> float"}
+- {schema: "aten::add.int(int a, int b) -> int"}
+- {schema: "aten::add.int_complex(int a, complex b) -> complex"}
+- {schema: "aten::add.int_float(int a, float b) -> float"}
+- {schema: "aten::add.out(Tensor self, Tensor other, *, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::add.str(str a, str b) -> str"}
+- {schema: "aten::add.t(t[] a, t[] b) -> t[]"}
+- {schema: "aten::add_.Scalar(Tensor(a!) self, Scalar other, Scalar alpha=1) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::add_.Tensor(Tensor(a!) self, Tensor other, *, Scalar alpha=1) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::add_.t(t[](a!) self, t[] b) -> t[]"}
+- {schema: "aten::addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::addbmm.out(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::addbmm_(Tensor(a!) self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", tags: [pointwise]}
+- {schema: "aten::addcdiv.out(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::addcdiv_(Tensor(a!) self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", tags: [pointwise]}
+- {schema: "aten::addcmul.out(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::addcmul_(Tensor(a!) self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor", tags: [core]}
+- {schema: "aten::addmm.dtype(Tensor self, Tensor mat1, Tensor mat2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::addmm.dtype_out(Tensor self, Tensor mat1, Tensor mat2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::addmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::addmm_(Tensor(a!) self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::addmv.out(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::addmv_(Tensor(a!) self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::addr.out(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::addr_(Tensor(a!) self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::adjoint(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor"}
+- {schema: "aten::affine_grid_generator.out(Tensor theta, SymInt[] size, bool align_corners, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::affine_grid_generator_backward(Tensor grad, SymInt[] size, bool align_corners) -> Tensor"}
+- {schema: "aten::alias(Tensor(a) self) -> Tensor(a)", tags: [core]}
+- {schema: "aten::alias_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::alias_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::all(Tensor self) -> Tensor", tags: [reduction]}
+- {schema: "aten::all.all_out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::all.bool(bool[] self) -> bool"}
+- {schema: "aten::all.dim(Tensor self, int dim, bool keepdim=False) -> Tensor", tags: [reduction]}
+- {schema: "aten::all.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor", tags: [reduction]}
+- {schema: "aten::all.dims_out(Tensor self, int[]? dim=None, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::all.float(float[] self) -> bool"}
+- {schema: "aten::all.int(int[] self) -> bool"}
+- {schema: "aten::all.out(Tensor self, int dim, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::allclose(Tensor self, Tensor other, float rtol=1.0000000000000001e-05, float atol=1e-08, bool equal_nan=False) -> bool", tags: [data_dependent_output]}
+- {schema: "aten::alpha_dropout(Tensor input, float p, bool train) -> Tensor", tags: [maybe_aliasing_or_mutating, nondeterministic_seeded]}
+- {schema: "aten::alpha_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::amax.out(Tensor self, int[1] dim=[], bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::amin.out(Tensor self, int[1] dim=[], bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)", tags: [reduction]}
+- {schema: "aten::aminmax.out(Tensor self, *, int? dim=None, bool keepdim=False, Tensor(a!) min, Tensor(b!) max) -> (Tensor(a!) min, Tensor(b!) max)", tags: [reduction]}
+- {schema: "aten::angle(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::angle.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::angle.complex(complex a) -> float"}
+- {schema: "aten::angle.float(float a) -> float"}
+- {schema: "aten::angle.int(int a) -> float"}
+- {schema: "aten::angle.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::any(Tensor self) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::any.all_out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::any.bool(bool[] self) -> bool"}
+- {schema: "aten::any.dim(Tensor self, int dim, bool keepdim=False) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::any.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::any.dims_out(Tensor self, int[]? dim=None, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::any.float(float[] self) -> bool"}
+- {schema: "aten::any.int(int[] self) -> bool"}
+- {schema: "aten::any.out(Tensor self, int dim, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::any.str(str[] self) -> bool"}
+- {schema: "aten::append.t(t[](a!) self, t(c -> *) el) -> t[](a!)"}
+- {schema: "aten::arange(Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::arange.out(Scalar end, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::arange.start(Scalar start, Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::arange.start_out(Scalar start, Scalar end, Scalar step=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::arange.start_step(Scalar start, Scalar end, Scalar step=1, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [core]}
+- {schema: "aten::arccos(Tensor self) -> Tensor"}
+- {schema: "aten::arccos.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::arccos_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::arccosh(Tensor self) -> Tensor"}
+- {schema: "aten::arccosh.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::arccosh_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::arcsin(Tensor self) -> Tensor"}
+- {schema: "aten::arcsin.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::arcsin_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::arcsinh(Tensor self) -> Tensor"}
+- {schema: "aten::arcsinh.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::arcsinh_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::arctan(Tensor self) -> Tensor"}
+- {schema: "aten::arctan.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::arctan2(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::arctan2.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::arctan2_(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::arctan_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::arctanh(Tensor self) -> Tensor"}
+- {schema: "aten::arctanh.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::arctanh_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::argmax.out(Tensor self, int? dim=None, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::argmin.out(Tensor self, int? dim=None, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor"}
+- {schema: "aten::argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor"}
+- {schema: "aten::argsort.stable_out(Tensor self, *, bool stable, int dim=-1, bool descending=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::argwhere(Tensor self) -> Tensor", tags: [dynamic_output_shape]}
+- {schema: "aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)", tags: [core]}
+- {schema: "aten::as_strided_(Tensor(a!) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::as_strided_copy(Tensor self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor", tags: [view_copy]}
+- {schema: "aten::as_strided_copy.out(Tensor self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor"}
+- {schema: "aten::as_strided_scatter.out(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::as_tensor(Tensor(a) data, *, ScalarType? dtype=None, Device? device=None) -> Tensor(b|a)"}
+- {schema: "aten::as_tensor.bool(bool t, *, ScalarType? dtype=None, Device? device=None) -> Tensor"}
+- {schema: "aten::as_tensor.complex(complex t, *, ScalarType? dtype=None, Device? device=None) -> Tensor"}
+- {schema: "aten::as_tensor.float(float t, *, ScalarType? dtype=None, Device? device=None) -> Tensor"}
+- {schema: "aten::as_tensor.int(int t, *, ScalarType? dtype=None, Device? device=None) -> Tensor"}
+- {schema: "aten::as_tensor.list(t[] data, *, ScalarType? dtype=None, Device? device=None) -> Tensor"}
+- {schema: "aten::asin(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::asin.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::asin.complex(complex a) -> complex"}
+- {schema: "aten::asin.float(float a) -> float"}
+- {schema: "aten::asin.int(int a) -> float"}
+- {schema: "aten::asin.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::asin_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::asinh(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::asinh.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::asinh.complex(complex a) -> complex"}
+- {schema: "aten::asinh.float(float a) -> float"}
+- {schema: "aten::asinh.int(int a) -> float"}
+- {schema: "aten::asinh.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::asinh_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::atan(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::atan.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::atan.complex(complex a) -> complex"}
+- {schema: "aten::atan.float(float a) -> float"}
+- {schema: "aten::atan.int(int a) -> float"}
+- {schema: "aten::atan.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::atan2(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::atan2.Scalar_Scalar(Scalar a, Scalar b) -> float"}
+- {schema: "aten::atan2.float(float a, float b) -> float"}
+- {schema: "aten::atan2.float_int(float a, int b) -> float"}
+- {schema: "aten::atan2.int(int a, int b) -> float"}
+- {schema: "aten::atan2.int_float(int a, float b) -> float"}
+- {schema: "aten::atan2.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [core, pointwise]}
+- {schema: "aten::atan2_(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::atan_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::atanh(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::atanh.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::atanh.complex(complex a) -> complex"}
+- {schema: "aten::atanh.float(float a) -> float"}
+- {schema: "aten::atanh.int(int a) -> float"}
+- {schema: "aten::atanh.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::atanh_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::atleast_1d(Tensor self) -> Tensor", tags: [maybe_aliasing_or_mutating]}
+- {schema: "aten::atleast_1d.Sequence(Tensor[] tensors) -> Tensor[]"}
+- {schema: "aten::atleast_2d(Tensor self) -> Tensor", tags: [maybe_aliasing_or_mutating]}
+- {schema: "aten::atleast_2d.Sequence(Tensor[] tensors) -> Tensor[]"}
+- {schema: "aten::atleast_3d(Tensor self) -> Tensor", tags: [maybe_aliasing_or_mutating]}
+- {schema: "aten::atleast_3d.Sequence(Tensor[] tensors) -> Tensor[]"}
+- {schema: "aten::avg_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], bool ceil_mode=False, bool count_include_pad=True) -> Tensor", tags: [core]}
+- {schema: "aten::avg_pool1d.out(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], bool ceil_mode=False, bool count_include_pad=True, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor", tags: [core]}
+- {schema: "aten::avg_pool2d.out(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::avg_pool2d_backward(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] stride, int[2] padding, bool ceil_mode, bool count_include_pad, int? divisor_override) -> Tensor", tags: [core]}
+- {schema: "aten::avg_pool2d_backward.grad_input(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] stride, int[2] padding, bool ceil_mode, bool count_include_pad, int? divisor_override, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::avg_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor", tags: [core]}
+- {schema: "aten::avg_pool3d.out(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::avg_pool3d_backward(Tensor grad_output, Tensor self, int[3] kernel_size, int[3] stride, int[3] padding, bool ceil_mode, bool count_include_pad, int? divisor_override) -> Tensor"}
+- {schema: "aten::avg_pool3d_backward.grad_input(Tensor grad_output, Tensor self, int[3] kernel_size, int[3] stride, int[3] padding, bool ceil_mode, bool count_include_pad, int? divisor_override, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::backward(Tensor self, Tensor? gradient=None, bool? retain_graph=None, bool create_graph=False) -> ()"}
+- {schema: "aten::backward.TensorList(Tensor[] tensors, Tensor?[]? grad_tensors=None, bool? retain_graph=None, bool create_graph=False) -> ()"}
+- {schema: "aten::baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::baddbmm.dtype(Tensor self, Tensor batch1, Tensor batch2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::baddbmm.dtype_out(Tensor self, Tensor batch1, Tensor batch2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::baddbmm.out(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::baddbmm_(Tensor(a!) self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::bartlett_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::bartlett_window.out(int window_length, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bartlett_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::bartlett_window.periodic_out(int window_length, bool periodic, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor", tags: [maybe_aliasing_or_mutating]}
+- {schema: "aten::batch_norm_backward(Tensor grad_out, Tensor input, Tensor weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_var, bool update, float eps, bool[3] output_mask, Tensor reserve) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::batch_norm_backward_elemt(Tensor grad_out, Tensor input, Tensor mean, Tensor invstd, Tensor? weight, Tensor sum_dy, Tensor sum_dy_xmu, Tensor count) -> Tensor"}
+- {schema: "aten::batch_norm_backward_elemt.out(Tensor grad_out, Tensor input, Tensor mean, Tensor invstd, Tensor? weight, Tensor sum_dy, Tensor sum_dy_xmu, Tensor count, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::batch_norm_backward_reduce(Tensor grad_out, Tensor input, Tensor mean, Tensor invstd, Tensor? weight, bool input_g, bool weight_g, bool bias_g) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::batch_norm_backward_reduce.out(Tensor grad_out, Tensor input, Tensor mean, Tensor invstd, Tensor? weight, bool input_g, bool weight_g, bool bias_g, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!))"}
+- {schema: "aten::batch_norm_elemt(Tensor input, Tensor? weight, Tensor? bias, Tensor mean, Tensor invstd, float eps) -> Tensor"}
+- {schema: "aten::batch_norm_elemt.out(Tensor input, Tensor? weight, Tensor? bias, Tensor mean, Tensor invstd, float eps, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::batch_norm_gather_stats(Tensor input, Tensor mean, Tensor invstd, Tensor? running_mean, Tensor? running_var, float momentum, float eps, int count) -> (Tensor, Tensor)"}
+- {schema: "aten::batch_norm_gather_stats.out(Tensor input, Tensor mean, Tensor invstd, Tensor? running_mean, Tensor? running_var, float momentum, float eps, int count, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::batch_norm_gather_stats_with_counts(Tensor input, Tensor mean, Tensor invstd, Tensor? running_mean, Tensor? running_var, float momentum, float eps, Tensor counts) -> (Tensor, Tensor)"}
+- {schema: "aten::batch_norm_gather_stats_with_counts.out(Tensor input, Tensor mean, Tensor invstd, Tensor? running_mean, Tensor? running_var, float momentum, float eps, Tensor counts, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::batch_norm_stats(Tensor input, float eps) -> (Tensor, Tensor)"}
+- {schema: "aten::batch_norm_stats.out(Tensor input, float eps, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::batch_norm_update_stats(Tensor input, Tensor? running_mean, Tensor? running_var, float momentum) -> (Tensor, Tensor)"}
+- {schema: "aten::batch_norm_update_stats.out(Tensor input, Tensor? running_mean, Tensor? running_var, float momentum, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::bernoulli(Tensor self, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::bernoulli.Tensor(Tensor self, Tensor p, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::bernoulli.Tensor_out(Tensor self, Tensor p, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::bernoulli.float_out(Tensor self, float p=0.5, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::bernoulli.out(Tensor self, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::bernoulli_.Tensor(Tensor(a!) self, Tensor p, *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::bernoulli_.float(Tensor(a!) self, float p=0.5, *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor"}
+- {schema: "aten::bin(int i) -> str"}
+- {schema: "aten::binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=1) -> Tensor"}
+- {schema: "aten::binary_cross_entropy.out(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::binary_cross_entropy_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight=None, int reduction=1) -> Tensor"}
+- {schema: "aten::binary_cross_entropy_backward.grad_input(Tensor grad_output, Tensor self, Tensor target, Tensor? weight=None, int reduction=1, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=1) -> Tensor"}
+- {schema: "aten::binary_cross_entropy_with_logits.out(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bincount(Tensor self, Tensor? weights=None, SymInt minlength=0) -> Tensor", tags: [dynamic_output_shape]}
+- {schema: "aten::bincount.out(Tensor self, Tensor? weights=None, SymInt minlength=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::binomial(Tensor count, Tensor prob, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::binomial.out(Tensor count, Tensor prob, Generator? generator=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::bitwise_and.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::bitwise_and.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::bitwise_and.Scalar_Tensor_out(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bitwise_and.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_and.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::bitwise_and.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_and_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_and_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_left_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::bitwise_left_shift.Scalar_Tensor_out(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bitwise_left_shift.Tensor(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::bitwise_left_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::bitwise_left_shift.Tensor_Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_left_shift.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_left_shift_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_left_shift_.Tensor_Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_not(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::bitwise_not.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_not_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_or.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::bitwise_or.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::bitwise_or.Scalar_Tensor_out(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bitwise_or.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_or.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::bitwise_or.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_or_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_or_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_right_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::bitwise_right_shift.Scalar_Tensor_out(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bitwise_right_shift.Tensor(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::bitwise_right_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::bitwise_right_shift.Tensor_Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_right_shift.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_right_shift_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_right_shift_.Tensor_Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_xor.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::bitwise_xor.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::bitwise_xor.Scalar_Tensor_out(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bitwise_xor.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_xor.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::bitwise_xor.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_xor_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::bitwise_xor_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::blackman_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::blackman_window.out(int window_length, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::blackman_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::blackman_window.periodic_out(int window_length, bool periodic, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::block_diag(Tensor[] tensors) -> Tensor"}
+- {schema: "aten::block_diag.out(Tensor[] tensors, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bmm(Tensor self, Tensor mat2) -> Tensor", tags: [core]}
+- {schema: "aten::bmm.dtype(Tensor self, Tensor mat2, ScalarType out_dtype) -> Tensor"}
+- {schema: "aten::bmm.dtype_out(Tensor self, Tensor mat2, ScalarType out_dtype, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bmm.out(Tensor self, Tensor mat2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::broadcast_shapes(int[] a, int[] b) -> int[]"}
+- {schema: "aten::broadcast_tensors(Tensor[] tensors) -> Tensor[]"}
+- {schema: "aten::broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)"}
+- {schema: "aten::bucketize.Scalar(Scalar self, Tensor boundaries, *, bool out_int32=False, bool right=False) -> Tensor"}
+- {schema: "aten::bucketize.Scalar_out(Scalar self, Tensor boundaries, *, bool out_int32=False, bool right=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::bucketize.Tensor(Tensor self, Tensor boundaries, *, bool out_int32=False, bool right=False) -> Tensor"}
+- {schema: "aten::bucketize.Tensor_out(Tensor self, Tensor boundaries, *, bool out_int32=False, bool right=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::can_cast(ScalarType from_, ScalarType to) -> bool"}
+- {schema: "aten::capitalize(str self) -> str"}
+- {schema: "aten::cartesian_prod(Tensor[] tensors) -> Tensor", tags: [maybe_aliasing_or_mutating]}
+- {schema: "aten::cat(Tensor[] tensors, int dim=0) -> Tensor", tags: [core]}
+- {schema: "aten::cat.out(Tensor[] tensors, int dim=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cauchy(Tensor self, float median=0., float sigma=1., *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::cauchy.out(Tensor self, float median=0., float sigma=1., *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::cauchy_(Tensor(a!) self, float median=0., float sigma=1., *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::ccol_indices(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::ccol_indices_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::ccol_indices_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor"}
+- {schema: "aten::ceil(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::ceil.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::ceil.float(float a) -> int"}
+- {schema: "aten::ceil.int(int a) -> int"}
+- {schema: "aten::ceil.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::ceil_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::celu(Tensor self, Scalar alpha=1.) -> Tensor", tags: [pointwise]}
+- {schema: "aten::celu.out(Tensor self, Scalar alpha=1., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::celu_(Tensor(a!) self, Scalar alpha=1.) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::center(str self, int width, str fillchar=\" \") -> str"}
+- {schema: "aten::chain_matmul(Tensor[] matrices) -> Tensor"}
+- {schema: "aten::chain_matmul.out(Tensor[] matrices, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::chalf(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor"}
+- {schema: "aten::channel_shuffle(Tensor self, SymInt groups) -> Tensor"}
+- {schema: "aten::channel_shuffle.out(Tensor self, SymInt groups, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cholesky_inverse(Tensor self, bool upper=False) -> Tensor"}
+- {schema: "aten::cholesky_inverse.out(Tensor self, bool upper=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor"}
+- {schema: "aten::cholesky_solve.out(Tensor self, Tensor input2, bool upper=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::choose_qparams_optimized(Tensor input, int numel, int n_bins, float ratio, int bit_width) -> (Tensor, Tensor)"}
+- {schema: "aten::chr(int i) -> str"}
+- {schema: "aten::chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]"}
+- {schema: "aten::clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::clamp.Tensor_out(Tensor self, Tensor? min=None, Tensor? max=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp.out(Tensor self, Scalar? min=None, Scalar? max=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_(Tensor(a!) self, Scalar? min=None, Scalar? max=None) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_.Tensor(Tensor(a!) self, Tensor? min=None, Tensor? max=None) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_max(Tensor self, Scalar max) -> Tensor", tags: [pointwise]}
+- {schema: "aten::clamp_max.Tensor(Tensor self, Tensor max) -> Tensor", tags: [pointwise]}
+- {schema: "aten::clamp_max.Tensor_out(Tensor self, Tensor max, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_max.out(Tensor self, Scalar max, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_max_(Tensor(a!) self, Scalar max) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_max_.Tensor(Tensor(a!) self, Tensor max) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_min(Tensor self, Scalar min) -> Tensor", tags: [pointwise]}
+- {schema: "aten::clamp_min.Tensor(Tensor self, Tensor min) -> Tensor", tags: [pointwise]}
+- {schema: "aten::clamp_min.Tensor_out(Tensor self, Tensor min, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_min.out(Tensor self, Scalar min, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_min_(Tensor(a!) self, Scalar min) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clamp_min_.Tensor(Tensor(a!) self, Tensor min) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clear.Tensor(Dict(Tensor, t)(a!) self) -> ()"}
+- {schema: "aten::clear.bool(Dict(bool, t)(a!) self) -> ()"}
+- {schema: "aten::clear.complex(Dict(complex, t)(a!) self) -> ()"}
+- {schema: "aten::clear.float(Dict(float, t)(a!) self) -> ()"}
+- {schema: "aten::clear.int(Dict(int, t)(a!) self) -> ()"}
+- {schema: "aten::clear.str(Dict(str, t)(a!) self) -> ()"}
+- {schema: "aten::clear.t(t[](a!) self) -> ()"}
+- {schema: "aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor", tags: [pointwise]}
+- {schema: "aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor", tags: [pointwise]}
+- {schema: "aten::clip.Tensor_out(Tensor self, Tensor? min=None, Tensor? max=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::clip.out(Tensor self, Scalar? min=None, Scalar? max=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clip_(Tensor(a!) self, Scalar? min=None, Scalar? max=None) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clip_.Tensor(Tensor(a!) self, Tensor? min=None, Tensor? max=None) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::clone.out(Tensor self, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::coalesce(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::col2im(Tensor self, SymInt[2] output_size, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) -> Tensor", tags: [core]}
+- {schema: "aten::col2im.out(Tensor self, SymInt[2] output_size, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::col_indices(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::col_indices_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::col_indices_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::column_stack(Tensor[] tensors) -> Tensor"}
+- {schema: "aten::column_stack.out(Tensor[] tensors, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor"}
+- {schema: "aten::complex(Tensor real, Tensor imag) -> Tensor"}
+- {schema: "aten::complex.out(Tensor real, Tensor imag, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::concat(Tensor[] tensors, int dim=0) -> Tensor"}
+- {schema: "aten::concat.out(Tensor[] tensors, int dim=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::concatenate(Tensor[] tensors, int dim=0) -> Tensor"}
+- {schema: "aten::concatenate.out(Tensor[] tensors, int dim=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::confirmed_by_owner(RRef(t) self) -> bool"}
+- {schema: "aten::conj(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::conj_physical(Tensor self) -> Tensor", tags: [maybe_aliasing_or_mutating, pointwise]}
+- {schema: "aten::conj_physical.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::conj_physical_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor", tags: [core]}
+- {schema: "aten::constant_pad_nd.out(Tensor self, SymInt[] pad, Scalar value=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)"}
+- {schema: "aten::conv1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] dilation=[1], SymInt groups=1) -> Tensor"}
+- {schema: "aten::conv1d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], str padding=\"valid\", SymInt[1] dilation=[1], SymInt groups=1) -> Tensor"}
+- {schema: "aten::conv2d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] dilation=[1, 1], SymInt groups=1) -> Tensor"}
+- {schema: "aten::conv2d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], str padding=\"valid\", SymInt[2] dilation=[1, 1], SymInt groups=1) -> Tensor"}
+- {schema: "aten::conv3d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] dilation=[1, 1, 1], SymInt groups=1) -> Tensor"}
+- {schema: "aten::conv3d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], str padding=\"valid\", SymInt[3] dilation=[1, 1, 1], SymInt groups=1) -> Tensor"}
+- {schema: "aten::conv_depthwise3d(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias, SymInt[3] stride, SymInt[3] padding, SymInt[3] dilation) -> Tensor"}
+- {schema: "aten::conv_depthwise3d.out(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias, SymInt[3] stride, SymInt[3] padding, SymInt[3] dilation, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::conv_tbc(Tensor self, Tensor weight, Tensor bias, int pad=0) -> Tensor"}
+- {schema: "aten::conv_tbc.out(Tensor self, Tensor weight, Tensor bias, int pad=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::conv_tbc_backward(Tensor self, Tensor input, Tensor weight, Tensor bias, int pad) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::conv_transpose1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] output_padding=[0], SymInt groups=1, SymInt[1] dilation=[1]) -> Tensor"}
+- {schema: "aten::conv_transpose2d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] output_padding=[0, 0], SymInt groups=1, SymInt[2] dilation=[1, 1]) -> Tensor"}
+- {schema: "aten::conv_transpose3d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] output_padding=[0, 0, 0], SymInt groups=1, SymInt[3] dilation=[1, 1, 1]) -> Tensor"}
+- {schema: "aten::convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> Tensor", tags: [core]}
+- {schema: "aten::convolution.out(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::convolution_backward(Tensor grad_output, Tensor input, Tensor weight, SymInt[]? bias_sizes, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool[3] output_mask) -> (Tensor, Tensor, Tensor)", tags: [core]}
+- {schema: "aten::convolution_backward.out(Tensor grad_output, Tensor input, Tensor weight, SymInt[]? bias_sizes, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool[3] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::convolution_backward_overrideable(Tensor grad_output, Tensor input, Tensor weight, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool[3] output_mask) -> (Tensor grad_input, Tensor grad_weight, Tensor grad_bias)"}
+- {schema: "aten::convolution_backward_overrideable.out(Tensor grad_output, Tensor input, Tensor weight, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool[3] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::convolution_overrideable(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> Tensor"}
+- {schema: "aten::convolution_overrideable.out(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor", tags: [core]}
+- {schema: "aten::copy.Dict_Tensor(Dict(Tensor, t)(a) self) -> Dict(Tensor, t)"}
+- {schema: "aten::copy.Dict_bool(Dict(bool, t)(a) self) -> Dict(bool, t)"}
+- {schema: "aten::copy.Dict_complex(Dict(complex, t)(a) self) -> Dict(complex, t)"}
+- {schema: "aten::copy.Dict_float(Dict(float, t)(a) self) -> Dict(float, t)"}
+- {schema: "aten::copy.Dict_int(Dict(int, t)(a) self) -> Dict(int, t)"}
+- {schema: "aten::copy.Dict_str(Dict(str, t)(a) self) -> Dict(str, t)"}
+- {schema: "aten::copy.out(Tensor self, Tensor src, bool non_blocking=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::copy.t(t[](a) self) -> t[]"}
+- {schema: "aten::copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)"}
+- {schema: "aten::copy_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::copy_.float(Tensor(a!) self, float other) -> Tensor(a!)"}
+- {schema: "aten::copy_.int(Tensor(a!) self, int other) -> Tensor(a!)"}
+- {schema: "aten::copy_sparse_to_sparse(Tensor self, Tensor src, bool non_blocking=False) -> Tensor"}
+- {schema: "aten::copy_sparse_to_sparse.out(Tensor self, Tensor src, bool non_blocking=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::copy_sparse_to_sparse_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)"}
+- {schema: "aten::copysign(Scalar a, Scalar b) -> float"}
+- {schema: "aten::copysign.Scalar(Tensor self, Scalar other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::copysign.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::copysign.Tensor(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::copysign.float(float a, float b) -> float"}
+- {schema: "aten::copysign.float_int(float a, int b) -> float"}
+- {schema: "aten::copysign.int(int a, int b) -> float"}
+- {schema: "aten::copysign.int_float(int a, float b) -> float"}
+- {schema: "aten::copysign.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::copysign_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::copysign_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::corrcoef(Tensor self) -> Tensor"}
+- {schema: "aten::cos(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::cos.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::cos.complex(complex a) -> complex"}
+- {schema: "aten::cos.float(float a) -> float"}
+- {schema: "aten::cos.int(int a) -> float"}
+- {schema: "aten::cos.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::cos_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::cosh(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::cosh.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::cosh.complex(complex a) -> complex"}
+- {schema: "aten::cosh.float(float a) -> float"}
+- {schema: "aten::cosh.int(int a) -> float"}
+- {schema: "aten::cosh.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::cosh_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor"}
+- {schema: "aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor"}
+- {schema: "aten::count(str self, str substr, int start=0, int end=-1) -> int"}
+- {schema: "aten::count.Tensor(Tensor[] self, Tensor el) -> int"}
+- {schema: "aten::count.bool(bool[] self, bool el) -> int"}
+- {schema: "aten::count.float(float[] self, float el) -> int"}
+- {schema: "aten::count.int(int[] self, int el) -> int"}
+- {schema: "aten::count.str(str[] self, str el) -> int"}
+- {schema: "aten::count_nonzero(Tensor self, int? dim=None) -> Tensor", tags: [reduction]}
+- {schema: "aten::count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor", tags: [reduction]}
+- {schema: "aten::count_nonzero.dim_IntList_out(Tensor self, int[] dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::count_nonzero.out(Tensor self, int? dim=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor"}
+- {schema: "aten::cpu(Tensor(a) self) -> Tensor(b|a)"}
+- {schema: "aten::cross(Tensor self, Tensor other, int? dim=None) -> Tensor"}
+- {schema: "aten::cross.out(Tensor self, Tensor other, int? dim=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100, float label_smoothing=0.) -> Tensor"}
+- {schema: "aten::crow_indices(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::crow_indices_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::crow_indices_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::ctc_loss.IntList(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor"}
+- {schema: "aten::ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor"}
+- {schema: "aten::cuda(Tensor(a) self) -> Tensor(b|a)"}
+- {schema: "aten::cudnn_affine_grid_generator(Tensor theta, int N, int C, int H, int W) -> Tensor grid"}
+- {schema: "aten::cudnn_affine_grid_generator.out(Tensor theta, int N, int C, int H, int W, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cudnn_affine_grid_generator_backward(Tensor grad, int N, int C, int H, int W) -> Tensor grad_theta"}
+- {schema: "aten::cudnn_affine_grid_generator_backward.out(Tensor grad, int N, int C, int H, int W, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cudnn_batch_norm(Tensor input, Tensor weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float exponential_average_factor, float epsilon) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::cudnn_batch_norm.out(Tensor input, Tensor weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float exponential_average_factor, float epsilon, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!))"}
+- {schema: "aten::cudnn_batch_norm_backward(Tensor input, Tensor grad_output, Tensor weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_var, float epsilon, Tensor reserveSpace) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::cudnn_batch_norm_backward.out(Tensor input, Tensor grad_output, Tensor weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_var, float epsilon, Tensor reserveSpace, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::cudnn_convolution(Tensor self, Tensor weight, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic, bool allow_tf32) -> Tensor"}
+- {schema: "aten::cudnn_convolution.out(Tensor self, Tensor weight, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic, bool allow_tf32, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cudnn_convolution_add_relu(Tensor self, Tensor weight, Tensor z, Scalar? alpha, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups) -> Tensor"}
+- {schema: "aten::cudnn_convolution_add_relu.out(Tensor self, Tensor weight, Tensor z, Scalar? alpha, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cudnn_convolution_relu(Tensor self, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups) -> Tensor"}
+- {schema: "aten::cudnn_convolution_relu.out(Tensor self, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cudnn_convolution_transpose(Tensor self, Tensor weight, SymInt[] padding, SymInt[] output_padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic, bool allow_tf32) -> Tensor"}
+- {schema: "aten::cudnn_convolution_transpose.out(Tensor self, Tensor weight, SymInt[] padding, SymInt[] output_padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic, bool allow_tf32, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cudnn_grid_sampler(Tensor self, Tensor grid) -> Tensor output"}
+- {schema: "aten::cudnn_grid_sampler.out(Tensor self, Tensor grid, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cudnn_grid_sampler_backward(Tensor self, Tensor grid, Tensor grad_output) -> (Tensor grad_self, Tensor grad_grid)"}
+- {schema: "aten::cudnn_grid_sampler_backward.out(Tensor self, Tensor grid, Tensor grad_output, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::cudnn_is_acceptable(Tensor self) -> bool"}
+- {schema: "aten::cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)"}
+- {schema: "aten::cummax.out(Tensor self, int dim, *, Tensor(a!) values, Tensor(b!) indices) -> (Tensor(a!) values, Tensor(b!) indices)"}
+- {schema: "aten::cummaxmin_backward(Tensor grad, Tensor input, Tensor indices, int dim) -> Tensor"}
+- {schema: "aten::cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)"}
+- {schema: "aten::cummin.out(Tensor self, int dim, *, Tensor(a!) values, Tensor(b!) indices) -> (Tensor(a!) values, Tensor(b!) indices)"}
+- {schema: "aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::cumprod.out(Tensor self, int dim, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cumprod_(Tensor(a!) self, int dim, *, ScalarType? dtype=None) -> Tensor(a!)"}
+- {schema: "aten::cumprod_backward(Tensor grad, Tensor input, int dim, Tensor output) -> Tensor"}
+- {schema: "aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", tags: [core]}
+- {schema: "aten::cumsum.out(Tensor self, int dim, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::cumsum_(Tensor(a!) self, int dim, *, ScalarType? dtype=None) -> Tensor(a!)"}
+- {schema: "aten::cumulative_trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor"}
+- {schema: "aten::cumulative_trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor"}
+- {schema: "aten::data(Tensor self) -> Tensor"}
+- {schema: "aten::deg2rad(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::deg2rad.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::deg2rad_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::degrees.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::degrees.float(float a) -> float"}
+- {schema: "aten::degrees.int(int a) -> float"}
+- {schema: "aten::dense_dim(Tensor self) -> int"}
+- {schema: "aten::dequantize.any(Any tensors) -> Any"}
+- {schema: "aten::dequantize.list(Tensor[] qtensors) -> Tensor[]"}
+- {schema: "aten::dequantize.self(Tensor self) -> Tensor"}
+- {schema: "aten::dequantize.self_out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::dequantize.tensor(Tensor qtensor) -> Tensor"}
+- {schema: "aten::dequantize.tensors(Tensor[] tensors) -> Tensor[]"}
+- {schema: "aten::dequantize.tensors_out(Tensor[] tensors, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::det(Tensor self) -> Tensor"}
+- {schema: "aten::detach(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::detach_(Tensor(a!) self) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::detach_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::detach_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::device(str a) -> Device"}
+- {schema: "aten::device.with_index(str type, int index) -> Device"}
+- {schema: "aten::diag(Tensor self, int diagonal=0) -> Tensor"}
+- {schema: "aten::diag.out(Tensor self, int diagonal=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor"}
+- {schema: "aten::diag_embed.out(Tensor self, int offset=0, int dim1=-2, int dim2=-1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::diagflat(Tensor self, int offset=0) -> Tensor"}
+- {schema: "aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)", tags: [core]}
+- {schema: "aten::diagonal_backward(Tensor grad_output, SymInt[] input_sizes, int offset, int dim1, int dim2) -> Tensor"}
+- {schema: "aten::diagonal_backward.out(Tensor grad_output, SymInt[] input_sizes, int offset, int dim1, int dim2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::diagonal_copy(Tensor self, int offset=0, int dim1=0, int dim2=1) -> Tensor", tags: [view_copy]}
+- {schema: "aten::diagonal_copy.out(Tensor self, int offset=0, int dim1=0, int dim2=1, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor"}
+- {schema: "aten::diagonal_scatter.out(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::dict() -> Dict(str, Tensor)"}
+- {schema: "aten::dict.Dict_Tensor(Dict(Tensor, t)(a) self) -> Dict(Tensor, t)"}
+- {schema: "aten::dict.Dict_bool(Dict(bool, t)(a) self) -> Dict(bool, t)"}
+- {schema: "aten::dict.Dict_complex(Dict(complex, t)(a) self) -> Dict(complex, t)"}
+- {schema: "aten::dict.Dict_float(Dict(float, t)(a) self) -> Dict(float, t)"}
+- {schema: "aten::dict.Dict_int(Dict(int, t)(a) self) -> Dict(int, t)"}
+- {schema: "aten::dict.Dict_str(Dict(str, t)(a) self) -> Dict(str, t)"}
+- {schema: "aten::dict.Tensor((Tensor, tVal)[] inputs) -> Dict(Tensor, tVal)"}
+- {schema: "aten::dict.bool((bool, tVal)[] inputs) -> Dict(bool, tVal)"}
+- {schema: "aten::dict.complex((complex, tVal)[] inputs) -> Dict(complex, tVal)"}
+- {schema: "aten::dict.float((float, tVal)[] inputs) -> Dict(float, tVal)"}
+- {schema: "aten::dict.int((int, tVal)[] inputs) -> Dict(int, tVal)"}
+- {schema: "aten::dict.str((str, tVal)[] inputs) -> Dict(str, tVal)"}
+- {schema: "aten::diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor"}
+- {schema: "aten::diff.out(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::digamma(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::digamma.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::digamma_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::dim(Tensor self) -> int"}
+- {schema: "aten::dist(Tensor self, Tensor other, Scalar p=2) -> Tensor"}
+- {schema: "aten::dist.out(Tensor self, Tensor other, Scalar p=2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::dist_backward(int context_id, Tensor[] roots, bool retain_graph=False) -> ()"}
+- {schema: "aten::div(Scalar a, Scalar b) -> float"}
+- {schema: "aten::div.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::div.Scalar_mode_out(Tensor self, Scalar other, *, str? rounding_mode, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::div.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::div.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::div.complex(complex a, complex b) -> complex"}
+- {schema: "aten::div.float(float a, float b) -> float"}
+- {schema: "aten::div.int(int a, int b) -> float"}
+- {schema: "aten::div.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::div.out_mode(Tensor self, Tensor other, *, str? rounding_mode, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::div_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::div_.Scalar_mode(Tensor(a!) self, Scalar other, *, str? rounding_mode) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::div_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::div_.Tensor_mode(Tensor(a!) self, Tensor other, *, str? rounding_mode) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::divide.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::divide.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor"}
+- {schema: "aten::divide.Tensor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::divide.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor"}
+- {schema: "aten::divide.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::divide.out_mode(Tensor self, Tensor other, *, str? rounding_mode, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::divide_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::divide_.Scalar_mode(Tensor(a!) self, Scalar other, *, str? rounding_mode) -> Tensor(a!)"}
+- {schema: "aten::divide_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::divide_.Tensor_mode(Tensor(a!) self, Tensor other, *, str? rounding_mode) -> Tensor(a!)"}
+- {schema: "aten::divmod.float(float x, float y) -> (float, float)"}
+- {schema: "aten::divmod.float_int(float x, int y) -> (float, float)"}
+- {schema: "aten::divmod.int(int x, int y) -> (int, int)"}
+- {schema: "aten::divmod.int_float(int x, float y) -> (float, float)"}
+- {schema: "aten::dot(Tensor self, Tensor tensor) -> Tensor"}
+- {schema: "aten::dot.out(Tensor self, Tensor tensor, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::dropout(Tensor input, float p, bool train) -> Tensor", tags: [maybe_aliasing_or_mutating, nondeterministic_seeded]}
+- {schema: "aten::dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::dsplit.array(Tensor(a -> *) self, int[] indices) -> Tensor(a)[]"}
+- {schema: "aten::dsplit.int(Tensor(a -> *) self, int sections) -> Tensor(a)[]"}
+- {schema: "aten::dstack(Tensor[] tensors) -> Tensor"}
+- {schema: "aten::dstack.out(Tensor[] tensors, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor"}
+- {schema: "aten::einsum.sublist(Tensor a, ...) -> Tensor"}
+- {schema: "aten::element_size(Tensor self) -> int"}
+- {schema: "aten::elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::elu.out(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::elu_(Tensor(a!) self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::elu_backward(Tensor grad_output, Scalar alpha, Scalar scale, Scalar input_scale, bool is_result, Tensor self_or_result) -> Tensor"}
+- {schema: "aten::elu_backward.grad_input(Tensor grad_output, Scalar alpha, Scalar scale, Scalar input_scale, bool is_result, Tensor self_or_result, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False) -> Tensor", tags: [core]}
+- {schema: "aten::embedding.out(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::embedding_backward(Tensor grad, Tensor indices, SymInt num_weights, SymInt padding_idx, bool scale_grad_by_freq, bool sparse) -> Tensor"}
+- {schema: "aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::embedding_bag.padding_idx(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq, int mode, bool sparse, Tensor? per_sample_weights, bool include_last_offset, int? padding_idx) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::embedding_dense_backward(Tensor grad_output, Tensor indices, SymInt num_weights, SymInt padding_idx, bool scale_grad_by_freq) -> Tensor", tags: [core]}
+- {schema: "aten::embedding_dense_backward.out(Tensor grad_output, Tensor indices, SymInt num_weights, SymInt padding_idx, bool scale_grad_by_freq, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::embedding_renorm(Tensor self, Tensor indices, float max_norm, float norm_type) -> Tensor"}
+- {schema: "aten::embedding_renorm.out(Tensor self, Tensor indices, float max_norm, float norm_type, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::embedding_renorm_(Tensor(a!) self, Tensor indices, float max_norm, float norm_type) -> Tensor(a!)"}
+- {schema: "aten::embedding_sparse_backward(Tensor grad, Tensor indices, int num_weights, int padding_idx, bool scale_grad_by_freq) -> Tensor"}
+- {schema: "aten::empty.memory_format(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [core]}
+- {schema: "aten::empty.out(SymInt[] size, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::empty_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor"}
+- {schema: "aten::empty_like.out(Tensor self, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::empty_permuted(SymInt[] size, int[] physical_layout, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::empty_permuted.out(SymInt[] size, int[] physical_layout, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::empty_quantized(int[] size, Tensor qtensor, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor"}
+- {schema: "aten::empty_quantized.out(int[] size, Tensor qtensor, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::empty_strided(SymInt[] size, SymInt[] stride, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [core]}
+- {schema: "aten::empty_strided.out(SymInt[] size, SymInt[] stride, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::endswith(str self, str substr, int start=0, int end=-1) -> bool"}
+- {schema: "aten::eq(Scalar a, Scalar b) -> bool"}
+- {schema: "aten::eq.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::eq.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::eq.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::eq.Tensor_list(Tensor[] a, Tensor[] b) -> bool"}
+- {schema: "aten::eq.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::eq.bool(bool a, bool b) -> bool"}
+- {schema: "aten::eq.bool_list(bool[] a, bool[] b) -> bool"}
+- {schema: "aten::eq.complex(complex a, complex b) -> bool"}
+- {schema: "aten::eq.complex_float(complex a, float b) -> bool"}
+- {schema: "aten::eq.device(Device a, Device b) -> bool"}
+- {schema: "aten::eq.enum(AnyEnumType a, AnyEnumType b) -> bool"}
+- {schema: "aten::eq.float(float a, float b) -> bool"}
+- {schema: "aten::eq.float_complex(float a, complex b) -> bool"}
+- {schema: "aten::eq.float_int(float a, int b) -> bool"}
+- {schema: "aten::eq.float_list(float[] a, float[] b) -> bool"}
+- {schema: "aten::eq.int(int a, int b) -> bool"}
+- {schema: "aten::eq.int_float(int a, float b) -> bool"}
+- {schema: "aten::eq.int_list(int[] a, int[] b) -> bool"}
+- {schema: "aten::eq.str(str a, str b) -> bool"}
+- {schema: "aten::eq.str_list(str[] a, str[] b) -> bool"}
+- {schema: "aten::eq_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::eq_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::equal(Tensor self, Tensor other) -> bool", tags: [data_dependent_output, pointwise]}
+- {schema: "aten::erf(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::erf.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::erf.float(float a) -> float"}
+- {schema: "aten::erf.int(int a) -> float"}
+- {schema: "aten::erf.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::erf_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::erfc(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::erfc.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::erfc.float(float a) -> float"}
+- {schema: "aten::erfc.int(int a) -> float"}
+- {schema: "aten::erfc.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::erfc_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::erfinv(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::erfinv.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::erfinv_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::exp(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::exp.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::exp.complex(complex a) -> complex"}
+- {schema: "aten::exp.float(float a) -> float"}
+- {schema: "aten::exp.int(int a) -> float"}
+- {schema: "aten::exp.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::exp2(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::exp2.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::exp2_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::exp_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)", tags: [core]}
+- {schema: "aten::expand_as(Tensor(a) self, Tensor other) -> Tensor(a)"}
+- {schema: "aten::expand_copy(Tensor self, SymInt[] size, *, bool implicit=False) -> Tensor", tags: [view_copy]}
+- {schema: "aten::expand_copy.out(Tensor self, SymInt[] size, *, bool implicit=False, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::expandtabs(str self, int tabsize=8) -> str"}
+- {schema: "aten::expm1(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::expm1.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::expm1.float(float a) -> float"}
+- {schema: "aten::expm1.int(int a) -> float"}
+- {schema: "aten::expm1.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::expm1_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::exponential(Tensor self, float lambd=1., *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::exponential.out(Tensor self, float lambd=1., *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::exponential_(Tensor(a!) self, float lambd=1., *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::extend.t(t[](a!) self, t[] other) -> ()"}
+- {schema: "aten::eye(SymInt n, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::eye.m(SymInt n, SymInt m, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::eye.m_out(SymInt n, SymInt m, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::eye.out(SymInt n, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fabs.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::fabs.float(float a) -> float"}
+- {schema: "aten::fabs.int(int a) -> float"}
+- {schema: "aten::factorial.int(int a) -> int"}
+- {schema: "aten::fake_quantize_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max) -> Tensor"}
+- {schema: "aten::fake_quantize_per_channel_affine_cachemask(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max) -> (Tensor output, Tensor mask)"}
+- {schema: "aten::fake_quantize_per_channel_affine_cachemask.out(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::fake_quantize_per_channel_affine_cachemask_backward(Tensor grad, Tensor mask) -> Tensor"}
+- {schema: "aten::fake_quantize_per_tensor_affine(Tensor self, float scale, int zero_point, int quant_min, int quant_max) -> Tensor"}
+- {schema: "aten::fake_quantize_per_tensor_affine.tensor_qparams(Tensor self, Tensor scale, Tensor zero_point, int quant_min, int quant_max) -> Tensor"}
+- {schema: "aten::fake_quantize_per_tensor_affine_cachemask(Tensor self, float scale, int zero_point, int quant_min, int quant_max) -> (Tensor output, Tensor mask)"}
+- {schema: "aten::fake_quantize_per_tensor_affine_cachemask.out(Tensor self, float scale, int zero_point, int quant_min, int quant_max, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::fake_quantize_per_tensor_affine_cachemask_backward(Tensor grad, Tensor mask) -> Tensor"}
+- {schema: "aten::fbgemm_linear_fp16_weight(Tensor input, Tensor packed_weight, Tensor bias) -> Tensor"}
+- {schema: "aten::fbgemm_linear_fp16_weight.out(Tensor input, Tensor packed_weight, Tensor bias, Tensor(a!) output) -> Tensor"}
+- {schema: "aten::fbgemm_linear_fp16_weight_fp32_activation(Tensor input, Tensor packed_weight, Tensor? bias) -> Tensor"}
+- {schema: "aten::fbgemm_linear_fp16_weight_fp32_activation.out(Tensor input, Tensor packed_weight, Tensor? bias, Tensor(a!) output) -> Tensor"}
+- {schema: "aten::fbgemm_linear_int8_weight(Tensor input, Tensor weight, Tensor packed, Tensor col_offsets, Scalar weight_scale, Scalar weight_zero_point, Tensor bias) -> Tensor"}
+- {schema: "aten::fbgemm_linear_int8_weight_fp32_activation(Tensor input, Tensor weight, Tensor packed, Tensor col_offsets, Scalar weight_scale, Scalar weight_zero_point, Tensor bias) -> Tensor"}
+- {schema: "aten::fbgemm_linear_quantize_weight(Tensor input) -> (Tensor, Tensor, float, int)"}
+- {schema: "aten::fbgemm_pack_gemm_matrix_fp16(Tensor input) -> Tensor"}
+- {schema: "aten::fbgemm_pack_quantized_matrix(Tensor input) -> Tensor"}
+- {schema: "aten::fbgemm_pack_quantized_matrix.KN(Tensor input, int K, int N) -> Tensor"}
+- {schema: "aten::feature_alpha_dropout(Tensor input, float p, bool train) -> Tensor", tags: [maybe_aliasing_or_mutating, nondeterministic_seeded]}
+- {schema: "aten::feature_alpha_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::feature_dropout(Tensor input, float p, bool train) -> Tensor", tags: [maybe_aliasing_or_mutating, nondeterministic_seeded]}
+- {schema: "aten::feature_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::fft_fft(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_fft.out(Tensor self, SymInt? n=None, int dim=-1, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_fft2(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None) -> Tensor"}
+- {schema: "aten::fft_fft2.out(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_fftfreq(int n, float d=1., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::fft_fftfreq.out(int n, float d=1., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_fftn(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_fftn.out(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_fftshift(Tensor self, int[1]? dim=None) -> Tensor"}
+- {schema: "aten::fft_hfft(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_hfft.out(Tensor self, SymInt? n=None, int dim=-1, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_hfft2(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None) -> Tensor"}
+- {schema: "aten::fft_hfft2.out(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_hfftn(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_hfftn.out(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_ifft(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_ifft.out(Tensor self, SymInt? n=None, int dim=-1, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_ifft2(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None) -> Tensor"}
+- {schema: "aten::fft_ifft2.out(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_ifftn(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_ifftn.out(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_ifftshift(Tensor self, int[1]? dim=None) -> Tensor"}
+- {schema: "aten::fft_ihfft(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_ihfft.out(Tensor self, SymInt? n=None, int dim=-1, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_ihfft2(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None) -> Tensor"}
+- {schema: "aten::fft_ihfft2.out(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_ihfftn(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_ihfftn.out(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_irfft(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_irfft.out(Tensor self, SymInt? n=None, int dim=-1, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_irfft2(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None) -> Tensor"}
+- {schema: "aten::fft_irfft2.out(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_irfftn(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_irfftn.out(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_rfft(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_rfft.out(Tensor self, SymInt? n=None, int dim=-1, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_rfft2(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None) -> Tensor"}
+- {schema: "aten::fft_rfft2.out(Tensor self, SymInt[1]? s=None, int[1] dim=[-2, -1], str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_rfftfreq(int n, float d=1., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::fft_rfftfreq.out(int n, float d=1., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fft_rfftn(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None) -> Tensor"}
+- {schema: "aten::fft_rfftn.out(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fill.Scalar(Tensor self, Scalar value) -> Tensor", tags: [core]}
+- {schema: "aten::fill.Scalar_out(Tensor self, Scalar value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fill.Tensor(Tensor self, Tensor value) -> Tensor"}
+- {schema: "aten::fill.Tensor_out(Tensor self, Tensor value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fill_.Scalar(Tensor(a!) self, Scalar value) -> Tensor(a!)"}
+- {schema: "aten::fill_.Tensor(Tensor(a!) self, Tensor value) -> Tensor(a!)"}
+- {schema: "aten::fill_diagonal_(Tensor(a!) self, Scalar fill_value, bool wrap=False) -> Tensor(a!)"}
+- {schema: "aten::find(str self, str substr, int start=0, int end=-1) -> int"}
+- {schema: "aten::fix(Tensor self) -> Tensor"}
+- {schema: "aten::fix.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fix_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)"}
+- {schema: "aten::flatten_dense_tensors(Tensor[] tensors) -> Tensor"}
+- {schema: "aten::flip(Tensor self, int[] dims) -> Tensor", tags: [core]}
+- {schema: "aten::flip.out(Tensor self, int[] dims, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fliplr(Tensor self) -> Tensor"}
+- {schema: "aten::flipud(Tensor self) -> Tensor"}
+- {schema: "aten::float_power.Scalar(Scalar self, Tensor exponent) -> Tensor", tags: [pointwise]}
+- {schema: "aten::float_power.Scalar_out(Scalar self, Tensor exponent, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::float_power.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor", tags: [pointwise]}
+- {schema: "aten::float_power.Tensor_Scalar_out(Tensor self, Scalar exponent, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::float_power.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor", tags: [pointwise]}
+- {schema: "aten::float_power.Tensor_Tensor_out(Tensor self, Tensor exponent, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::float_power_.Scalar(Tensor(a!) self, Scalar exponent) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::float_power_.Tensor(Tensor(a!) self, Tensor exponent) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::floor(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::floor.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::floor.float(float a) -> int"}
+- {schema: "aten::floor.int(int a) -> int"}
+- {schema: "aten::floor.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::floor_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::floor_divide(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::floor_divide.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::floor_divide.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::floor_divide.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::floor_divide_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::floor_divide_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::floordiv(Scalar a, Scalar b) -> Scalar"}
+- {schema: "aten::floordiv.float(float a, float b) -> float"}
+- {schema: "aten::floordiv.float_int(float a, int b) -> float"}
+- {schema: "aten::floordiv.int(int a, int b) -> int"}
+- {schema: "aten::floordiv.int_float(int a, float b) -> float"}
+- {schema: "aten::fmax(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::fmax.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::fmin(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::fmin.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::fmod(Scalar a, Scalar b) -> float"}
+- {schema: "aten::fmod.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::fmod.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::fmod.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::fmod.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::fmod.float(float a, float b) -> float"}
+- {schema: "aten::fmod.float_int(float a, int b) -> float"}
+- {schema: "aten::fmod.int(int a, int b) -> float"}
+- {schema: "aten::fmod.int_float(int a, float b) -> float"}
+- {schema: "aten::fmod_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::fmod_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::format(str self, ...) -> str"}
+- {schema: "aten::frac(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::frac.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::frac_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::fractional_max_pool2d(Tensor self, int[2] kernel_size, int[2] output_size, Tensor random_samples) -> (Tensor, Tensor)"}
+- {schema: "aten::fractional_max_pool2d.output(Tensor self, int[2] kernel_size, int[2] output_size, Tensor random_samples, *, Tensor(a!) output, Tensor(b!) indices) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::fractional_max_pool2d_backward(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] output_size, Tensor indices) -> Tensor"}
+- {schema: "aten::fractional_max_pool2d_backward.grad_input(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] output_size, Tensor indices, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::fractional_max_pool3d(Tensor self, int[3] kernel_size, int[3] output_size, Tensor random_samples) -> (Tensor, Tensor)"}
+- {schema: "aten::fractional_max_pool3d.output(Tensor self, int[3] kernel_size, int[3] output_size, Tensor random_samples, *, Tensor(a!) output, Tensor(b!) indices) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::fractional_max_pool3d_backward(Tensor grad_output, Tensor self, int[3] kernel_size, int[3] output_size, Tensor indices) -> Tensor"}
+- {schema: "aten::fractional_max_pool3d_backward.grad_input(Tensor grad_output, Tensor self, int[3] kernel_size, int[3] output_size, Tensor indices, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::frexp(float a) -> (float, int)"}
+- {schema: "aten::frexp.Tensor(Tensor self) -> (Tensor mantissa, Tensor exponent)", tags: [pointwise]}
+- {schema: "aten::frexp.Tensor_out(Tensor self, *, Tensor(a!) mantissa, Tensor(b!) exponent) -> (Tensor(a!) mantissa, Tensor(b!) exponent)", tags: [pointwise]}
+- {schema: "aten::frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor"}
+- {schema: "aten::frobenius_norm.out(Tensor self, int[1] dim, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::from_file(str filename, bool? shared=None, int? size=0, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::from_file.out(str filename, bool? shared=None, int? size=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [core]}
+- {schema: "aten::full.out(SymInt[] size, Scalar fill_value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::full_like(Tensor self, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [core]}
+- {schema: "aten::full_like.out(Tensor self, Scalar fill_value, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::fused_moving_avg_obs_fake_quant(Tensor self, Tensor observer_on, Tensor fake_quant_on, Tensor(a!) running_min, Tensor(b!) running_max, Tensor(c!) scale, Tensor(d!) zero_point, float averaging_const, int quant_min, int quant_max, int ch_axis, bool per_row_fake_quant=False, bool symmetric_quant=False) -> Tensor"}
+- {schema: "aten::gamma.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::gamma.float(float a) -> float"}
+- {schema: "aten::gamma.int(int a) -> float"}
+- {schema: "aten::gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor", tags: [core]}
+- {schema: "aten::gather.out(Tensor self, int dim, Tensor index, *, bool sparse_grad=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::gather_backward(Tensor grad, Tensor self, int dim, Tensor index, bool sparse_grad) -> Tensor"}
+- {schema: "aten::gcd(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::gcd.int(int a, int b) -> int"}
+- {schema: "aten::gcd.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::gcd_(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::ge(Scalar a, Scalar b) -> bool"}
+- {schema: "aten::ge.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::ge.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::ge.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::ge.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::ge.float(float a, float b) -> bool"}
+- {schema: "aten::ge.float_int(float a, int b) -> bool"}
+- {schema: "aten::ge.int(int a, int b) -> bool"}
+- {schema: "aten::ge.int_float(int a, float b) -> bool"}
+- {schema: "aten::ge.str(str a, str b) -> bool"}
+- {schema: "aten::ge_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::ge_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::gelu(Tensor self, *, str approximate=\"none\") -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::gelu.out(Tensor self, *, str approximate=\"none\", Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::gelu_(Tensor(a!) self, *, str approximate=\"none\") -> Tensor(a!)"}
+- {schema: "aten::gelu_backward(Tensor grad_output, Tensor self, *, str approximate=\"none\") -> Tensor", tags: [pointwise]}
+- {schema: "aten::gelu_backward.grad_input(Tensor grad_output, Tensor self, *, str approximate=\"none\", Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::geometric(Tensor self, float p, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::geometric.out(Tensor self, float p, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::geometric_(Tensor(a!) self, float p, *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)"}
+- {schema: "aten::geqrf.a(Tensor self, *, Tensor(a!) a, Tensor(b!) tau) -> (Tensor(a!) a, Tensor(b!) tau)"}
+- {schema: "aten::ger(Tensor self, Tensor vec2) -> Tensor"}
+- {schema: "aten::ger.out(Tensor self, Tensor vec2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::get.Tensor(Dict(Tensor, t) self, Tensor key) -> t(*)?"}
+- {schema: "aten::get.bool(Dict(bool, t) self, bool key) -> t(*)?"}
+- {schema: "aten::get.complex(Dict(complex, t) self, complex key) -> t(*)?"}
+- {schema: "aten::get.default_Tensor(Dict(Tensor, t) self, Tensor key, t default_value) -> t(*)"}
+- {schema: "aten::get.default_bool(Dict(bool, t) self, bool key, t default_value) -> t(*)"}
+- {schema: "aten::get.default_complex(Dict(complex, t) self, complex key, t default_value) -> t(*)"}
+- {schema: "aten::get.default_float(Dict(float, t) self, float key, t default_value) -> t(*)"}
+- {schema: "aten::get.default_int(Dict(int, t) self, int key, t default_value) -> t(*)"}
+- {schema: "aten::get.default_str(Dict(str, t) self, str key, t default_value) -> t(*)"}
+- {schema: "aten::get.float(Dict(float, t) self, float key) -> t(*)?"}
+- {schema: "aten::get.int(Dict(int, t) self, int key) -> t(*)?"}
+- {schema: "aten::get.str(Dict(str, t) self, str key) -> t(*)?"}
+- {schema: "aten::get_autocast_dtype(str device_type) -> ScalarType"}
+- {schema: "aten::get_device(Tensor self) -> int"}
+- {schema: "aten::get_gradients(int context_id) -> Dict(Tensor, Tensor)"}
+- {schema: "aten::glu(Tensor self, int dim=-1) -> Tensor"}
+- {schema: "aten::glu.out(Tensor self, int dim=-1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::glu_backward(Tensor grad_output, Tensor self, int dim) -> Tensor"}
+- {schema: "aten::glu_backward.grad_input(Tensor grad_output, Tensor self, int dim, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::glu_backward_jvp(Tensor grad_x, Tensor grad_glu, Tensor x, Tensor dgrad_glu, Tensor dx, int dim) -> Tensor"}
+- {schema: "aten::glu_backward_jvp.out(Tensor grad_x, Tensor grad_glu, Tensor x, Tensor dgrad_glu, Tensor dx, int dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::glu_jvp(Tensor glu, Tensor x, Tensor dx, int dim) -> Tensor"}
+- {schema: "aten::glu_jvp.out(Tensor glu, Tensor x, Tensor dx, int dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::grad(Tensor[] outputs, Tensor[] inputs, Tensor?[]? grad_outputs=None, bool? retain_graph=None, bool create_graph=False, bool allow_unused=False) -> Tensor?[]"}
+- {schema: "aten::gradient.array(Tensor self, *, int[] dim, int edge_order=1) -> Tensor[]"}
+- {schema: "aten::gradient.scalararray(Tensor self, *, Scalar spacing, int[] dim, int edge_order=1) -> Tensor[]"}
+- {schema: "aten::gradient.scalarint(Tensor self, *, Scalar? spacing=None, int? dim=None, int edge_order=1) -> Tensor[]"}
+- {schema: "aten::gradient.scalarrayarray(Tensor self, *, Scalar[] spacing, int[] dim, int edge_order=1) -> Tensor[]"}
+- {schema: "aten::gradient.scalarrayint(Tensor self, *, Scalar[] spacing, int? dim=None, int edge_order=1) -> Tensor[]"}
+- {schema: "aten::gradient.tensorarray(Tensor self, *, Tensor[] spacing, int[] dim, int edge_order=1) -> Tensor[]"}
+- {schema: "aten::gradient.tensorarrayint(Tensor self, *, Tensor[] spacing, int? dim=None, int edge_order=1) -> Tensor[]"}
+- {schema: "aten::greater.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::greater.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::greater.Tensor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::greater.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::greater_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::greater_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::greater_equal.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::greater_equal.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::greater_equal.Tensor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::greater_equal.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::greater_equal_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::greater_equal_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::grid_sampler(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor"}
+- {schema: "aten::grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor", tags: [core]}
+- {schema: "aten::grid_sampler_2d.out(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::grid_sampler_2d_backward(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, bool[2] output_mask) -> (Tensor, Tensor)"}
+- {schema: "aten::grid_sampler_2d_backward.out(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, bool[2] output_mask, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor"}
+- {schema: "aten::grid_sampler_3d.out(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::grid_sampler_3d_backward(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, bool[2] output_mask) -> (Tensor, Tensor)"}
+- {schema: "aten::grid_sampler_3d_backward.out(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, bool[2] output_mask, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1.0000000000000001e-05, bool cudnn_enabled=True) -> Tensor"}
+- {schema: "aten::gru.data(Tensor data, Tensor batch_sizes, Tensor hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional) -> (Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::gru.input(Tensor input, Tensor hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first) -> (Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::gru_cell(Tensor input, Tensor hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> Tensor"}
+- {schema: "aten::gt(Scalar a, Scalar b) -> bool"}
+- {schema: "aten::gt.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::gt.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::gt.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::gt.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::gt.float(float a, float b) -> bool"}
+- {schema: "aten::gt.float_int(float a, int b) -> bool"}
+- {schema: "aten::gt.int(int a, int b) -> bool"}
+- {schema: "aten::gt.int_float(int a, float b) -> bool"}
+- {schema: "aten::gt.str(str a, str b) -> bool"}
+- {schema: "aten::gt_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::gt_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::hamming_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::hamming_window.out(int window_length, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hamming_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::hamming_window.periodic_alpha(int window_length, bool periodic, float alpha, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::hamming_window.periodic_alpha_beta(int window_length, bool periodic, float alpha, float beta, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::hamming_window.periodic_alpha_beta_out(int window_length, bool periodic, float alpha, float beta, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hamming_window.periodic_alpha_out(int window_length, bool periodic, float alpha, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hamming_window.periodic_out(int window_length, bool periodic, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hann_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::hann_window.out(int window_length, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hann_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::hann_window.periodic_out(int window_length, bool periodic, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor", tags: [pointwise]}
+- {schema: "aten::hardshrink.out(Tensor self, Scalar lambd=0.5, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hardshrink_backward(Tensor grad_out, Tensor self, Scalar lambd) -> Tensor"}
+- {schema: "aten::hardshrink_backward.grad_input(Tensor grad_out, Tensor self, Scalar lambd, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::hardsigmoid(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::hardsigmoid.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hardsigmoid_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::hardsigmoid_backward(Tensor grad_output, Tensor self) -> Tensor"}
+- {schema: "aten::hardsigmoid_backward.grad_input(Tensor grad_output, Tensor self, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::hardswish(Tensor self) -> Tensor"}
+- {schema: "aten::hardswish.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hardswish_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::hardswish_backward(Tensor grad_output, Tensor self) -> Tensor"}
+- {schema: "aten::hardswish_backward.out(Tensor grad_output, Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::hardtanh.out(Tensor self, Scalar min_val=-1, Scalar max_val=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hardtanh_(Tensor(a!) self, Scalar min_val=-1, Scalar max_val=1) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::hardtanh_backward(Tensor grad_output, Tensor self, Scalar min_val, Scalar max_val) -> Tensor"}
+- {schema: "aten::hardtanh_backward.grad_input(Tensor grad_output, Tensor self, Scalar min_val, Scalar max_val, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::has_torch_function(...) -> bool"}
+- {schema: "aten::hash.generic(t value) -> int"}
+- {schema: "aten::hash_tensor(Tensor self, int[1] dim=[], *, bool keepdim=False, int mode=0) -> Tensor"}
+- {schema: "aten::hash_tensor.out(Tensor self, int[1] dim=[], *, bool keepdim=False, int mode=0, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::heaviside(Tensor self, Tensor values) -> Tensor", tags: [pointwise]}
+- {schema: "aten::heaviside.out(Tensor self, Tensor values, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::heaviside_(Tensor(a!) self, Tensor values) -> Tensor(a!)"}
+- {schema: "aten::hex(int i) -> str"}
+- {schema: "aten::hinge_embedding_loss(Tensor self, Tensor target, float margin=1., int reduction=1) -> Tensor"}
+- {schema: "aten::histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor"}
+- {schema: "aten::histc.out(Tensor self, int bins=100, Scalar min=0, Scalar max=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::histogram.bin_ct(Tensor self, int bins=100, *, float[]? range=None, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor bin_edges)"}
+- {schema: "aten::histogram.bin_ct_out(Tensor self, int bins=100, *, float[]? range=None, Tensor? weight=None, bool density=False, Tensor(a!) hist, Tensor(b!) bin_edges) -> (Tensor(a!) hist, Tensor(b!) bin_edges)"}
+- {schema: "aten::histogram.bins_tensor(Tensor self, Tensor bins, *, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor bin_edges)"}
+- {schema: "aten::histogram.bins_tensor_out(Tensor self, Tensor bins, *, Tensor? weight=None, bool density=False, Tensor(a!) hist, Tensor(b!) bin_edges) -> (Tensor(a!) hist, Tensor(b!) bin_edges)"}
+- {schema: "aten::histogramdd(Tensor self, int[] bins, float[]? range=None, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor[] bin_edges)"}
+- {schema: "aten::histogramdd.TensorList_bins(Tensor self, Tensor[] bins, float[]? range=None, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor[] bin_edges)"}
+- {schema: "aten::histogramdd.int_bins(Tensor self, int bins, float[]? range=None, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor[] bin_edges)"}
+- {schema: "aten::hsplit.array(Tensor(a -> *) self, int[] indices) -> Tensor(a)[]"}
+- {schema: "aten::hsplit.int(Tensor(a -> *) self, int sections) -> Tensor(a)[]"}
+- {schema: "aten::hspmm(Tensor mat1, Tensor mat2) -> Tensor"}
+- {schema: "aten::hspmm.out(Tensor mat1, Tensor mat2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::hstack(Tensor[] tensors) -> Tensor"}
+- {schema: "aten::hstack.out(Tensor[] tensors, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::huber_loss(Tensor self, Tensor target, int reduction=1, float delta=1.) -> Tensor"}
+- {schema: "aten::huber_loss.out(Tensor self, Tensor target, int reduction=1, float delta=1., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::huber_loss_backward(Tensor grad_output, Tensor self, Tensor target, int reduction, float delta) -> Tensor"}
+- {schema: "aten::huber_loss_backward.out(Tensor grad_output, Tensor self, Tensor target, int reduction, float delta, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::hypot(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::hypot.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::hypot_(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::i0(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::i0.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::i0_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::igamma(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::igamma.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::igamma_(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::igammac(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::igammac.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::igammac_(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::im2col(Tensor self, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) -> Tensor"}
+- {schema: "aten::im2col.out(Tensor self, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::imag(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor", tags: [core, dynamic_output_shape]}
+- {schema: "aten::index.Tensor_hacked_twin(Tensor self, Tensor[] indices) -> Tensor"}
+- {schema: "aten::index.Tensor_out(Tensor self, Tensor?[] indices, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::index.list_Tensor(Tensor[] self, Tensor el) -> int"}
+- {schema: "aten::index.list_bool(bool[] self, bool el) -> int"}
+- {schema: "aten::index.list_float(float[] self, float el) -> int"}
+- {schema: "aten::index.list_int(int[] self, int el) -> int"}
+- {schema: "aten::index.list_str(str[] self, str el) -> int"}
+- {schema: "aten::index.str(str self, str substr, int start=0, int end=-1) -> int"}
+- {schema: "aten::index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::index_add.out(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::index_add_(Tensor(a!) self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor"}
+- {schema: "aten::index_copy.out(Tensor self, int dim, Tensor index, Tensor source, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)"}
+- {schema: "aten::index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor"}
+- {schema: "aten::index_fill.int_Scalar_out(Tensor self, int dim, Tensor index, Scalar value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor"}
+- {schema: "aten::index_fill.int_Tensor_out(Tensor self, int dim, Tensor index, Tensor value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::index_fill_.int_Scalar(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)"}
+- {schema: "aten::index_fill_.int_Tensor(Tensor(a!) self, int dim, Tensor index, Tensor value) -> Tensor(a!)"}
+- {schema: "aten::index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor", tags: [core]}
+- {schema: "aten::index_put.hacked_twin(Tensor self, Tensor[] indices, Tensor values, bool accumulate=False) -> Tensor"}
+- {schema: "aten::index_put.out(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)"}
+- {schema: "aten::index_put_.hacked_twin(Tensor(a!) self, Tensor[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)"}
+- {schema: "aten::index_reduce(Tensor self, int dim, Tensor index, Tensor source, str reduce, *, bool include_self=True) -> Tensor"}
+- {schema: "aten::index_reduce.out(Tensor self, int dim, Tensor index, Tensor source, str reduce, *, bool include_self=True, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::index_reduce_(Tensor(a!) self, int dim, Tensor index, Tensor source, str reduce, *, bool include_self=True) -> Tensor(a!)"}
+- {schema: "aten::index_select(Tensor self, int dim, Tensor index) -> Tensor", tags: [core]}
+- {schema: "aten::index_select.out(Tensor self, int dim, Tensor index, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::index_select_backward(Tensor grad, SymInt[] self_sizes, int dim, Tensor index) -> Tensor"}
+- {schema: "aten::indices(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::indices_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::indices_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::infinitely_differentiable_gelu_backward(Tensor grad, Tensor self) -> Tensor"}
+- {schema: "aten::initial_seed(Generator self) -> int"}
+- {schema: "aten::inner(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::inner.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::insert.t(t[](a!) self, int idx, t(b -> *) el) -> ()"}
+- {schema: "aten::instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor"}
+- {schema: "aten::int_repr(Tensor self) -> Tensor"}
+- {schema: "aten::int_repr.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::inverse(Tensor self) -> Tensor"}
+- {schema: "aten::inverse.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::is_autocast_cpu_enabled() -> bool"}
+- {schema: "aten::is_autocast_enabled() -> bool"}
+- {schema: "aten::is_coalesced(Tensor self) -> bool"}
+- {schema: "aten::is_complex(Tensor self) -> bool"}
+- {schema: "aten::is_conj(Tensor self) -> bool"}
+- {schema: "aten::is_contiguous(Tensor self) -> bool"}
+- {schema: "aten::is_contiguous.memory_format(Tensor self, MemoryFormat memory_format) -> bool"}
+- {schema: "aten::is_distributed(Tensor self) -> bool"}
+- {schema: "aten::is_floating_point(Tensor self) -> bool"}
+- {schema: "aten::is_grad_enabled() -> bool"}
+- {schema: "aten::is_inference(Tensor self) -> bool"}
+- {schema: "aten::is_leaf(Tensor self) -> bool"}
+- {schema: "aten::is_neg(Tensor self) -> bool"}
+- {schema: "aten::is_non_overlapping_and_dense(Tensor self) -> bool"}
+- {schema: "aten::is_nonzero(Tensor self) -> bool"}
+- {schema: "aten::is_owner(RRef(t) self) -> bool"}
+- {schema: "aten::is_pinned(Tensor self, Device? device=None) -> bool"}
+- {schema: "aten::is_same_size(Tensor self, Tensor other) -> bool"}
+- {schema: "aten::is_scripting() -> bool"}
+- {schema: "aten::is_set_to(Tensor self, Tensor tensor) -> bool"}
+- {schema: "aten::is_signed(Tensor self) -> bool"}
+- {schema: "aten::is_strides_like_format(Tensor self, MemoryFormat memory_format) -> bool"}
+- {schema: "aten::is_vulkan_available() -> bool"}
+- {schema: "aten::isalnum(str self) -> bool"}
+- {schema: "aten::isalpha(str self) -> bool"}
+- {schema: "aten::isclose(Tensor self, Tensor other, float rtol=1.0000000000000001e-05, float atol=1e-08, bool equal_nan=False) -> Tensor"}
+- {schema: "aten::isdecimal(str self) -> bool"}
+- {schema: "aten::isdigit(str self) -> bool"}
+- {schema: "aten::isfinite(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::isfinite.complex(complex a) -> bool"}
+- {schema: "aten::isfinite.float(float a) -> bool"}
+- {schema: "aten::isidentifier(str self) -> bool"}
+- {schema: "aten::isin.Scalar_Tensor(Scalar element, Tensor test_elements, *, bool assume_unique=False, bool invert=False) -> Tensor"}
+- {schema: "aten::isin.Scalar_Tensor_out(Scalar element, Tensor test_elements, *, bool assume_unique=False, bool invert=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::isin.Tensor_Scalar(Tensor elements, Scalar test_element, *, bool assume_unique=False, bool invert=False) -> Tensor"}
+- {schema: "aten::isin.Tensor_Scalar_out(Tensor elements, Scalar test_element, *, bool assume_unique=False, bool invert=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::isin.Tensor_Tensor(Tensor elements, Tensor test_elements, *, bool assume_unique=False, bool invert=False) -> Tensor"}
+- {schema: "aten::isin.Tensor_Tensor_out(Tensor elements, Tensor test_elements, *, bool assume_unique=False, bool invert=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::isinf(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::isinf.complex(complex a) -> bool"}
+- {schema: "aten::isinf.float(float a) -> bool"}
+- {schema: "aten::isinf.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::islower(str self) -> bool"}
+- {schema: "aten::isnan(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::isnan.complex(complex a) -> bool"}
+- {schema: "aten::isnan.float(float a) -> bool"}
+- {schema: "aten::isnan.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::isneginf(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::isneginf.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::isnumeric(str self) -> bool"}
+- {schema: "aten::isposinf(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::isposinf.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::isprintable(str self) -> bool"}
+- {schema: "aten::isreal(Tensor self) -> Tensor"}
+- {schema: "aten::isspace(str self) -> bool"}
+- {schema: "aten::istft(Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, bool center=True, bool normalized=False, bool? onesided=None, int? length=None, bool return_complex=False) -> Tensor"}
+- {schema: "aten::istitle(str self) -> bool"}
+- {schema: "aten::isupper(str self) -> bool"}
+- {schema: "aten::item(Tensor self) -> Scalar", tags: [data_dependent_output]}
+- {schema: "aten::items.Tensor(Dict(Tensor, t) self) -> ((Tensor, t)[])"}
+- {schema: "aten::items.bool(Dict(bool, t) self) -> ((bool, t)[])"}
+- {schema: "aten::items.complex(Dict(complex, t) self) -> ((complex, t)[])"}
+- {schema: "aten::items.float(Dict(float, t) self) -> ((float, t)[])"}
+- {schema: "aten::items.int(Dict(int, t) self) -> ((int, t)[])"}
+- {schema: "aten::items.str(Dict(str, t) self) -> ((str, t)[])"}
+- {schema: "aten::join(str self, str[] values) -> str"}
+- {schema: "aten::kaiser_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::kaiser_window.beta(int window_length, bool periodic, float beta, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::kaiser_window.beta_out(int window_length, bool periodic, float beta, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::kaiser_window.out(int window_length, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::kaiser_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::kaiser_window.periodic_out(int window_length, bool periodic, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::keys.Tensor(Dict(Tensor, t) self) -> Tensor[](*)"}
+- {schema: "aten::keys.bool(Dict(bool, t) self) -> bool[](*)"}
+- {schema: "aten::keys.complex(Dict(complex, t) self) -> complex[](*)"}
+- {schema: "aten::keys.float(Dict(float, t) self) -> float[](*)"}
+- {schema: "aten::keys.int(Dict(int, t) self) -> int[](*)"}
+- {schema: "aten::keys.str(Dict(str, t) self) -> str[](*)"}
+- {schema: "aten::kl_div(Tensor self, Tensor target, int reduction=1, *, bool log_target=False) -> Tensor"}
+- {schema: "aten::kron(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::kron.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)"}
+- {schema: "aten::kthvalue.values(Tensor self, SymInt k, int dim=-1, bool keepdim=False, *, Tensor(a!) values, Tensor(b!) indices) -> (Tensor(a!) values, Tensor(b!) indices)"}
+- {schema: "aten::l1_loss(Tensor self, Tensor target, int reduction=1) -> Tensor"}
+- {schema: "aten::layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1.0000000000000001e-05, bool cudnn_enable=True) -> Tensor"}
+- {schema: "aten::lcm(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::lcm.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::lcm_(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::ldexp(float x, int i) -> float"}
+- {schema: "aten::ldexp.Tensor(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::ldexp.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::ldexp_(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::le(Scalar a, Scalar b) -> bool"}
+- {schema: "aten::le.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::le.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::le.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::le.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::le.float(float a, float b) -> bool"}
+- {schema: "aten::le.float_int(float a, int b) -> bool"}
+- {schema: "aten::le.int(int a, int b) -> bool"}
+- {schema: "aten::le.int_float(int a, float b) -> bool"}
+- {schema: "aten::le.str(str a, str b) -> bool"}
+- {schema: "aten::le_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::le_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::leaky_relu.out(Tensor self, Scalar negative_slope=0.01, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::leaky_relu_(Tensor(a!) self, Scalar negative_slope=0.01) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::leaky_relu_backward(Tensor grad_output, Tensor self, Scalar negative_slope, bool self_is_result) -> Tensor"}
+- {schema: "aten::leaky_relu_backward.grad_input(Tensor grad_output, Tensor self, Scalar negative_slope, bool self_is_result, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::len.Dict_Tensor(Dict(Tensor, t) self) -> int"}
+- {schema: "aten::len.Dict_bool(Dict(bool, t) self) -> int"}
+- {schema: "aten::len.Dict_complex(Dict(complex, t) self) -> int"}
+- {schema: "aten::len.Dict_float(Dict(float, t) self) -> int"}
+- {schema: "aten::len.Dict_int(Dict(int, t) self) -> int"}
+- {schema: "aten::len.Dict_str(Dict(str, t) self) -> int"}
+- {schema: "aten::len.Tensor(Tensor t) -> int"}
+- {schema: "aten::len.any(Any[] a) -> int"}
+- {schema: "aten::len.str(str s) -> int"}
+- {schema: "aten::len.t(t[] a) -> int"}
+- {schema: "aten::lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor", tags: [pointwise]}
+- {schema: "aten::lerp.Scalar_out(Tensor self, Tensor end, Scalar weight, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor", tags: [pointwise]}
+- {schema: "aten::lerp.Tensor_out(Tensor self, Tensor end, Tensor weight, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::lerp_.Scalar(Tensor(a!) self, Tensor end, Scalar weight) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::lerp_.Tensor(Tensor(a!) self, Tensor end, Tensor weight) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::less.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::less.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::less.Tensor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::less.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::less_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::less_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::less_equal.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::less_equal.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::less_equal.Tensor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::less_equal.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::less_equal_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::less_equal_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::lgamma(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::lgamma.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::lgamma.float(float a) -> float"}
+- {schema: "aten::lgamma.int(int a) -> float"}
+- {schema: "aten::lgamma.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::lgamma_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::lift(Tensor self) -> Tensor"}
+- {schema: "aten::lift.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::lift_fresh(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::lift_fresh_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::lift_fresh_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::linalg__powsum(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", tags: [reduction]}
+- {schema: "aten::linalg_cholesky(Tensor self, *, bool upper=False) -> Tensor"}
+- {schema: "aten::linalg_cholesky.out(Tensor self, *, bool upper=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)"}
+- {schema: "aten::linalg_cholesky_ex.L(Tensor self, *, bool upper=False, bool check_errors=False, Tensor(a!) L, Tensor(b!) info) -> (Tensor(a!) L, Tensor(b!) info)"}
+- {schema: "aten::linalg_cond(Tensor self, Scalar? p=None) -> Tensor"}
+- {schema: "aten::linalg_cond.out(Tensor self, Scalar? p=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_cond.p_str(Tensor self, str p) -> Tensor"}
+- {schema: "aten::linalg_cond.p_str_out(Tensor self, str p, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor"}
+- {schema: "aten::linalg_cross.out(Tensor self, Tensor other, *, int dim=-1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_det(Tensor A) -> Tensor"}
+- {schema: "aten::linalg_det.out(Tensor A, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)"}
+- {schema: "aten::linalg_eig(Tensor self) -> (Tensor eigenvalues, Tensor eigenvectors)"}
+- {schema: "aten::linalg_eig.out(Tensor self, *, Tensor(a!) eigenvalues, Tensor(b!) eigenvectors) -> (Tensor(a!) eigenvalues, Tensor(b!) eigenvectors)"}
+- {schema: "aten::linalg_eigh(Tensor self, str UPLO=\"L\") -> (Tensor eigenvalues, Tensor eigenvectors)"}
+- {schema: "aten::linalg_eigh.eigvals(Tensor self, str UPLO=\"L\", *, Tensor(a!) eigvals, Tensor(b!) eigvecs) -> (Tensor(a!) eigenvalues, Tensor(b!) eigenvectors)"}
+- {schema: "aten::linalg_eigvals(Tensor self) -> Tensor"}
+- {schema: "aten::linalg_eigvals.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_eigvalsh(Tensor self, str UPLO=\"L\") -> Tensor"}
+- {schema: "aten::linalg_eigvalsh.out(Tensor self, str UPLO=\"L\", *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_householder_product(Tensor input, Tensor tau) -> Tensor"}
+- {schema: "aten::linalg_householder_product.out(Tensor input, Tensor tau, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_inv(Tensor A) -> Tensor"}
+- {schema: "aten::linalg_inv.out(Tensor A, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_inv_ex(Tensor A, *, bool check_errors=False) -> (Tensor inverse, Tensor info)"}
+- {schema: "aten::linalg_inv_ex.inverse(Tensor A, *, bool check_errors=False, Tensor(a!) inverse, Tensor(b!) info) -> (Tensor(a!) inverse, Tensor(b!) info)"}
+- {schema: "aten::linalg_ldl_factor(Tensor self, *, bool hermitian=False) -> (Tensor LD, Tensor pivots)"}
+- {schema: "aten::linalg_ldl_factor.out(Tensor self, *, bool hermitian=False, Tensor(a!) LD, Tensor(b!) pivots) -> (Tensor(a!) LD, Tensor(b!) pivots)"}
+- {schema: "aten::linalg_ldl_factor_ex(Tensor self, *, bool hermitian=False, bool check_errors=False) -> (Tensor LD, Tensor pivots, Tensor info)"}
+- {schema: "aten::linalg_ldl_factor_ex.out(Tensor self, *, bool hermitian=False, bool check_errors=False, Tensor(a!) LD, Tensor(b!) pivots, Tensor(c!) info) -> (Tensor(a!) LD, Tensor(b!) pivots, Tensor(c!) info)"}
+- {schema: "aten::linalg_ldl_solve(Tensor LD, Tensor pivots, Tensor B, *, bool hermitian=False) -> Tensor"}
+- {schema: "aten::linalg_ldl_solve.out(Tensor LD, Tensor pivots, Tensor B, *, bool hermitian=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_lstsq(Tensor self, Tensor b, float? rcond=None, *, str? driver=None) -> (Tensor solution, Tensor residuals, Tensor rank, Tensor singular_values)", tags: [dynamic_output_shape]}
+- {schema: "aten::linalg_lstsq.out(Tensor self, Tensor b, float? rcond=None, *, str? driver=None, Tensor(a!) solution, Tensor(b!) residuals, Tensor(c!) rank, Tensor(d!) singular_values) -> (Tensor(a!) solution, Tensor(b!) residuals, Tensor(c!) rank, Tensor(d!) singular_values)", tags: [dynamic_output_shape]}
+- {schema: "aten::linalg_lu(Tensor A, *, bool pivot=True) -> (Tensor P, Tensor L, Tensor U)"}
+- {schema: "aten::linalg_lu.out(Tensor A, *, bool pivot=True, Tensor(a!) P, Tensor(b!) L, Tensor(c!) U) -> (Tensor(a!) P, Tensor(b!) L, Tensor(c!) U)"}
+- {schema: "aten::linalg_lu_factor(Tensor A, *, bool pivot=True) -> (Tensor LU, Tensor pivots)"}
+- {schema: "aten::linalg_lu_factor.out(Tensor A, *, bool pivot=True, Tensor(a!) LU, Tensor(b!) pivots) -> (Tensor(a!) LU, Tensor(b!) pivots)"}
+- {schema: "aten::linalg_lu_factor_ex(Tensor A, *, bool pivot=True, bool check_errors=False) -> (Tensor LU, Tensor pivots, Tensor info)"}
+- {schema: "aten::linalg_lu_factor_ex.out(Tensor A, *, bool pivot=True, bool check_errors=False, Tensor(a!) LU, Tensor(b!) pivots, Tensor(c!) info) -> (Tensor(a!) LU, Tensor(b!) pivots, Tensor(c!) info)"}
+- {schema: "aten::linalg_lu_solve(Tensor LU, Tensor pivots, Tensor B, *, bool left=True, bool adjoint=False) -> Tensor"}
+- {schema: "aten::linalg_lu_solve.out(Tensor LU, Tensor pivots, Tensor B, *, bool left=True, bool adjoint=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matmul(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::linalg_matmul.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matrix_exp(Tensor self) -> Tensor"}
+- {schema: "aten::linalg_matrix_exp.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matrix_norm(Tensor self, Scalar ord, int[] dim=[-2, -1], bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::linalg_matrix_norm.out(Tensor self, Scalar ord, int[] dim=[-2, -1], bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matrix_norm.str_ord(Tensor self, str ord=\"fro\", int[] dim=[-2, -1], bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::linalg_matrix_norm.str_ord_out(Tensor self, str ord=\"fro\", int[] dim=[-2, -1], bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matrix_power(Tensor self, int n) -> Tensor"}
+- {schema: "aten::linalg_matrix_power.out(Tensor self, int n, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matrix_rank(Tensor self, float tol, bool hermitian=False) -> Tensor"}
+- {schema: "aten::linalg_matrix_rank.atol_rtol_float(Tensor self, *, float? atol=None, float? rtol=None, bool hermitian=False) -> Tensor"}
+- {schema: "aten::linalg_matrix_rank.atol_rtol_float_out(Tensor self, *, float? atol=None, float? rtol=None, bool hermitian=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matrix_rank.atol_rtol_tensor(Tensor input, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False) -> Tensor"}
+- {schema: "aten::linalg_matrix_rank.atol_rtol_tensor_out(Tensor input, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matrix_rank.out(Tensor self, float tol, bool hermitian=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matrix_rank.out_tol_tensor(Tensor input, Tensor tol, bool hermitian=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_matrix_rank.tol_tensor(Tensor input, Tensor tol, bool hermitian=False) -> Tensor"}
+- {schema: "aten::linalg_matrix_sqrth(Tensor self) -> Tensor"}
+- {schema: "aten::linalg_matrix_sqrth.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_multi_dot(Tensor[] tensors) -> Tensor"}
+- {schema: "aten::linalg_multi_dot.out(Tensor[] tensors, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_norm(Tensor self, Scalar? ord=None, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::linalg_norm.ord_str_out(Tensor self, str ord, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_norm.out(Tensor self, Scalar? ord=None, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_pinv(Tensor self, float rcond, bool hermitian=False) -> Tensor"}
+- {schema: "aten::linalg_pinv.atol_rtol_float(Tensor self, *, float? atol=None, float? rtol=None, bool hermitian=False) -> Tensor"}
+- {schema: "aten::linalg_pinv.atol_rtol_float_out(Tensor self, *, float? atol=None, float? rtol=None, bool hermitian=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_pinv.atol_rtol_tensor(Tensor self, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False) -> Tensor"}
+- {schema: "aten::linalg_pinv.atol_rtol_tensor_out(Tensor self, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_pinv.out(Tensor self, float rcond, bool hermitian=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_pinv.out_rcond_tensor(Tensor self, Tensor rcond, bool hermitian=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_pinv.rcond_tensor(Tensor self, Tensor rcond, bool hermitian=False) -> Tensor"}
+- {schema: "aten::linalg_polar(Tensor A) -> (Tensor U, Tensor H)"}
+- {schema: "aten::linalg_polar.out(Tensor A, *, Tensor(a!) U, Tensor(b!) H) -> (Tensor(a!) U, Tensor(b!) H)"}
+- {schema: "aten::linalg_qr(Tensor A, str mode=\"reduced\") -> (Tensor Q, Tensor R)"}
+- {schema: "aten::linalg_qr.out(Tensor A, str mode=\"reduced\", *, Tensor(a!) Q, Tensor(b!) R) -> (Tensor(a!) Q, Tensor(b!) R)"}
+- {schema: "aten::linalg_slogdet(Tensor A) -> (Tensor sign, Tensor logabsdet)"}
+- {schema: "aten::linalg_slogdet.out(Tensor A, *, Tensor(a!) sign, Tensor(b!) logabsdet) -> (Tensor(a!) sign, Tensor(b!) logabsdet)"}
+- {schema: "aten::linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor"}
+- {schema: "aten::linalg_solve.out(Tensor A, Tensor B, *, bool left=True, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (Tensor result, Tensor info)"}
+- {schema: "aten::linalg_solve_ex.out(Tensor A, Tensor B, *, bool left=True, bool check_errors=False, Tensor(a!) result, Tensor(b!) info) -> (Tensor(a!) result, Tensor(b!) info)"}
+- {schema: "aten::linalg_solve_triangular(Tensor self, Tensor B, *, bool upper, bool left=True, bool unitriangular=False) -> Tensor"}
+- {schema: "aten::linalg_solve_triangular.out(Tensor self, Tensor B, *, bool upper, bool left=True, bool unitriangular=False, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_svd(Tensor A, bool full_matrices=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)"}
+- {schema: "aten::linalg_svd.U(Tensor A, bool full_matrices=True, *, str? driver=None, Tensor(a!) U, Tensor(b!) S, Tensor(c!) Vh) -> (Tensor(a!) U, Tensor(b!) S, Tensor(c!) Vh)"}
+- {schema: "aten::linalg_svdvals(Tensor A, *, str? driver=None) -> Tensor"}
+- {schema: "aten::linalg_svdvals.out(Tensor A, *, str? driver=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_tensorinv(Tensor self, int ind=2) -> Tensor"}
+- {schema: "aten::linalg_tensorinv.out(Tensor self, int ind=2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_tensorsolve(Tensor self, Tensor other, int[]? dims=None) -> Tensor"}
+- {schema: "aten::linalg_tensorsolve.out(Tensor self, Tensor other, int[]? dims=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_vander(Tensor x, *, SymInt? N=None) -> Tensor"}
+- {schema: "aten::linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor"}
+- {schema: "aten::linalg_vecdot.out(Tensor x, Tensor y, *, int dim=-1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", tags: [reduction]}
+- {schema: "aten::linalg_vector_norm.out(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor"}
+- {schema: "aten::linear.out(Tensor input, Tensor weight, Tensor? bias=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linear_backward(Tensor self, Tensor grad_output, Tensor weight, bool[3] output_mask) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::linear_backward.out(Tensor self, Tensor grad_output, Tensor weight, bool[3] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::linspace(Scalar start, Scalar end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::linspace.Scalar_Tensor(Scalar start, Tensor end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::linspace.Scalar_Tensor_out(Scalar start, Tensor end, int steps, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linspace.Tensor_Scalar(Tensor start, Scalar end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::linspace.Tensor_Scalar_out(Tensor start, Scalar end, int steps, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linspace.Tensor_Tensor(Tensor start, Tensor end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::linspace.Tensor_Tensor_out(Tensor start, Tensor end, int steps, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::linspace.out(Scalar start, Scalar end, int steps, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::list(str t) -> str[]"}
+- {schema: "aten::list.t(t[] l) -> t[]"}
+- {schema: "aten::ljust(str self, int width, str fillchar=\" \") -> str"}
+- {schema: "aten::local_value(RRef(t) self) -> t(*)"}
+- {schema: "aten::log(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::log.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::log.Scalar_Scalar(Scalar a, Scalar b) -> float"}
+- {schema: "aten::log.complex(complex a) -> complex"}
+- {schema: "aten::log.complex_complex(complex a, complex b) -> complex"}
+- {schema: "aten::log.complex_float(complex a, float b) -> complex"}
+- {schema: "aten::log.complex_int(complex a, int b) -> complex"}
+- {schema: "aten::log.float(float a) -> float"}
+- {schema: "aten::log.float_complex(float a, complex b) -> complex"}
+- {schema: "aten::log.float_float(float a, float b) -> float"}
+- {schema: "aten::log.float_int(float a, int b) -> float"}
+- {schema: "aten::log.int(int a) -> float"}
+- {schema: "aten::log.int_complex(int a, complex b) -> complex"}
+- {schema: "aten::log.int_float(int a, float b) -> float"}
+- {schema: "aten::log.int_int(int a, int b) -> float"}
+- {schema: "aten::log.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::log10(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::log10.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::log10.complex(complex a) -> complex"}
+- {schema: "aten::log10.float(float a) -> float"}
+- {schema: "aten::log10.int(int a) -> float"}
+- {schema: "aten::log10.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::log10_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::log1p(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::log1p.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::log1p.float(float a) -> float"}
+- {schema: "aten::log1p.int(int a) -> float"}
+- {schema: "aten::log1p.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::log1p_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::log2(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::log2.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::log2_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::log_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::log_normal(Tensor self, float mean=1., float std=2., *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::log_normal.out(Tensor self, float mean=1., float std=2., *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::log_normal_(Tensor(a!) self, float mean=1., float std=2., *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::log_sigmoid(Tensor self) -> Tensor"}
+- {schema: "aten::log_sigmoid.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::log_sigmoid_backward(Tensor grad_output, Tensor self, Tensor buffer) -> Tensor"}
+- {schema: "aten::log_sigmoid_backward.grad_input(Tensor grad_output, Tensor self, Tensor buffer, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::log_sigmoid_forward(Tensor self) -> (Tensor output, Tensor buffer)"}
+- {schema: "aten::log_sigmoid_forward.output(Tensor self, *, Tensor(a!) output, Tensor(b!) buffer) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::log_softmax.int_out(Tensor self, int dim, ScalarType? dtype=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::logaddexp(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::logaddexp.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logaddexp2(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::logaddexp2.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logcumsumexp(Tensor self, int dim) -> Tensor"}
+- {schema: "aten::logcumsumexp.out(Tensor self, int dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::logdet(Tensor self) -> Tensor"}
+- {schema: "aten::logical_and(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::logical_and.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logical_and_(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logical_not(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::logical_not.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logical_not_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logical_or(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::logical_or.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logical_or_(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logical_xor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::logical_xor.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logical_xor_(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logit(Tensor self, float? eps=None) -> Tensor", tags: [pointwise]}
+- {schema: "aten::logit.out(Tensor self, float? eps=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logit_(Tensor(a!) self, float? eps=None) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logit_backward(Tensor grad_output, Tensor self, float? eps=None) -> Tensor", tags: [pointwise]}
+- {schema: "aten::logit_backward.grad_input(Tensor grad_output, Tensor self, float? eps=None, *, Tensor(a!) grad_input) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::logspace(Scalar start, Scalar end, int steps, float base=10., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::logspace.Scalar_Tensor(Scalar start, Tensor end, int steps, float base=10., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::logspace.Scalar_Tensor_out(Scalar start, Tensor end, int steps, float base=10., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::logspace.Tensor_Scalar(Tensor start, Scalar end, int steps, float base=10., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::logspace.Tensor_Scalar_out(Tensor start, Scalar end, int steps, float base=10., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::logspace.Tensor_Tensor(Tensor start, Tensor end, int steps, float base=10., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::logspace.Tensor_Tensor_out(Tensor start, Tensor end, int steps, float base=10., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::logspace.out(Scalar start, Scalar end, int steps, float base=10., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor", tags: [reduction]}
+- {schema: "aten::logsumexp.out(Tensor self, int[1] dim, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::lower(str self) -> str"}
+- {schema: "aten::lstm.data(Tensor data, Tensor batch_sizes, Tensor[] hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional) -> (Tensor, Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::lstm.input(Tensor input, Tensor[] hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first) -> (Tensor, Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::lstm_cell(Tensor input, Tensor[] hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> (Tensor, Tensor)"}
+- {schema: "aten::lstm_mps_backward(Tensor? grad_y, Tensor? grad_hy, Tensor? grad_cy, Tensor z_state, Tensor cell_state_fwd, Tensor input, Tensor layersOutputs, Tensor[] hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first) -> (Tensor, Tensor[], Tensor[])"}
+- {schema: "aten::lstm_mps_backward.out(Tensor? grad_y, Tensor? grad_hy, Tensor? grad_cy, Tensor z_state, Tensor cell_state_fwd, Tensor input, Tensor layersOutputs, Tensor[] hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first, *, Tensor(a!) out0, Tensor(b!)[] out1, Tensor(c!)[] out2) -> ()"}
+- {schema: "aten::lstrip(str self, str chars=\" \\n\\t\\f\\v\") -> str"}
+- {schema: "aten::lt(Scalar a, Scalar b) -> bool"}
+- {schema: "aten::lt.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::lt.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::lt.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::lt.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::lt.float(float a, float b) -> bool"}
+- {schema: "aten::lt.float_int(float a, int b) -> bool"}
+- {schema: "aten::lt.int(int a, int b) -> bool"}
+- {schema: "aten::lt.int_float(int a, float b) -> bool"}
+- {schema: "aten::lt.str(str a, str b) -> bool"}
+- {schema: "aten::lt_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::lt_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::lu_solve(Tensor self, Tensor LU_data, Tensor LU_pivots) -> Tensor"}
+- {schema: "aten::lu_solve.out(Tensor self, Tensor LU_data, Tensor LU_pivots, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::lu_unpack(Tensor LU_data, Tensor LU_pivots, bool unpack_data=True, bool unpack_pivots=True) -> (Tensor P, Tensor L, Tensor U)"}
+- {schema: "aten::lu_unpack.out(Tensor LU_data, Tensor LU_pivots, bool unpack_data=True, bool unpack_pivots=True, *, Tensor(a!) P, Tensor(b!) L, Tensor(c!) U) -> (Tensor(a!) P, Tensor(b!) L, Tensor(c!) U)"}
+- {schema: "aten::mH(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::mH.a(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::mT(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::mT.a(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::manual_seed(int seed) -> ()"}
+- {schema: "aten::manual_seed.generator(Generator(a!) self, int seed) -> Generator(a!)"}
+- {schema: "aten::margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor"}
+- {schema: "aten::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor", tags: [pointwise]}
+- {schema: "aten::masked_fill.Scalar_out(Tensor self, Tensor mask, Scalar value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor"}
+- {schema: "aten::masked_fill.Tensor_out(Tensor self, Tensor mask, Tensor value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::masked_fill_.Scalar(Tensor(a!) self, Tensor mask, Scalar value) -> Tensor(a!)"}
+- {schema: "aten::masked_fill_.Tensor(Tensor(a!) self, Tensor mask, Tensor value) -> Tensor(a!)"}
+- {schema: "aten::masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", tags: [core]}
+- {schema: "aten::masked_scatter.out(Tensor self, Tensor mask, Tensor source, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)"}
+- {schema: "aten::masked_scatter_backward(Tensor grad_output, Tensor mask, SymInt[] sizes) -> Tensor"}
+- {schema: "aten::masked_select(Tensor self, Tensor mask) -> Tensor", tags: [dynamic_output_shape]}
+- {schema: "aten::masked_select.out(Tensor self, Tensor mask, *, Tensor(a!) out) -> Tensor(a!)", tags: [dynamic_output_shape]}
+- {schema: "aten::masked_select_backward(Tensor grad, Tensor input, Tensor mask) -> Tensor"}
+- {schema: "aten::mathremainder(Scalar a, Scalar b) -> float"}
+- {schema: "aten::mathremainder.float(float a, float b) -> float"}
+- {schema: "aten::mathremainder.float_int(float a, int b) -> float"}
+- {schema: "aten::mathremainder.int(int a, int b) -> float"}
+- {schema: "aten::mathremainder.int_float(int a, float b) -> float"}
+- {schema: "aten::matmul(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::matmul.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::matmul_backward(Tensor grad, Tensor self, Tensor other, bool[2] mask) -> (Tensor, Tensor)"}
+- {schema: "aten::matmul_backward.out(Tensor grad, Tensor self, Tensor other, bool[2] mask, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::matrix_H(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::matrix_H.a(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::matrix_exp(Tensor self) -> Tensor"}
+- {schema: "aten::matrix_exp_backward(Tensor self, Tensor grad) -> Tensor"}
+- {schema: "aten::matrix_power(Tensor self, int n) -> Tensor"}
+- {schema: "aten::matrix_power.out(Tensor self, int n, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::max(Tensor self) -> Tensor", tags: [reduction]}
+- {schema: "aten::max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)", tags: [core, reduction]}
+- {schema: "aten::max.dim_max(Tensor self, int dim, bool keepdim=False, *, Tensor(a!) max, Tensor(b!) max_values) -> (Tensor(a!) values, Tensor(b!) indices)", tags: [reduction]}
+- {schema: "aten::max.other(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::max.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::max.unary_out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::max_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::max_pool1d_with_indices(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> (Tensor, Tensor)"}
+- {schema: "aten::max_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::max_pool2d_backward(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::max_pool2d_backward.out(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::max_pool2d_with_indices(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)", tags: [core]}
+- {schema: "aten::max_pool2d_with_indices.out(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False, *, Tensor(a!) out, Tensor(b!) indices) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::max_pool2d_with_indices_backward(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] stride, int[2] padding, int[2] dilation, bool ceil_mode, Tensor indices) -> Tensor", tags: [core]}
+- {schema: "aten::max_pool2d_with_indices_backward.grad_input(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] stride, int[2] padding, int[2] dilation, bool ceil_mode, Tensor indices, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::max_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::max_pool3d_with_indices(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)", tags: [core]}
+- {schema: "aten::max_pool3d_with_indices.out(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False, *, Tensor(a!) out, Tensor(b!) indices) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::max_pool3d_with_indices_backward(Tensor grad_output, Tensor self, int[3] kernel_size, int[3] stride, int[3] padding, int[3] dilation, bool ceil_mode, Tensor indices) -> Tensor"}
+- {schema: "aten::max_pool3d_with_indices_backward.grad_input(Tensor grad_output, Tensor self, int[3] kernel_size, int[3] stride, int[3] padding, int[3] dilation, bool ceil_mode, Tensor indices, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::max_unpool2d(Tensor self, Tensor indices, SymInt[2] output_size) -> Tensor"}
+- {schema: "aten::max_unpool2d.out(Tensor self, Tensor indices, SymInt[2] output_size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::max_unpool3d(Tensor self, Tensor indices, SymInt[3] output_size, int[3] stride, int[3] padding) -> Tensor"}
+- {schema: "aten::max_unpool3d.out(Tensor self, Tensor indices, SymInt[3] output_size, int[3] stride, int[3] padding, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::maximum(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::maximum.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::mean(Tensor self, *, ScalarType? dtype=None) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::mean.dtype_out(Tensor self, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::mean.out(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::median(Tensor self) -> Tensor"}
+- {schema: "aten::median.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)"}
+- {schema: "aten::median.dim_values(Tensor self, int dim, bool keepdim=False, *, Tensor(a!) values, Tensor(b!) indices) -> (Tensor(a!) values, Tensor(b!) indices)"}
+- {schema: "aten::median.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::meshgrid(Tensor[] tensors) -> Tensor[]"}
+- {schema: "aten::meshgrid.indexing(Tensor[] tensors, *, str indexing) -> Tensor[]"}
+- {schema: "aten::min(Tensor self) -> Tensor", tags: [reduction]}
+- {schema: "aten::min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)", tags: [core, reduction]}
+- {schema: "aten::min.dim_min(Tensor self, int dim, bool keepdim=False, *, Tensor(a!) min, Tensor(b!) min_indices) -> (Tensor(a!) values, Tensor(b!) indices)", tags: [reduction]}
+- {schema: "aten::min.other(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::min.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::min.unary_out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::minimum(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::minimum.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::miopen_batch_norm(Tensor input, Tensor weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float exponential_average_factor, float epsilon) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::miopen_batch_norm.out(Tensor input, Tensor weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float exponential_average_factor, float epsilon, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::miopen_batch_norm_backward(Tensor input, Tensor grad_output, Tensor weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_var, float epsilon) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::miopen_batch_norm_backward.out(Tensor input, Tensor grad_output, Tensor weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_var, float epsilon, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::miopen_convolution(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic) -> Tensor"}
+- {schema: "aten::miopen_convolution.out(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::miopen_convolution_add_relu(Tensor self, Tensor weight, Tensor z, Scalar? alpha, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups) -> Tensor"}
+- {schema: "aten::miopen_convolution_relu(Tensor self, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups) -> Tensor"}
+- {schema: "aten::miopen_convolution_transpose(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] output_padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic) -> Tensor"}
+- {schema: "aten::miopen_convolution_transpose.out(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] output_padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::miopen_ctc_loss(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank, bool deterministic, bool zero_infinity) -> (Tensor, Tensor)"}
+- {schema: "aten::miopen_ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank, bool deterministic, bool zero_infinity) -> (Tensor, Tensor)"}
+- {schema: "aten::miopen_ctc_loss.out(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank, bool deterministic, bool zero_infinity, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::miopen_depthwise_convolution(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic) -> Tensor"}
+- {schema: "aten::miopen_depthwise_convolution.out(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::miopen_rnn(Tensor input, Tensor[] weight, int weight_stride0, Tensor hx, Tensor? cx, int mode, int hidden_size, int num_layers, bool batch_first, float dropout, bool train, bool bidirectional, int[] batch_sizes, Tensor? dropout_state) -> (Tensor, Tensor, Tensor, Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::miopen_rnn.out(Tensor input, Tensor[] weight, int weight_stride0, Tensor hx, Tensor? cx, int mode, int hidden_size, int num_layers, bool batch_first, float dropout, bool train, bool bidirectional, int[] batch_sizes, Tensor? dropout_state, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3, Tensor(e!) out4) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!), Tensor(e!))", tags: [nondeterministic_seeded]}
+- {schema: "aten::miopen_rnn_backward(Tensor input, Tensor[] weight, int weight_stride0, Tensor weight_buf, Tensor hx, Tensor? cx, Tensor output, Tensor? grad_output, Tensor? grad_hy, Tensor? grad_cy, int mode, int hidden_size, int num_layers, bool batch_first, float dropout, bool train, bool bidirectional, int[] batch_sizes, Tensor? dropout_state, Tensor reserve, bool[4] output_mask) -> (Tensor, Tensor, Tensor, Tensor[])"}
+- {schema: "aten::miopen_rnn_backward.out(Tensor input, Tensor[] weight, int weight_stride0, Tensor weight_buf, Tensor hx, Tensor? cx, Tensor output, Tensor? grad_output, Tensor? grad_hy, Tensor? grad_cy, int mode, int hidden_size, int num_layers, bool batch_first, float dropout, bool train, bool bidirectional, int[] batch_sizes, Tensor? dropout_state, Tensor reserve, bool[4] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!)[] out3) -> ()"}
+- {schema: "aten::mish(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::mish.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mish_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::mish_backward(Tensor grad_output, Tensor self) -> Tensor"}
+- {schema: "aten::mkldnn_adaptive_avg_pool2d(Tensor self, int[2] output_size) -> Tensor"}
+- {schema: "aten::mkldnn_adaptive_avg_pool2d.out(Tensor self, int[2] output_size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_adaptive_avg_pool2d_backward(Tensor grad_output, Tensor self) -> Tensor"}
+- {schema: "aten::mkldnn_adaptive_avg_pool2d_backward.out(Tensor grad_output, Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_convolution(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups) -> Tensor"}
+- {schema: "aten::mkldnn_convolution.out(Tensor self, Tensor weight, Tensor? bias, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_linear(Tensor self, Tensor weight, Tensor? bias=None) -> Tensor"}
+- {schema: "aten::mkldnn_linear.out(Tensor self, Tensor weight, Tensor? bias=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_linear_backward(Tensor self, Tensor grad_output, Tensor weight, bool[3] output_mask) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::mkldnn_linear_backward.out(Tensor self, Tensor grad_output, Tensor weight, bool[3] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::mkldnn_linear_backward_input(int[] input_size, Tensor grad_output, Tensor weight) -> Tensor"}
+- {schema: "aten::mkldnn_linear_backward_input.out(int[] input_size, Tensor grad_output, Tensor weight, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_linear_backward_weights(Tensor grad_output, Tensor input, Tensor weight, bool bias_defined) -> (Tensor, Tensor)"}
+- {schema: "aten::mkldnn_linear_backward_weights.out(Tensor grad_output, Tensor input, Tensor weight, bool bias_defined, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::mkldnn_max_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::mkldnn_max_pool2d.out(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_max_pool2d_backward(Tensor grad_output, Tensor output, Tensor input, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::mkldnn_max_pool2d_backward.out(Tensor grad_output, Tensor output, Tensor input, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_max_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::mkldnn_max_pool3d.out(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_max_pool3d_backward(Tensor grad_output, Tensor output, Tensor input, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::mkldnn_max_pool3d_backward.out(Tensor grad_output, Tensor output, Tensor input, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_reorder_conv2d_weight(Tensor self, SymInt[2] padding=[0, 0], SymInt[2] stride=[1, 1], SymInt[2] dilation=[1, 1], SymInt groups=1, SymInt[]? input_size=None) -> Tensor"}
+- {schema: "aten::mkldnn_reorder_conv2d_weight.out(Tensor self, SymInt[2] padding=[0, 0], SymInt[2] stride=[1, 1], SymInt[2] dilation=[1, 1], SymInt groups=1, SymInt[]? input_size=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_reorder_conv3d_weight(Tensor self, SymInt[3] padding=[0, 0, 0], SymInt[3] stride=[1, 1, 1], SymInt[3] dilation=[1, 1, 1], SymInt groups=1, SymInt[]? input_size=None) -> Tensor"}
+- {schema: "aten::mkldnn_reorder_conv3d_weight.out(Tensor self, SymInt[3] padding=[0, 0, 0], SymInt[3] stride=[1, 1, 1], SymInt[3] dilation=[1, 1, 1], SymInt groups=1, SymInt[]? input_size=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mkldnn_rnn_layer(Tensor input, Tensor weight0, Tensor weight1, Tensor weight2, Tensor weight3, Tensor hx_, Tensor cx_, bool reverse, int[] batch_sizes, int mode, int hidden_size, int num_layers, bool has_biases, bool bidirectional, bool batch_first, bool train) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::mkldnn_rnn_layer.out(Tensor input, Tensor weight0, Tensor weight1, Tensor weight2, Tensor weight3, Tensor hx_, Tensor cx_, bool reverse, int[] batch_sizes, int mode, int hidden_size, int num_layers, bool has_biases, bool bidirectional, bool batch_first, bool train, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!))"}
+- {schema: "aten::mkldnn_rnn_layer_backward(Tensor input, Tensor weight1, Tensor weight2, Tensor weight3, Tensor weight4, Tensor hx_, Tensor cx_tmp, Tensor output, Tensor hy_, Tensor cy_, Tensor? grad_output, Tensor? grad_hy, Tensor? grad_cy, bool reverse, int mode, int hidden_size, int num_layers, bool has_biases, bool train, bool bidirectional, int[] batch_sizes, bool batch_first, Tensor workspace) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "aten::mkldnn_rnn_layer_backward.out(Tensor input, Tensor weight1, Tensor weight2, Tensor weight3, Tensor weight4, Tensor hx_, Tensor cx_tmp, Tensor output, Tensor hy_, Tensor cy_, Tensor? grad_output, Tensor? grad_hy, Tensor? grad_cy, bool reverse, int mode, int hidden_size, int num_layers, bool has_biases, bool train, bool bidirectional, int[] batch_sizes, bool batch_first, Tensor workspace, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2, Tensor(d!) out3, Tensor(e!) out4, Tensor(f!) out5, Tensor(g!) out6) -> (Tensor(a!), Tensor(b!), Tensor(c!), Tensor(d!), Tensor(e!), Tensor(f!), Tensor(g!))"}
+- {schema: "aten::mm(Tensor self, Tensor mat2) -> Tensor", tags: [core]}
+- {schema: "aten::mm.dtype(Tensor self, Tensor mat2, ScalarType out_dtype) -> Tensor"}
+- {schema: "aten::mm.dtype_out(Tensor self, Tensor mat2, ScalarType out_dtype, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mm.out(Tensor self, Tensor mat2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)"}
+- {schema: "aten::mode.values(Tensor self, int dim=-1, bool keepdim=False, *, Tensor(a!) values, Tensor(b!) indices) -> (Tensor(a!) values, Tensor(b!) indices)"}
+- {schema: "aten::modf(float a) -> (float, float)"}
+- {schema: "aten::moveaxis.int(Tensor(a) self, int source, int destination) -> Tensor(a)"}
+- {schema: "aten::moveaxis.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)"}
+- {schema: "aten::movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)"}
+- {schema: "aten::movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)"}
+- {schema: "aten::mps_convolution_backward(Tensor self, Tensor grad_output, Tensor weight, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool[3] output_mask) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::mps_convolution_backward.out(Tensor self, Tensor grad_output, Tensor weight, SymInt[] padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool[3] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::mps_convolution_transpose_backward(Tensor self, Tensor grad_output, Tensor weight, SymInt[] padding, SymInt[] output_padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool[2] output_mask) -> (Tensor, Tensor)"}
+- {schema: "aten::mps_convolution_transpose_backward.out(Tensor self, Tensor grad_output, Tensor weight, SymInt[] padding, SymInt[] output_padding, SymInt[] stride, SymInt[] dilation, SymInt groups, bool[2] output_mask, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::mse_loss(Tensor self, Tensor target, int reduction=1) -> Tensor"}
+- {schema: "aten::mse_loss.out(Tensor self, Tensor target, int reduction=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mse_loss_backward(Tensor grad_output, Tensor self, Tensor target, int reduction) -> Tensor"}
+- {schema: "aten::mse_loss_backward.grad_input(Tensor grad_output, Tensor self, Tensor target, int reduction, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::msort(Tensor self) -> Tensor"}
+- {schema: "aten::msort.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mul(Scalar a, Scalar b) -> Scalar"}
+- {schema: "aten::mul.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::mul.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mul.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::mul.complex(complex a, complex b) -> complex"}
+- {schema: "aten::mul.complex_float(complex a, float b) -> complex"}
+- {schema: "aten::mul.complex_int(complex a, int b) -> complex"}
+- {schema: "aten::mul.float(float a, float b) -> float"}
+- {schema: "aten::mul.float_complex(float a, complex b) -> complex"}
+- {schema: "aten::mul.float_int(float a, int b) -> float"}
+- {schema: "aten::mul.int(int a, int b) -> int"}
+- {schema: "aten::mul.int_complex(int a, complex b) -> complex"}
+- {schema: "aten::mul.int_float(int a, float b) -> float"}
+- {schema: "aten::mul.left_t(t[] l, int n) -> t[]"}
+- {schema: "aten::mul.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::mul.right_(int n, t[] l) -> t[]"}
+- {schema: "aten::mul_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::mul_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::mul_.t(t[](a!) l, int n) -> t[](a!)"}
+- {schema: "aten::multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, int reduction=1) -> Tensor"}
+- {schema: "aten::multi_margin_loss.out(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, int reduction=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::multi_margin_loss_backward(Tensor grad_output, Tensor self, Tensor target, Scalar p, Scalar margin, Tensor? weight=None, int reduction=1) -> Tensor"}
+- {schema: "aten::multi_margin_loss_backward.grad_input(Tensor grad_output, Tensor self, Tensor target, Scalar p, Scalar margin, Tensor? weight=None, int reduction=1, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::multilabel_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor"}
+- {schema: "aten::multilabel_margin_loss.out(Tensor self, Tensor target, int reduction=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::multilabel_margin_loss_backward(Tensor grad_output, Tensor self, Tensor target, int reduction, Tensor is_target) -> Tensor"}
+- {schema: "aten::multilabel_margin_loss_backward.grad_input(Tensor grad_output, Tensor self, Tensor target, int reduction, Tensor is_target, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::multilabel_margin_loss_forward(Tensor self, Tensor target, int reduction) -> (Tensor output, Tensor is_target)"}
+- {schema: "aten::multilabel_margin_loss_forward.output(Tensor self, Tensor target, int reduction, *, Tensor(a!) output, Tensor(b!) is_target) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::multinomial(Tensor self, SymInt num_samples, bool replacement=False, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::multinomial.out(Tensor self, SymInt num_samples, bool replacement=False, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::multiply.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::multiply.Tensor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::multiply.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::multiply_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::multiply_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::mv(Tensor self, Tensor vec) -> Tensor"}
+- {schema: "aten::mv.out(Tensor self, Tensor vec, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::mvlgamma(Tensor self, int p) -> Tensor", tags: [pointwise]}
+- {schema: "aten::mvlgamma.out(Tensor self, int p, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::mvlgamma_(Tensor(a!) self, int p) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor", tags: [pointwise]}
+- {schema: "aten::nan_to_num.out(Tensor self, float? nan=None, float? posinf=None, float? neginf=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::nan_to_num_(Tensor(a!) self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::nanmean.out(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::nanmedian(Tensor self) -> Tensor"}
+- {schema: "aten::nanmedian.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)"}
+- {schema: "aten::nanmedian.dim_values(Tensor self, int dim, bool keepdim=False, *, Tensor(a!) values, Tensor(b!) indices) -> (Tensor(a!) values, Tensor(b!) indices)"}
+- {schema: "aten::nanmedian.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::nanquantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, str interpolation=\"linear\") -> Tensor"}
+- {schema: "aten::nanquantile.out(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, str interpolation=\"linear\", Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::nanquantile.scalar(Tensor self, float q, int? dim=None, bool keepdim=False, *, str interpolation=\"linear\") -> Tensor"}
+- {schema: "aten::nanquantile.scalar_out(Tensor self, float q, int? dim=None, bool keepdim=False, *, str interpolation=\"linear\", Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", tags: [reduction]}
+- {schema: "aten::nansum.out(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)"}
+- {schema: "aten::narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)"}
+- {schema: "aten::narrow_copy(Tensor self, int dim, SymInt start, SymInt length) -> Tensor", tags: [view_copy]}
+- {schema: "aten::narrow_copy.out(Tensor self, int dim, SymInt start, SymInt length, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::native_batch_norm.out(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, *, Tensor(a!) out, Tensor(b!) save_mean, Tensor(c!) save_invstd) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::native_batch_norm_backward(Tensor grad_out, Tensor input, Tensor? weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_invstd, bool train, float eps, bool[3] output_mask) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::native_batch_norm_backward.out(Tensor grad_out, Tensor input, Tensor? weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_invstd, bool train, float eps, bool[3] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::native_channel_shuffle(Tensor self, SymInt groups) -> Tensor"}
+- {schema: "aten::native_dropout(Tensor input, float p, bool? train) -> (Tensor, Tensor)", tags: [core, nondeterministic_seeded]}
+- {schema: "aten::native_dropout.out(Tensor input, float p, bool? train, *, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))", tags: [nondeterministic_seeded]}
+- {schema: "aten::native_dropout_backward(Tensor grad_output, Tensor mask, float scale) -> Tensor", tags: [pointwise]}
+- {schema: "aten::native_dropout_backward.out(Tensor grad_output, Tensor mask, float scale, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, float eps) -> (Tensor, Tensor, Tensor)", tags: [core]}
+- {schema: "aten::native_group_norm.out(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, float eps, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::native_group_norm_backward(Tensor grad_out, Tensor input, Tensor mean, Tensor rstd, Tensor? weight, SymInt N, SymInt C, SymInt HxW, int group, bool[3] output_mask) -> (Tensor, Tensor, Tensor)", tags: [core]}
+- {schema: "aten::native_group_norm_backward.out(Tensor grad_out, Tensor input, Tensor mean, Tensor rstd, Tensor? weight, SymInt N, SymInt C, SymInt HxW, int group, bool[3] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)", tags: [core]}
+- {schema: "aten::native_layer_norm.out(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::native_layer_norm_backward(Tensor grad_out, Tensor input, SymInt[] normalized_shape, Tensor mean, Tensor rstd, Tensor? weight, Tensor? bias, bool[3] output_mask) -> (Tensor, Tensor, Tensor)", tags: [core]}
+- {schema: "aten::native_layer_norm_backward.out(Tensor grad_out, Tensor input, SymInt[] normalized_shape, Tensor mean, Tensor rstd, Tensor? weight, Tensor? bias, bool[3] output_mask, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::native_norm(Tensor self, Scalar p=2) -> Tensor"}
+- {schema: "aten::native_norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, ScalarType? dtype) -> Tensor"}
+- {schema: "aten::native_norm.ScalarOpt_dim_dtype_out(Tensor self, Scalar? p, int[1] dim, bool keepdim, ScalarType? dtype, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::native_norm.out(Tensor self, Scalar p=2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::ne(Scalar a, Scalar b) -> bool"}
+- {schema: "aten::ne.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::ne.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::ne.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::ne.Tensor_list(Tensor[] a, Tensor[] b) -> bool"}
+- {schema: "aten::ne.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::ne.bool(bool a, bool b) -> bool"}
+- {schema: "aten::ne.bool_list(bool[] a, bool[] b) -> bool"}
+- {schema: "aten::ne.complex(complex a, complex b) -> bool"}
+- {schema: "aten::ne.complex_float(complex a, float b) -> bool"}
+- {schema: "aten::ne.device(Device a, Device b) -> bool"}
+- {schema: "aten::ne.enum(AnyEnumType a, AnyEnumType b) -> bool"}
+- {schema: "aten::ne.float(float a, float b) -> bool"}
+- {schema: "aten::ne.float_complex(float a, complex b) -> bool"}
+- {schema: "aten::ne.float_int(float a, int b) -> bool"}
+- {schema: "aten::ne.float_list(float[] a, float[] b) -> bool"}
+- {schema: "aten::ne.int(int a, int b) -> bool"}
+- {schema: "aten::ne.int_float(int a, float b) -> bool"}
+- {schema: "aten::ne.int_list(int[] a, int[] b) -> bool"}
+- {schema: "aten::ne.str(str a, str b) -> bool"}
+- {schema: "aten::ne.str_list(str[] a, str[] b) -> bool"}
+- {schema: "aten::ne_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::ne_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::neg(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::neg.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::neg.complex(complex a) -> complex"}
+- {schema: "aten::neg.float(float a) -> float"}
+- {schema: "aten::neg.int(int a) -> int"}
+- {schema: "aten::neg.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::neg_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::negative(Tensor self) -> Tensor"}
+- {schema: "aten::negative.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::negative_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::nested_to_padded_tensor(Tensor self, float padding, int[]? output_size=None) -> Tensor"}
+- {schema: "aten::new_empty(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::new_empty.out(Tensor self, SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::new_empty_strided.out(Tensor self, SymInt[] size, SymInt[] stride, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::new_full(Tensor self, SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::new_full.out(Tensor self, SymInt[] size, Scalar fill_value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::new_ones(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::new_ones.out(Tensor self, SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::new_zeros(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::new_zeros.out(Tensor self, SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::nextafter(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::nextafter.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::nextafter_(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor"}
+- {schema: "aten::nll_loss.out(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::nll_loss2d(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor"}
+- {schema: "aten::nll_loss2d.out(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::nll_loss2d_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index, Tensor total_weight) -> Tensor"}
+- {schema: "aten::nll_loss2d_backward.grad_input(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index, Tensor total_weight, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::nll_loss2d_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)"}
+- {schema: "aten::nll_loss2d_forward.output(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index, *, Tensor(a!) output, Tensor(b!) total_weight) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::nll_loss_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index, Tensor total_weight) -> Tensor"}
+- {schema: "aten::nll_loss_backward.grad_input(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index, Tensor total_weight, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)"}
+- {schema: "aten::nll_loss_forward.output(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index, *, Tensor(a!) output, Tensor(b!) total_weight) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor"}
+- {schema: "aten::nonzero(Tensor self) -> Tensor", tags: [core, dynamic_output_shape]}
+- {schema: "aten::nonzero.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [dynamic_output_shape]}
+- {schema: "aten::nonzero_numpy(Tensor self) -> Tensor[]"}
+- {schema: "aten::nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor"}
+- {schema: "aten::nonzero_static.out(Tensor self, *, SymInt size, int fill_value=-1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::norm.Scalar(Tensor self, Scalar p=2) -> Tensor", tags: [reduction]}
+- {schema: "aten::norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor", tags: [reduction]}
+- {schema: "aten::norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype) -> Tensor", tags: [reduction]}
+- {schema: "aten::norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor", tags: [reduction]}
+- {schema: "aten::norm.ScalarOpt_dtype_out(Tensor self, Scalar? p, *, ScalarType dtype, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::norm.Scalar_out(Tensor self, Scalar p=2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::norm.dtype_out(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::norm.out(Tensor self, Scalar? p, int[1] dim, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::norm_except_dim(Tensor v, int pow=2, int dim=0) -> Tensor"}
+- {schema: "aten::normal.Tensor_Tensor(Tensor mean, Tensor std, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal.Tensor_Tensor_out(Tensor mean, Tensor std, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal.Tensor_float(Tensor mean, float std=1., *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal.Tensor_float_out(Tensor mean, float std=1., *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal.float_Tensor(float mean, Tensor std, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal.float_Tensor_out(float mean, Tensor std, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal.float_float(float mean, float std, SymInt[] size, *, Generator? generator=None, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal.float_float_out(float mean, float std, SymInt[] size, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal.out(Tensor self, float mean=0., float std=1., *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal_(Tensor(a!) self, float mean=0., float std=1., *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::normal_functional(Tensor self, float mean=0., float std=1., *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::not_equal.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::not_equal.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::not_equal.Tensor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::not_equal.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::not_equal_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::not_equal_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::nuclear_norm(Tensor self, bool keepdim=False) -> Tensor"}
+- {schema: "aten::nuclear_norm.dim(Tensor self, int[2] dim, bool keepdim=False) -> Tensor"}
+- {schema: "aten::nuclear_norm.dim_out(Tensor self, int[2] dim, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::nuclear_norm.out(Tensor self, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::numel(Tensor self) -> int"}
+- {schema: "aten::numpy_T(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::numpy_T.a(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::oct(int i) -> str"}
+- {schema: "aten::one_hot(Tensor self, int num_classes=-1) -> Tensor", tags: [dynamic_output_shape]}
+- {schema: "aten::ones(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::ones.out(SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::ones_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor"}
+- {schema: "aten::ones_like.out(Tensor self, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::ord(str string) -> int"}
+- {schema: "aten::orgqr(Tensor self, Tensor input2) -> Tensor"}
+- {schema: "aten::orgqr.out(Tensor self, Tensor input2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor"}
+- {schema: "aten::ormqr.out(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::outer(Tensor self, Tensor vec2) -> Tensor"}
+- {schema: "aten::outer.out(Tensor self, Tensor vec2, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::output_nr(Tensor self) -> int"}
+- {schema: "aten::owner(RRef(t) self) -> __torch__.torch.classes.dist_rpc.WorkerInfo"}
+- {schema: "aten::owner_name(RRef(t) self) -> str"}
+- {schema: "aten::pad(Tensor self, SymInt[] pad, str mode=\"constant\", float? value=None) -> Tensor"}
+- {schema: "aten::pad_sequence(Tensor[] sequences, bool batch_first=False, float padding_value=0., str padding_side=\"right\") -> Tensor"}
+- {schema: "aten::pairwise_distance(Tensor x1, Tensor x2, float p=2., float eps=9.9999999999999995e-07, bool keepdim=False) -> Tensor"}
+- {schema: "aten::partition(str self, str separator) -> (str, str, str)"}
+- {schema: "aten::pdist(Tensor self, float p=2.) -> Tensor"}
+- {schema: "aten::percentFormat(str self, ...) -> str"}
+- {schema: "aten::permute(Tensor(a) self, int[] dims) -> Tensor(a)", tags: [core]}
+- {schema: "aten::permute_copy(Tensor self, int[] dims) -> Tensor", tags: [view_copy]}
+- {schema: "aten::permute_copy.out(Tensor self, int[] dims, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::pin_memory(Tensor(a) self, Device? device=None) -> Tensor(a)"}
+- {schema: "aten::pinverse(Tensor self, float rcond=1.0000000000000001e-15) -> Tensor"}
+- {schema: "aten::pixel_shuffle(Tensor self, int upscale_factor) -> Tensor"}
+- {schema: "aten::pixel_shuffle.out(Tensor self, int upscale_factor, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor"}
+- {schema: "aten::pixel_unshuffle.out(Tensor self, int downscale_factor, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::poisson(Tensor self, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::poisson.out(Tensor self, Generator? generator=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction) -> Tensor"}
+- {schema: "aten::polar(Tensor abs, Tensor angle) -> Tensor"}
+- {schema: "aten::polar.Scalar_Scalar(Scalar a, Scalar b) -> Scalar"}
+- {schema: "aten::polar.float(float a, float b) -> complex"}
+- {schema: "aten::polar.float_int(float a, int b) -> complex"}
+- {schema: "aten::polar.int(int a, int b) -> complex"}
+- {schema: "aten::polar.int_float(int a, float b) -> complex"}
+- {schema: "aten::polar.out(Tensor abs, Tensor angle, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::polygamma(int n, Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::polygamma.out(int n, Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::polygamma_(Tensor(a!) self, int n) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::pop.Dict_Tensor(Dict(Tensor, t)(a!) self, Tensor key) -> t(*)"}
+- {schema: "aten::pop.Dict_bool(Dict(bool, t)(a!) self, bool key) -> t(*)"}
+- {schema: "aten::pop.Dict_complex(Dict(complex, t)(a!) self, complex key) -> t(*)"}
+- {schema: "aten::pop.Dict_default_Tensor(Dict(Tensor, t)(a!) self, Tensor key, t default_value) -> t(*)"}
+- {schema: "aten::pop.Dict_default_bool(Dict(bool, t)(a!) self, bool key, t default_value) -> t(*)"}
+- {schema: "aten::pop.Dict_default_complex(Dict(complex, t)(a!) self, complex key, t default_value) -> t(*)"}
+- {schema: "aten::pop.Dict_default_float(Dict(float, t)(a!) self, float key, t default_value) -> t(*)"}
+- {schema: "aten::pop.Dict_default_int(Dict(int, t)(a!) self, int key, t default_value) -> t(*)"}
+- {schema: "aten::pop.Dict_default_str(Dict(str, t)(a!) self, str key, t default_value) -> t(*)"}
+- {schema: "aten::pop.Dict_float(Dict(float, t)(a!) self, float key) -> t(*)"}
+- {schema: "aten::pop.Dict_int(Dict(int, t)(a!) self, int key) -> t(*)"}
+- {schema: "aten::pop.Dict_str(Dict(str, t)(a!) self, str key) -> t(*)"}
+- {schema: "aten::pop.t(t[](a!) self, int idx=-1) -> t(*)"}
+- {schema: "aten::popitem.Tensor(Dict(Tensor, t)(a!) self) -> ((Tensor, t))"}
+- {schema: "aten::popitem.bool(Dict(bool, t)(a!) self) -> ((bool, t))"}
+- {schema: "aten::popitem.complex(Dict(complex, t)(a!) self) -> ((complex, t))"}
+- {schema: "aten::popitem.float(Dict(float, t)(a!) self) -> ((float, t))"}
+- {schema: "aten::popitem.int(Dict(int, t)(a!) self) -> ((int, t))"}
+- {schema: "aten::popitem.str(Dict(str, t)(a!) self) -> ((str, t))"}
+- {schema: "aten::positive(Tensor(a) self) -> Tensor(a)", tags: [pointwise]}
+- {schema: "aten::pow.Scalar(Scalar self, Tensor exponent) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::pow.Scalar_Scalar(Scalar a, Scalar b) -> float"}
+- {schema: "aten::pow.Scalar_out(Scalar self, Tensor exponent, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::pow.Tensor_Scalar_out(Tensor self, Scalar exponent, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::pow.Tensor_Tensor_out(Tensor self, Tensor exponent, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::pow.complex(complex a, complex b) -> complex"}
+- {schema: "aten::pow.complex_float(complex a, float b) -> complex"}
+- {schema: "aten::pow.float(float a, float b) -> float"}
+- {schema: "aten::pow.float_complex(float a, complex b) -> complex"}
+- {schema: "aten::pow.float_int(float a, int b) -> float"}
+- {schema: "aten::pow.int(int a, int b) -> float"}
+- {schema: "aten::pow.int_float(int a, float b) -> float"}
+- {schema: "aten::pow.int_to_int(int a, int b) -> int"}
+- {schema: "aten::pow_.Scalar(Tensor(a!) self, Scalar exponent) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::pow_.Tensor(Tensor(a!) self, Tensor exponent) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::prelu(Tensor self, Tensor weight) -> Tensor"}
+- {schema: "aten::prod(Tensor self, *, ScalarType? dtype=None) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::prod.int_out(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::prod.out(Tensor self, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::promote_types(ScalarType type1, ScalarType type2) -> ScalarType"}
+- {schema: "aten::put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor"}
+- {schema: "aten::put.out(Tensor self, Tensor index, Tensor source, bool accumulate=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)"}
+- {schema: "aten::q_per_channel_axis(Tensor self) -> int"}
+- {schema: "aten::q_per_channel_scales(Tensor self) -> Tensor"}
+- {schema: "aten::q_per_channel_scales.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::q_per_channel_zero_points(Tensor self) -> Tensor"}
+- {schema: "aten::q_per_channel_zero_points.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::q_scale(Tensor self) -> float"}
+- {schema: "aten::q_zero_point(Tensor self) -> int"}
+- {schema: "aten::qscheme(Tensor self) -> QScheme"}
+- {schema: "aten::quantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, str interpolation=\"linear\") -> Tensor"}
+- {schema: "aten::quantile.out(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, str interpolation=\"linear\", Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantile.scalar(Tensor self, float q, int? dim=None, bool keepdim=False, *, str interpolation=\"linear\") -> Tensor"}
+- {schema: "aten::quantile.scalar_out(Tensor self, float q, int? dim=None, bool keepdim=False, *, str interpolation=\"linear\", Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantize_per_channel(Tensor self, Tensor scales, Tensor zero_points, int axis, ScalarType dtype) -> Tensor"}
+- {schema: "aten::quantize_per_channel.out(Tensor self, Tensor scales, Tensor zero_points, int axis, ScalarType dtype, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantize_per_tensor(Tensor self, float scale, int zero_point, ScalarType dtype) -> Tensor"}
+- {schema: "aten::quantize_per_tensor.out(Tensor self, float scale, int zero_point, ScalarType dtype, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantize_per_tensor.tensor_qparams(Tensor self, Tensor scale, Tensor zero_point, ScalarType dtype) -> Tensor"}
+- {schema: "aten::quantize_per_tensor.tensor_qparams_out(Tensor self, Tensor scale, Tensor zero_point, ScalarType dtype, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantize_per_tensor.tensors(Tensor[] tensors, Tensor scales, Tensor zero_points, ScalarType dtype) -> Tensor[]"}
+- {schema: "aten::quantize_per_tensor.tensors_out(Tensor[] tensors, Tensor scales, Tensor zero_points, ScalarType dtype, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::quantize_per_tensor_dynamic(Tensor self, ScalarType dtype, bool reduce_range) -> Tensor"}
+- {schema: "aten::quantize_per_tensor_dynamic.out(Tensor self, ScalarType dtype, bool reduce_range, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantized_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor mean, Tensor var, float eps, float output_scale, int output_zero_point) -> Tensor"}
+- {schema: "aten::quantized_batch_norm.out(Tensor input, Tensor? weight, Tensor? bias, Tensor mean, Tensor var, float eps, float output_scale, int output_zero_point, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantized_gru.data(Tensor data, Tensor batch_sizes, Tensor hx, __torch__.torch.classes.rnn.CellParamsBase[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional) -> (Tensor, Tensor)"}
+- {schema: "aten::quantized_gru.data_legacy(Tensor data, Tensor batch_sizes, Tensor hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional) -> (Tensor, Tensor)"}
+- {schema: "aten::quantized_gru.input(Tensor input, Tensor hx, __torch__.torch.classes.rnn.CellParamsBase[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first) -> (Tensor, Tensor)"}
+- {schema: "aten::quantized_gru.input_legacy(Tensor input, Tensor hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first) -> (Tensor, Tensor)"}
+- {schema: "aten::quantized_gru_cell(Tensor input, Tensor hx, Tensor w_ih, Tensor w_hh, Tensor b_ih, Tensor b_hh, Tensor packed_ih, Tensor packed_hh, Tensor col_offsets_ih, Tensor col_offsets_hh, Scalar scale_ih, Scalar scale_hh, Scalar zero_point_ih, Scalar zero_point_hh) -> Tensor"}
+- {schema: "aten::quantized_lstm.data(Tensor data, Tensor batch_sizes, Tensor[] hx, __torch__.torch.classes.rnn.CellParamsBase[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, *, ScalarType? dtype=None, bool use_dynamic=False) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::quantized_lstm.data_legacy(Tensor data, Tensor batch_sizes, Tensor[] hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, *, ScalarType? dtype=None, bool use_dynamic=False) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::quantized_lstm.input(Tensor input, Tensor[] hx, __torch__.torch.classes.rnn.CellParamsBase[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first, *, ScalarType? dtype=None, bool use_dynamic=False) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::quantized_lstm.input_legacy(Tensor input, Tensor[] hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first, *, ScalarType? dtype=None, bool use_dynamic=False) -> (Tensor, Tensor, Tensor)"}
+- {schema: "aten::quantized_lstm_cell(Tensor input, Tensor[] hx, Tensor w_ih, Tensor w_hh, Tensor b_ih, Tensor b_hh, Tensor packed_ih, Tensor packed_hh, Tensor col_offsets_ih, Tensor col_offsets_hh, Scalar scale_ih, Scalar scale_hh, Scalar zero_point_ih, Scalar zero_point_hh) -> (Tensor, Tensor)"}
+- {schema: "aten::quantized_max_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::quantized_max_pool1d.out(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantized_max_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::quantized_max_pool2d.out(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantized_max_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> Tensor"}
+- {schema: "aten::quantized_max_pool3d.out(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::quantized_rnn_relu_cell(Tensor input, Tensor hx, Tensor w_ih, Tensor w_hh, Tensor b_ih, Tensor b_hh, Tensor packed_ih, Tensor packed_hh, Tensor col_offsets_ih, Tensor col_offsets_hh, Scalar scale_ih, Scalar scale_hh, Scalar zero_point_ih, Scalar zero_point_hh) -> Tensor"}
+- {schema: "aten::quantized_rnn_tanh_cell(Tensor input, Tensor hx, Tensor w_ih, Tensor w_hh, Tensor b_ih, Tensor b_hh, Tensor packed_ih, Tensor packed_hh, Tensor col_offsets_ih, Tensor col_offsets_hh, Scalar scale_ih, Scalar scale_hh, Scalar zero_point_ih, Scalar zero_point_hh) -> Tensor"}
+- {schema: "aten::rad2deg(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::rad2deg.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::rad2deg_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::radians.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::radians.float(float a) -> float"}
+- {schema: "aten::radians.int(int a) -> float"}
+- {schema: "aten::rand(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [core, nondeterministic_seeded]}
+- {schema: "aten::rand.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::rand.generator_out(SymInt[] size, *, Generator? generator, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rand.out(SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rand_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::rand_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::rand_like.generator_out(Tensor self, *, Generator? generator, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rand_like.out(Tensor self, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint(SymInt high, SymInt[] size, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint.generator(SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint.generator_out(SymInt high, SymInt[] size, *, Generator? generator, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint.low(SymInt low, SymInt high, SymInt[] size, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint.low_generator_out(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint.low_out(SymInt low, SymInt high, SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint.out(SymInt high, SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like(Tensor self, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.Tensor(Tensor self, Tensor high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.Tensor_generator(Tensor self, Tensor high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.Tensor_generator_out(Tensor self, Tensor high, *, Generator? generator, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.Tensor_out(Tensor self, Tensor high, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.generator(Tensor self, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.generator_out(Tensor self, SymInt high, *, Generator? generator, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.low_dtype(Tensor self, SymInt low, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.low_dtype_out(Tensor self, SymInt low, SymInt high, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.low_generator_dtype(Tensor self, SymInt low, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.low_generator_dtype_out(Tensor self, SymInt low, SymInt high, *, Generator? generator, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randint_like.out(Tensor self, SymInt high, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randn(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [core, nondeterministic_seeded]}
+- {schema: "aten::randn.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randn.generator_out(SymInt[] size, *, Generator? generator, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randn.out(SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randn_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randn_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randn_like.generator_out(Tensor self, *, Generator? generator, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randn_like.out(Tensor self, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::random(Tensor self, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::random.from(Tensor self, int from, int? to, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::random.from_out(Tensor self, int from, int? to, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::random.out(Tensor self, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::random.to(Tensor self, int to, *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::random.to_out(Tensor self, int to, *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::random_(Tensor(a!) self, *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::random_.from(Tensor(a!) self, int from, int? to, *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::random_.to(Tensor(a!) self, int to, *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randperm(SymInt n, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [core, nondeterministic_seeded]}
+- {schema: "aten::randperm.generator(SymInt n, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::randperm.generator_out(SymInt n, *, Generator? generator, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::randperm.out(SymInt n, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::range(Scalar start, Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::range.out(Scalar start, Scalar end, Scalar step=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::range.out_(Scalar start, Scalar end, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::range.step(Scalar start, Scalar end, Scalar step=1, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::ravel(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::real(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::reciprocal(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::reciprocal.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::reciprocal_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::record_stream(Tensor(a!) self, Stream s) -> ()"}
+- {schema: "aten::reflection_pad1d(Tensor self, SymInt[2] padding) -> Tensor", tags: [core]}
+- {schema: "aten::reflection_pad1d.out(Tensor self, SymInt[2] padding, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::reflection_pad1d_backward(Tensor grad_output, Tensor self, SymInt[2] padding) -> Tensor"}
+- {schema: "aten::reflection_pad1d_backward.grad_input(Tensor grad_output, Tensor self, SymInt[2] padding, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::reflection_pad2d(Tensor self, SymInt[4] padding) -> Tensor", tags: [core]}
+- {schema: "aten::reflection_pad2d.out(Tensor self, SymInt[4] padding, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::reflection_pad2d_backward(Tensor grad_output, Tensor self, SymInt[4] padding) -> Tensor"}
+- {schema: "aten::reflection_pad2d_backward.grad_input(Tensor grad_output, Tensor self, SymInt[4] padding, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::reflection_pad3d(Tensor self, SymInt[6] padding) -> Tensor", tags: [core]}
+- {schema: "aten::reflection_pad3d.out(Tensor self, SymInt[6] padding, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::reflection_pad3d_backward(Tensor grad_output, Tensor self, SymInt[6] padding) -> Tensor"}
+- {schema: "aten::reflection_pad3d_backward.grad_input(Tensor grad_output, Tensor self, SymInt[6] padding, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::relu(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::relu.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::relu6(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::relu6_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::relu_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::remainder(Scalar a, Scalar b) -> Scalar"}
+- {schema: "aten::remainder.Scalar(Tensor self, Scalar other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::remainder.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::remainder.Scalar_Tensor_out(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::remainder.Scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::remainder.Tensor(Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::remainder.Tensor_out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::remainder.float(float a, float b) -> float"}
+- {schema: "aten::remainder.float_int(float a, int b) -> float"}
+- {schema: "aten::remainder.int(int a, int b) -> int"}
+- {schema: "aten::remainder.int_float(int a, float b) -> float"}
+- {schema: "aten::remainder_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::remainder_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::remove.Tensor(Tensor[](a!) self, Tensor el) -> ()"}
+- {schema: "aten::remove.bool(bool[](a!) self, bool el) -> ()"}
+- {schema: "aten::remove.float(float[](a!) self, float el) -> ()"}
+- {schema: "aten::remove.int(int[](a!) self, int el) -> ()"}
+- {schema: "aten::remove.str(str[](a!) self, str el) -> ()"}
+- {schema: "aten::renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor"}
+- {schema: "aten::renorm.out(Tensor self, Scalar p, int dim, Scalar maxnorm, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::renorm_(Tensor(a!) self, Scalar p, int dim, Scalar maxnorm) -> Tensor(a!)"}
+- {schema: "aten::repeat(Tensor self, SymInt[] repeats) -> Tensor", tags: [core]}
+- {schema: "aten::repeat.out(Tensor self, SymInt[] repeats, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::repeat_interleave.Tensor(Tensor repeats, *, SymInt? output_size=None) -> Tensor", tags: [dynamic_output_shape]}
+- {schema: "aten::repeat_interleave.Tensor_out(Tensor repeats, *, SymInt? output_size=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor"}
+- {schema: "aten::repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor"}
+- {schema: "aten::replace(str self, str old, str new, int max=-1) -> str"}
+- {schema: "aten::replication_pad1d(Tensor self, SymInt[2] padding) -> Tensor"}
+- {schema: "aten::replication_pad1d.out(Tensor self, SymInt[2] padding, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::replication_pad1d_backward(Tensor grad_output, Tensor self, SymInt[2] padding) -> Tensor"}
+- {schema: "aten::replication_pad1d_backward.grad_input(Tensor grad_output, Tensor self, SymInt[2] padding, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::replication_pad2d(Tensor self, SymInt[4] padding) -> Tensor", tags: [core]}
+- {schema: "aten::replication_pad2d.out(Tensor self, SymInt[4] padding, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::replication_pad2d_backward(Tensor grad_output, Tensor self, SymInt[4] padding) -> Tensor"}
+- {schema: "aten::replication_pad2d_backward.grad_input(Tensor grad_output, Tensor self, SymInt[4] padding, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::replication_pad3d(Tensor self, SymInt[6] padding) -> Tensor", tags: [core]}
+- {schema: "aten::replication_pad3d.out(Tensor self, SymInt[6] padding, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::replication_pad3d_backward(Tensor grad_output, Tensor self, SymInt[6] padding) -> Tensor"}
+- {schema: "aten::replication_pad3d_backward.grad_input(Tensor grad_output, Tensor self, SymInt[6] padding, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::requires_grad_(Tensor(a!) self, bool requires_grad=True) -> Tensor(a!)"}
+- {schema: "aten::reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)"}
+- {schema: "aten::reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)"}
+- {schema: "aten::resize(Tensor self, SymInt[] size, *, MemoryFormat? memory_format=None) -> Tensor"}
+- {schema: "aten::resize.out(Tensor self, SymInt[] size, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> Tensor(a!)", tags: [core, inplace_view]}
+- {schema: "aten::resize_as(Tensor self, Tensor the_template, *, MemoryFormat? memory_format=None) -> Tensor"}
+- {schema: "aten::resize_as.out(Tensor self, Tensor the_template, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::resize_as_(Tensor(a!) self, Tensor the_template, *, MemoryFormat? memory_format=None) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::resize_as_sparse(Tensor self, Tensor the_template) -> Tensor"}
+- {schema: "aten::resize_as_sparse.out(Tensor self, Tensor the_template, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::resize_as_sparse_(Tensor(a!) self, Tensor the_template) -> Tensor(a!)"}
+- {schema: "aten::resolve_conj(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::resolve_neg(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::result_type.Scalar(Tensor tensor, Scalar other) -> ScalarType"}
+- {schema: "aten::result_type.Scalar_Scalar(Scalar scalar1, Scalar scalar2) -> ScalarType"}
+- {schema: "aten::result_type.Scalar_Tensor(Scalar scalar, Tensor tensor) -> ScalarType"}
+- {schema: "aten::result_type.Tensor(Tensor tensor, Tensor other) -> ScalarType"}
+- {schema: "aten::retain_grad(Tensor(a!) self) -> ()"}
+- {schema: "aten::retains_grad(Tensor self) -> bool"}
+- {schema: "aten::reverse.t(t[](a!) self) -> ()"}
+- {schema: "aten::rfind(str self, str substr, int start=0, int end=-1) -> int"}
+- {schema: "aten::rindex(str self, str substr, int start=0, int end=-1) -> int"}
+- {schema: "aten::rjust(str self, int width, str fillchar=\" \") -> str"}
+- {schema: "aten::rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor"}
+- {schema: "aten::rnn_relu.data(Tensor data, Tensor batch_sizes, Tensor hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional) -> (Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rnn_relu.input(Tensor input, Tensor hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first) -> (Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rnn_relu_cell(Tensor input, Tensor hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> Tensor"}
+- {schema: "aten::rnn_tanh.data(Tensor data, Tensor batch_sizes, Tensor hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional) -> (Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rnn_tanh.input(Tensor input, Tensor hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first) -> (Tensor, Tensor)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rnn_tanh_cell(Tensor input, Tensor hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> Tensor"}
+- {schema: "aten::roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor"}
+- {schema: "aten::roll.out(Tensor self, SymInt[1] shifts, int[1] dims=[], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor"}
+- {schema: "aten::rot90.out(Tensor self, int k=1, int[] dims=[0, 1], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::round(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::round.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::round.decimals(Tensor self, *, int decimals) -> Tensor", tags: [pointwise]}
+- {schema: "aten::round.decimals_out(Tensor self, *, int decimals, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::round.float(float a) -> float"}
+- {schema: "aten::round.int(int a) -> float"}
+- {schema: "aten::round.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::round_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::round_.decimals(Tensor(a!) self, *, int decimals) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::row_indices(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::row_indices_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::row_indices_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::row_stack(Tensor[] tensors) -> Tensor"}
+- {schema: "aten::row_stack.out(Tensor[] tensors, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::rpartition(str self, str separator) -> (str, str, str)"}
+- {schema: "aten::rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded, pointwise]}
+- {schema: "aten::rrelu_(Tensor(a!) self, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rrelu_with_noise(Tensor self, Tensor(b!) noise, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::rrelu_with_noise.out(Tensor self, Tensor(b!) noise, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, Generator? generator=None, *, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rrelu_with_noise_(Tensor(a!) self, Tensor(b!) noise, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rrelu_with_noise_backward(Tensor grad_output, Tensor self, Tensor noise, Scalar lower, Scalar upper, bool training, bool self_is_result) -> Tensor"}
+- {schema: "aten::rrelu_with_noise_backward.out(Tensor grad_output, Tensor self, Tensor noise, Scalar lower, Scalar upper, bool training, bool self_is_result, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::rrelu_with_noise_functional(Tensor self, Tensor noise, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, Generator? generator=None) -> (Tensor, Tensor noise_out)", tags: [nondeterministic_seeded]}
+- {schema: "aten::rsplit(str self, str separator=\" \", int max=-1) -> str[]"}
+- {schema: "aten::rsqrt(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::rsqrt.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::rsqrt_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::rstrip(str self, str chars=\" \\n\\t\\f\\v\") -> str"}
+- {schema: "aten::rsub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", tags: [pointwise]}
+- {schema: "aten::rsub.Scalar_out(Tensor self, Scalar other, Scalar alpha=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::rsub.Tensor_out(Tensor self, Tensor other, *, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::save(t item, str filename) -> ()"}
+- {schema: "aten::scalar_tensor(Scalar s, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", tags: [core]}
+- {schema: "aten::scalar_tensor.out(Scalar s, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::scatter.reduce(Tensor self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor"}
+- {schema: "aten::scatter.reduce_out(Tensor self, int dim, Tensor index, Tensor src, *, str reduce, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor", tags: [core]}
+- {schema: "aten::scatter.src_out(Tensor self, int dim, Tensor index, Tensor src, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor", tags: [core]}
+- {schema: "aten::scatter.value_out(Tensor self, int dim, Tensor index, Scalar value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::scatter.value_reduce(Tensor self, int dim, Tensor index, Scalar value, *, str reduce) -> Tensor"}
+- {schema: "aten::scatter.value_reduce_out(Tensor self, int dim, Tensor index, Scalar value, *, str reduce, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::scatter_.reduce(Tensor(a!) self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor(a!)"}
+- {schema: "aten::scatter_.src(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)"}
+- {schema: "aten::scatter_.value(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)"}
+- {schema: "aten::scatter_.value_reduce(Tensor(a!) self, int dim, Tensor index, Scalar value, *, str reduce) -> Tensor(a!)"}
+- {schema: "aten::scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor", tags: [core]}
+- {schema: "aten::scatter_add.out(Tensor self, int dim, Tensor index, Tensor src, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::scatter_add_(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)"}
+- {schema: "aten::scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True) -> Tensor", tags: [core]}
+- {schema: "aten::scatter_reduce.two_out(Tensor self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::scatter_reduce_.two(Tensor(a!) self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True) -> Tensor(a!)"}
+- {schema: "aten::searchsorted.Scalar(Tensor sorted_sequence, Scalar self, *, bool out_int32=False, bool right=False, str? side=None, Tensor? sorter=None) -> Tensor"}
+- {schema: "aten::searchsorted.Scalar_out(Tensor sorted_sequence, Scalar self, *, bool out_int32=False, bool right=False, str? side=None, Tensor? sorter=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::searchsorted.Tensor(Tensor sorted_sequence, Tensor self, *, bool out_int32=False, bool right=False, str? side=None, Tensor? sorter=None) -> Tensor"}
+- {schema: "aten::searchsorted.Tensor_out(Tensor sorted_sequence, Tensor self, *, bool out_int32=False, bool right=False, str? side=None, Tensor? sorter=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::seed(Generator(a!) self) -> int"}
+- {schema: "aten::segment_reduce(Tensor data, str reduce, *, Tensor? lengths=None, Tensor? indices=None, Tensor? offsets=None, int axis=0, bool unsafe=False, Scalar? initial=None) -> Tensor"}
+- {schema: "aten::segment_reduce.out(Tensor data, str reduce, *, Tensor? lengths=None, Tensor? indices=None, Tensor? offsets=None, int axis=0, bool unsafe=False, Scalar? initial=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)", tags: [core]}
+- {schema: "aten::select.t(t[](a) list, int idx) -> t(*)"}
+- {schema: "aten::select_backward(Tensor grad_output, SymInt[] input_sizes, int dim, SymInt index) -> Tensor"}
+- {schema: "aten::select_backward.out(Tensor grad_output, SymInt[] input_sizes, int dim, SymInt index, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::select_copy.int(Tensor self, int dim, SymInt index) -> Tensor", tags: [view_copy]}
+- {schema: "aten::select_copy.int_out(Tensor self, int dim, SymInt index, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor", tags: [core]}
+- {schema: "aten::select_scatter.out(Tensor self, Tensor src, int dim, SymInt index, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::selu(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::selu_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::set(Tensor self) -> Tensor"}
+- {schema: "aten::set.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::set.source_Storage(Tensor self, Storage source) -> Tensor"}
+- {schema: "aten::set.source_Storage_out(Tensor self, Storage source, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::set.source_Storage_storage_offset(Tensor self, Storage source, SymInt storage_offset, SymInt[] size, SymInt[] stride=[]) -> Tensor"}
+- {schema: "aten::set.source_Storage_storage_offset_out(Tensor self, Storage source, SymInt storage_offset, SymInt[] size, SymInt[] stride=[], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::set.source_Tensor(Tensor self, Tensor source) -> Tensor"}
+- {schema: "aten::set.source_Tensor_out(Tensor self, Tensor source, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::set_(Tensor(a!) self) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::set_.source_Storage(Tensor(a!) self, Storage source) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::set_.source_Storage_storage_offset(Tensor(a!) self, Storage source, SymInt storage_offset, SymInt[] size, SymInt[] stride=[]) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::set_.source_Tensor(Tensor(a!) self, Tensor source) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::set_.source_Tensor_storage_offset(Tensor(a!) self, Tensor source, SymInt storage_offset, SymInt[] size, SymInt[] stride=[]) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::set_data(Tensor(a!) self, Tensor new_data) -> ()"}
+- {schema: "aten::set_grad_enabled(bool val) -> ()"}
+- {schema: "aten::setdefault.Tensor(Dict(Tensor, t)(a!) self, Tensor(b -> *) key, t(c -> *) default_value) -> t(*)"}
+- {schema: "aten::setdefault.bool(Dict(bool, t)(a!) self, bool(b -> *) key, t(c -> *) default_value) -> t(*)"}
+- {schema: "aten::setdefault.complex(Dict(complex, t)(a!) self, complex(b -> *) key, t(c -> *) default_value) -> t(*)"}
+- {schema: "aten::setdefault.float(Dict(float, t)(a!) self, float(b -> *) key, t(c -> *) default_value) -> t(*)"}
+- {schema: "aten::setdefault.int(Dict(int, t)(a!) self, int(b -> *) key, t(c -> *) default_value) -> t(*)"}
+- {schema: "aten::setdefault.str(Dict(str, t)(a!) self, str(b -> *) key, t(c -> *) default_value) -> t(*)"}
+- {schema: "aten::sgn(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::sgn.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sgn_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::shallow_copy_data_(Tensor(a!) self, Tensor source) -> Tensor(a!)"}
+- {schema: "aten::sigmoid(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::sigmoid.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sigmoid_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sigmoid_backward(Tensor grad_output, Tensor output) -> Tensor", tags: [pointwise]}
+- {schema: "aten::sigmoid_backward.grad_input(Tensor grad_output, Tensor output, *, Tensor(a!) grad_input) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sign(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::sign.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sign_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::signbit(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::signbit.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::silu(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::silu.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::silu_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::silu_backward(Tensor grad_output, Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::silu_backward.grad_input(Tensor grad_output, Tensor self, *, Tensor(a!) grad_input) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sin(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::sin.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::sin.complex(complex a) -> complex"}
+- {schema: "aten::sin.float(float a) -> float"}
+- {schema: "aten::sin.int(int a) -> float"}
+- {schema: "aten::sin.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sin_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sinc(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::sinc.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sinc_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sinh(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::sinh.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::sinh.complex(complex a) -> complex"}
+- {schema: "aten::sinh.float(float a) -> float"}
+- {schema: "aten::sinh.int(int a) -> float"}
+- {schema: "aten::sinh.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sinh_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::size(Tensor self) -> int[]"}
+- {schema: "aten::size.int(Tensor self, int dim) -> int"}
+- {schema: "aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)", tags: [core]}
+- {schema: "aten::slice.str(str string, int? start=None, int? end=None, int step=1) -> str"}
+- {schema: "aten::slice.t(t[] l, int? start=None, int? end=None, int step=1) -> t[]"}
+- {schema: "aten::slice_backward(Tensor grad_output, SymInt[] input_sizes, int dim, SymInt start, SymInt end, SymInt step) -> Tensor"}
+- {schema: "aten::slice_backward.out(Tensor grad_output, SymInt[] input_sizes, int dim, SymInt start, SymInt end, SymInt step, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::slice_copy.Tensor(Tensor self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor", tags: [view_copy]}
+- {schema: "aten::slice_copy.Tensor_out(Tensor self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::slice_inverse(Tensor(a) self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)"}
+- {schema: "aten::slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor", tags: [core, view_copy]}
+- {schema: "aten::slice_scatter.out(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::slogdet(Tensor self) -> (Tensor sign, Tensor logabsdet)"}
+- {schema: "aten::slogdet.out(Tensor self, *, Tensor(a!) sign, Tensor(b!) logabsdet) -> (Tensor(a!) sign, Tensor(b!) logabsdet)"}
+- {schema: "aten::slow_conv3d(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0]) -> Tensor"}
+- {schema: "aten::slow_conv3d.out(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::slow_conv3d_forward(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias, SymInt[3] stride, SymInt[3] padding) -> Tensor"}
+- {schema: "aten::slow_conv3d_forward.output(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias, SymInt[3] stride, SymInt[3] padding, *, Tensor(a!) output) -> Tensor(a!)"}
+- {schema: "aten::slow_conv_dilated2d(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] dilation=[1, 1]) -> Tensor"}
+- {schema: "aten::slow_conv_dilated2d.out(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] dilation=[1, 1], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::slow_conv_dilated3d(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] dilation=[1, 1, 1]) -> Tensor"}
+- {schema: "aten::slow_conv_dilated3d.out(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] dilation=[1, 1, 1], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::slow_conv_transpose2d(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] output_padding=[0, 0], SymInt[2] dilation=[1, 1]) -> Tensor"}
+- {schema: "aten::slow_conv_transpose2d.out(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] output_padding=[0, 0], SymInt[2] dilation=[1, 1], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::slow_conv_transpose3d(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] output_padding=[0, 0, 0], SymInt[3] dilation=[1, 1, 1]) -> Tensor"}
+- {schema: "aten::slow_conv_transpose3d.out(Tensor self, Tensor weight, SymInt[3] kernel_size, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] output_padding=[0, 0, 0], SymInt[3] dilation=[1, 1, 1], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::smm(Tensor self, Tensor mat2) -> Tensor"}
+- {schema: "aten::smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.) -> Tensor"}
+- {schema: "aten::smooth_l1_loss.out(Tensor self, Tensor target, int reduction=1, float beta=1., *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::smooth_l1_loss_backward(Tensor grad_output, Tensor self, Tensor target, int reduction, float beta) -> Tensor"}
+- {schema: "aten::smooth_l1_loss_backward.grad_input(Tensor grad_output, Tensor self, Tensor target, int reduction, float beta, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::soft_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor"}
+- {schema: "aten::soft_margin_loss.out(Tensor self, Tensor target, int reduction=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::soft_margin_loss_backward(Tensor grad_output, Tensor self, Tensor target, int reduction) -> Tensor"}
+- {schema: "aten::soft_margin_loss_backward.grad_input(Tensor grad_output, Tensor self, Tensor target, int reduction, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::softmax.int_out(Tensor self, int dim, ScalarType? dtype=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor", tags: [pointwise]}
+- {schema: "aten::softplus.out(Tensor self, Scalar beta=1, Scalar threshold=20, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::softplus_backward(Tensor grad_output, Tensor self, Scalar beta, Scalar threshold) -> Tensor"}
+- {schema: "aten::softplus_backward.grad_input(Tensor grad_output, Tensor self, Scalar beta, Scalar threshold, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::softshrink(Tensor self, Scalar lambd=0.5) -> Tensor", tags: [pointwise]}
+- {schema: "aten::softshrink.out(Tensor self, Scalar lambd=0.5, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::softshrink_backward(Tensor grad_output, Tensor self, Scalar lambd) -> Tensor"}
+- {schema: "aten::softshrink_backward.grad_input(Tensor grad_output, Tensor self, Scalar lambd, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)", tags: [core]}
+- {schema: "aten::sort.Tensor(Tensor[](a!) self, bool reverse=False) -> ()"}
+- {schema: "aten::sort.any(t[](a!) self, bool reverse=False) -> ()"}
+- {schema: "aten::sort.bool(bool[](a!) self, bool reverse=False) -> ()"}
+- {schema: "aten::sort.float(float[](a!) self, bool reverse=False) -> ()"}
+- {schema: "aten::sort.int(int[](a!) self, bool reverse=False) -> ()"}
+- {schema: "aten::sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)"}
+- {schema: "aten::sort.str(str[](a!) self, bool reverse=False) -> ()"}
+- {schema: "aten::sort.values(Tensor self, int dim=-1, bool descending=False, *, Tensor(a!) values, Tensor(b!) indices) -> (Tensor(a!) values, Tensor(b!) indices)"}
+- {schema: "aten::sort.values_stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False, Tensor(a!) values, Tensor(b!) indices) -> (Tensor(a!) values, Tensor(b!) indices)"}
+- {schema: "aten::sorted.Tensor(Tensor[](a) input) -> Tensor[]"}
+- {schema: "aten::sorted.any(t[](a) self) -> t[]"}
+- {schema: "aten::sorted.bool(bool[](a) input) -> bool[]"}
+- {schema: "aten::sorted.float(float[](a) input) -> float[]"}
+- {schema: "aten::sorted.int(int[](a) input) -> int[]"}
+- {schema: "aten::sorted.str(str[](a) input) -> str[]"}
+- {schema: "aten::sparse_bsc_tensor.ccol_row_value(Tensor ccol_indices, Tensor row_indices, Tensor values, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_bsc_tensor.ccol_row_value_size(Tensor ccol_indices, Tensor row_indices, Tensor values, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_bsr_tensor.crow_col_value(Tensor crow_indices, Tensor col_indices, Tensor values, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_bsr_tensor.crow_col_value_size(Tensor crow_indices, Tensor col_indices, Tensor values, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_compressed_tensor.comp_plain_value(Tensor compressed_indices, Tensor plain_indices, Tensor values, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_compressed_tensor.comp_plain_value_size(Tensor compressed_indices, Tensor plain_indices, Tensor values, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_coo_tensor.indices(Tensor indices, Tensor values, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool? is_coalesced=None) -> Tensor"}
+- {schema: "aten::sparse_coo_tensor.indices_size(Tensor indices, Tensor values, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool? is_coalesced=None) -> Tensor"}
+- {schema: "aten::sparse_coo_tensor.size(int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_coo_tensor.size_out(int[] size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::sparse_csc_tensor.ccol_row_value(Tensor ccol_indices, Tensor row_indices, Tensor values, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_csc_tensor.ccol_row_value_size(Tensor ccol_indices, Tensor row_indices, Tensor values, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_csr_tensor.crow_col_value(Tensor crow_indices, Tensor col_indices, Tensor values, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_csr_tensor.crow_col_value_size(Tensor crow_indices, Tensor col_indices, Tensor values, int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=False) -> Tensor"}
+- {schema: "aten::sparse_dim(Tensor self) -> int"}
+- {schema: "aten::sparse_mask(Tensor self, Tensor mask) -> Tensor"}
+- {schema: "aten::sparse_mask.out(Tensor self, Tensor mask, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::sparse_resize(Tensor self, int[] size, int sparse_dim, int dense_dim) -> Tensor"}
+- {schema: "aten::sparse_resize.out(Tensor self, int[] size, int sparse_dim, int dense_dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::sparse_resize_(Tensor(a!) self, int[] size, int sparse_dim, int dense_dim) -> Tensor(a!)"}
+- {schema: "aten::sparse_resize_and_clear(Tensor self, int[] size, int sparse_dim, int dense_dim) -> Tensor"}
+- {schema: "aten::sparse_resize_and_clear.out(Tensor self, int[] size, int sparse_dim, int dense_dim, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::sparse_resize_and_clear_(Tensor(a!) self, int[] size, int sparse_dim, int dense_dim) -> Tensor(a!)"}
+- {schema: "aten::sparse_sampled_addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::sparse_sampled_addmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_airy_ai(Tensor x) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_airy_ai.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_bessel_j0(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_bessel_j0.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_bessel_j1(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_bessel_j1.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_bessel_y0(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_bessel_y0.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_bessel_y1(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_bessel_y1.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_t.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_t.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_t.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_t.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_t.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_u.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_u.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_u.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_u.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_u.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_v.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_v.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_v.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_v.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_v.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_w.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_w.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_w.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_w.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_chebyshev_polynomial_w.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_digamma(Tensor self) -> Tensor"}
+- {schema: "aten::special_digamma.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_entr(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_entr.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_erf(Tensor self) -> Tensor"}
+- {schema: "aten::special_erf.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_erfc(Tensor self) -> Tensor"}
+- {schema: "aten::special_erfc.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_erfcx(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_erfcx.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_erfinv(Tensor self) -> Tensor"}
+- {schema: "aten::special_erfinv.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_exp2(Tensor self) -> Tensor"}
+- {schema: "aten::special_exp2.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_expit(Tensor self) -> Tensor"}
+- {schema: "aten::special_expit.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_expm1(Tensor self) -> Tensor"}
+- {schema: "aten::special_expm1.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_gammainc(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::special_gammainc.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_gammaincc(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::special_gammaincc.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_gammaln(Tensor self) -> Tensor"}
+- {schema: "aten::special_gammaln.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_hermite_polynomial_h(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_h.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_h.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_h.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_h.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_h.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_he(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_he.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_he.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_he.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_he.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_hermite_polynomial_he.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_i0(Tensor self) -> Tensor"}
+- {schema: "aten::special_i0.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_i0e(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_i0e.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_i1(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_i1.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_i1e(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_i1e.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_laguerre_polynomial_l(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_laguerre_polynomial_l.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_laguerre_polynomial_l.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_laguerre_polynomial_l.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_laguerre_polynomial_l.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_laguerre_polynomial_l.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_legendre_polynomial_p(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_legendre_polynomial_p.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_legendre_polynomial_p.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_legendre_polynomial_p.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_legendre_polynomial_p.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_legendre_polynomial_p.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_log1p(Tensor self) -> Tensor"}
+- {schema: "aten::special_log1p.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_log_ndtr(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_log_ndtr.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::special_logit(Tensor self, float? eps=None) -> Tensor"}
+- {schema: "aten::special_logit.out(Tensor self, float? eps=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor"}
+- {schema: "aten::special_logsumexp.out(Tensor self, int[1] dim, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_modified_bessel_i0(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_modified_bessel_i0.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_modified_bessel_i1(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_modified_bessel_i1.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_modified_bessel_k0(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_modified_bessel_k0.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_modified_bessel_k1(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_modified_bessel_k1.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_multigammaln(Tensor self, int p) -> Tensor"}
+- {schema: "aten::special_multigammaln.out(Tensor self, int p, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_ndtr(Tensor self) -> Tensor"}
+- {schema: "aten::special_ndtr.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_ndtri(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_ndtri.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_polygamma(int n, Tensor self) -> Tensor"}
+- {schema: "aten::special_polygamma.out(int n, Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_psi(Tensor self) -> Tensor"}
+- {schema: "aten::special_psi.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_round(Tensor self, *, int decimals=0) -> Tensor"}
+- {schema: "aten::special_round.out(Tensor self, *, int decimals=0, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_scaled_modified_bessel_k0(Tensor x) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_scaled_modified_bessel_k0.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_scaled_modified_bessel_k1(Tensor x) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_scaled_modified_bessel_k1.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_t.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_t.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_t.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_t.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_t.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_u.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_u.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_u.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_u.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_u.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_v.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_v.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_v.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_v.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_v.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_w.n_scalar(Tensor x, Scalar n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_w.n_scalar_out(Tensor x, Scalar n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_w.out(Tensor x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_w.x_scalar(Scalar x, Tensor n) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_shifted_chebyshev_polynomial_w.x_scalar_out(Scalar x, Tensor n, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_sinc(Tensor self) -> Tensor"}
+- {schema: "aten::special_sinc.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::special_spherical_bessel_j0(Tensor x) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_spherical_bessel_j0.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_xlog1py(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_xlog1py.other_scalar(Tensor self, Scalar other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_xlog1py.other_scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_xlog1py.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_xlog1py.self_scalar(Scalar self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_xlog1py.self_scalar_out(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_xlogy(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::special_xlogy.other_scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::special_xlogy.other_scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_xlogy.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_xlogy.self_scalar(Scalar self, Tensor other) -> Tensor"}
+- {schema: "aten::special_xlogy.self_scalar_out(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::special_zeta(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_zeta.other_scalar(Tensor self, Scalar other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_zeta.other_scalar_out(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_zeta.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::special_zeta.self_scalar(Scalar self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::special_zeta.self_scalar_out(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::split(Tensor(a -> *) self, int[] split_sizes, int dim=0) -> Tensor(a)[]"}
+- {schema: "aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]"}
+- {schema: "aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]"}
+- {schema: "aten::split.str(str self, str? separator=None, int max=-1) -> str[]"}
+- {schema: "aten::split_copy.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]", tags: [view_copy]}
+- {schema: "aten::split_copy.Tensor_out(Tensor self, SymInt split_size, int dim=0, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]", tags: [core]}
+- {schema: "aten::split_with_sizes_copy(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]", tags: [view_copy]}
+- {schema: "aten::split_with_sizes_copy.out(Tensor self, SymInt[] split_sizes, int dim=0, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::splitlines(str self, bool keepends=False) -> str[]"}
+- {schema: "aten::sqrt(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::sqrt.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::sqrt.complex(complex a) -> complex"}
+- {schema: "aten::sqrt.float(float a) -> float"}
+- {schema: "aten::sqrt.int(int a) -> float"}
+- {schema: "aten::sqrt.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sqrt_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::square(Tensor self) -> Tensor", tags: [pointwise]}
+- {schema: "aten::square.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::square_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::squeeze(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", tags: [core]}
+- {schema: "aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", tags: [core]}
+- {schema: "aten::squeeze_(Tensor(a!) self) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::squeeze_.dim(Tensor(a!) self, int dim) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::squeeze_.dims(Tensor(a!) self, int[] dim) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::squeeze_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::squeeze_copy.dim(Tensor self, int dim) -> Tensor", tags: [view_copy]}
+- {schema: "aten::squeeze_copy.dim_out(Tensor self, int dim, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::squeeze_copy.dims(Tensor self, int[] dim) -> Tensor", tags: [view_copy]}
+- {schema: "aten::squeeze_copy.dims_out(Tensor self, int[] dim, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::squeeze_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::sspaddmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::sspaddmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::stack(Tensor[] tensors, int dim=0) -> Tensor"}
+- {schema: "aten::stack.out(Tensor[] tensors, int dim=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::startswith(str self, str substr, int start=0, int end=-1) -> bool"}
+- {schema: "aten::std(Tensor self, bool unbiased=True) -> Tensor", tags: [reduction]}
+- {schema: "aten::std.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor", tags: [reduction]}
+- {schema: "aten::std.correction_out(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::std.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor", tags: [reduction]}
+- {schema: "aten::std.out(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::std_mean(Tensor self, bool unbiased=True) -> (Tensor, Tensor)", tags: [reduction]}
+- {schema: "aten::std_mean.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> (Tensor, Tensor)", tags: [reduction]}
+- {schema: "aten::std_mean.correction_out(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::std_mean.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> (Tensor, Tensor)", tags: [reduction]}
+- {schema: "aten::stft(Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, bool normalized=False, bool? onesided=None, bool? return_complex=None, bool? align_to_window=None) -> Tensor"}
+- {schema: "aten::stft.center(Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, bool center=True, str pad_mode=\"reflect\", bool normalized=False, bool? onesided=None, bool? return_complex=None, bool? align_to_window=None) -> Tensor"}
+- {schema: "aten::storage_offset(Tensor self) -> int"}
+- {schema: "aten::str(t elem) -> str"}
+- {schema: "aten::stride(Tensor self) -> int[]"}
+- {schema: "aten::stride.int(Tensor self, int dim) -> int"}
+- {schema: "aten::strip(str self, str chars=\" \\n\\t\\f\\v\") -> str"}
+- {schema: "aten::sub(Scalar a, Scalar b) -> Scalar"}
+- {schema: "aten::sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::sub.Scalar_out(Tensor self, Scalar other, Scalar alpha=1, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::sub.complex(complex a, complex b) -> complex"}
+- {schema: "aten::sub.complex_float(complex a, float b) -> complex"}
+- {schema: "aten::sub.complex_int(complex a, int b) -> complex"}
+- {schema: "aten::sub.float(float a, float b) -> float"}
+- {schema: "aten::sub.float_complex(float a, complex b) -> complex"}
+- {schema: "aten::sub.float_int(float a, int b) -> float"}
+- {schema: "aten::sub.int(int a, int b) -> int"}
+- {schema: "aten::sub.int_complex(int a, complex b) -> complex"}
+- {schema: "aten::sub.int_float(int a, float b) -> float"}
+- {schema: "aten::sub.out(Tensor self, Tensor other, *, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sub_.Scalar(Tensor(a!) self, Scalar other, Scalar alpha=1) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::sub_.Tensor(Tensor(a!) self, Tensor other, *, Scalar alpha=1) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::subtract.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::subtract.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor"}
+- {schema: "aten::subtract.out(Tensor self, Tensor other, *, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::subtract_.Scalar(Tensor(a!) self, Scalar other, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::subtract_.Tensor(Tensor(a!) self, Tensor other, *, Scalar alpha=1) -> Tensor(a!)"}
+- {schema: "aten::sum(Tensor self, *, ScalarType? dtype=None) -> Tensor", tags: [reduction]}
+- {schema: "aten::sum.IntList_out(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::sum.bool(bool[] self) -> int"}
+- {schema: "aten::sum.complex(complex[] self) -> complex"}
+- {schema: "aten::sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::sum.float(float[] self) -> float"}
+- {schema: "aten::sum.int(int[] self) -> int"}
+- {schema: "aten::sum.out(Tensor self, *, ScalarType? dtype=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::sum_to_size(Tensor self, SymInt[] size) -> Tensor"}
+- {schema: "aten::svd(Tensor self, bool some=True, bool compute_uv=True) -> (Tensor U, Tensor S, Tensor V)"}
+- {schema: "aten::svd.U(Tensor self, bool some=True, bool compute_uv=True, *, Tensor(a!) U, Tensor(b!) S, Tensor(c!) V) -> (Tensor(a!) U, Tensor(b!) S, Tensor(c!) V)"}
+- {schema: "aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)"}
+- {schema: "aten::swapaxes_(Tensor(a!) self, int axis0, int axis1) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::swapcase(str self) -> str"}
+- {schema: "aten::swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)"}
+- {schema: "aten::swapdims_(Tensor(a!) self, int dim0, int dim1) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::sym_constrain_range(Scalar size, *, int? min=None, int? max=None) -> ()"}
+- {schema: "aten::sym_constrain_range_for_size(Scalar size, *, int? min=None, int? max=None) -> ()"}
+- {schema: "aten::sym_is_contiguous(Tensor self, MemoryFormat memory_format=0) -> SymBool", tags: [core]}
+- {schema: "aten::sym_numel(Tensor self) -> SymInt", tags: [core]}
+- {schema: "aten::sym_size(Tensor self) -> SymInt[]"}
+- {schema: "aten::sym_size.int(Tensor self, int dim) -> SymInt", tags: [core]}
+- {schema: "aten::sym_storage_offset(Tensor self) -> SymInt", tags: [core]}
+- {schema: "aten::sym_stride(Tensor self) -> SymInt[]"}
+- {schema: "aten::sym_stride.int(Tensor self, int dim) -> SymInt", tags: [core]}
+- {schema: "aten::t(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::t_(Tensor(a!) self) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::t_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::t_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::take(Tensor self, Tensor index) -> Tensor"}
+- {schema: "aten::take.out(Tensor self, Tensor index, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor"}
+- {schema: "aten::take_along_dim.out(Tensor self, Tensor indices, int? dim=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::tan(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::tan.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::tan.complex(complex a) -> complex"}
+- {schema: "aten::tan.float(float a) -> float"}
+- {schema: "aten::tan.int(int a) -> float"}
+- {schema: "aten::tan.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::tan_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::tanh(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::tanh.Scalar(Scalar a) -> Scalar"}
+- {schema: "aten::tanh.complex(complex a) -> complex"}
+- {schema: "aten::tanh.float(float a) -> float"}
+- {schema: "aten::tanh.int(int a) -> float"}
+- {schema: "aten::tanh.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::tanh_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::tanh_backward(Tensor grad_output, Tensor output) -> Tensor", tags: [pointwise]}
+- {schema: "aten::tanh_backward.grad_input(Tensor grad_output, Tensor output, *, Tensor(a!) grad_input) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::tensor(t[] data, *, ScalarType? dtype=None, Device? device=None, bool requires_grad=False) -> Tensor"}
+- {schema: "aten::tensor.bool(bool t, *, ScalarType? dtype=None, Device? device=None, bool requires_grad=False) -> Tensor"}
+- {schema: "aten::tensor.complex(complex t, *, ScalarType? dtype=None, Device? device=None, bool requires_grad=False) -> Tensor"}
+- {schema: "aten::tensor.float(float t, *, ScalarType? dtype=None, Device? device=None, bool requires_grad=False) -> Tensor"}
+- {schema: "aten::tensor.int(int t, *, ScalarType? dtype=None, Device? device=None, bool requires_grad=False) -> Tensor"}
+- {schema: "aten::tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) -> Tensor(a)[]"}
+- {schema: "aten::tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) -> Tensor(a)[]"}
+- {schema: "aten::tensor_split.tensor_indices_or_sections(Tensor(a -> *) self, Tensor tensor_indices_or_sections, int dim=0) -> Tensor(a)[]"}
+- {schema: "aten::tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor"}
+- {schema: "aten::tensordot.out(Tensor self, Tensor other, int[] dims_self, int[] dims_other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::thnn_conv2d(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0]) -> Tensor"}
+- {schema: "aten::thnn_conv2d.out(Tensor self, Tensor weight, SymInt[2] kernel_size, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor", tags: [pointwise]}
+- {schema: "aten::threshold.out(Tensor self, Scalar threshold, Scalar value, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::threshold_(Tensor(a!) self, Scalar threshold, Scalar value) -> Tensor(a!)"}
+- {schema: "aten::threshold_backward(Tensor grad_output, Tensor self, Scalar threshold) -> Tensor", tags: [pointwise]}
+- {schema: "aten::threshold_backward.grad_input(Tensor grad_output, Tensor self, Scalar threshold, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::tile(Tensor self, SymInt[] dims) -> Tensor"}
+- {schema: "aten::title(str self) -> str"}
+- {schema: "aten::to.device(Tensor(a) self, Device device, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)"}
+- {schema: "aten::to.dtype(Tensor(a) self, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)"}
+- {schema: "aten::to.dtype_layout(Tensor(a) self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)"}
+- {schema: "aten::to.other(Tensor(a) self, Tensor other, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)"}
+- {schema: "aten::to.prim_Device(Tensor(a) self, Device? device, int? dtype=None, bool non_blocking=False, bool copy=False) -> Tensor(b|a)"}
+- {schema: "aten::to.prim_dtype(Tensor(a) self, int? dtype=None, bool non_blocking=False, bool copy=False) -> Tensor(b|a)"}
+- {schema: "aten::to.prim_other(Tensor(a) self, bool non_blocking=False, bool copy=False) -> Tensor(b|a)"}
+- {schema: "aten::to_dense(Tensor self, ScalarType? dtype=None, *, bool? masked_grad=None) -> Tensor"}
+- {schema: "aten::to_dense_backward(Tensor grad, Tensor input, bool? masked_grad=None) -> Tensor"}
+- {schema: "aten::to_here(RRef(t) self, float timeout=60.) -> t(*)"}
+- {schema: "aten::to_mkldnn(Tensor self, ScalarType? dtype=None) -> Tensor"}
+- {schema: "aten::to_mkldnn.out(Tensor self, ScalarType? dtype=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::to_mkldnn_backward(Tensor grad, Tensor input) -> Tensor"}
+- {schema: "aten::to_padded_tensor(Tensor self, float padding, SymInt[]? output_size=None) -> Tensor"}
+- {schema: "aten::to_padded_tensor.out(Tensor self, float padding, SymInt[]? output_size=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::to_sparse(Tensor self, *, Layout? layout=None, int[2]? blocksize=None, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::to_sparse.sparse_dim(Tensor self, int sparse_dim) -> Tensor"}
+- {schema: "aten::to_sparse_bsc(Tensor self, int[2] blocksize, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::to_sparse_bsr(Tensor self, int[2] blocksize, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::to_sparse_csc(Tensor self, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::to_sparse_csr(Tensor self, int? dense_dim=None) -> Tensor"}
+- {schema: "aten::topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)", tags: [core]}
+- {schema: "aten::topk.values(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True, *, Tensor(a!) values, Tensor(b!) indices) -> (Tensor(a!) values, Tensor(b!) indices)"}
+- {schema: "aten::trace(Tensor self) -> Tensor"}
+- {schema: "aten::trace.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::trace_backward(Tensor grad, SymInt[] sizes) -> Tensor"}
+- {schema: "aten::transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)"}
+- {schema: "aten::transpose_(Tensor(a!) self, int dim0, int dim1) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::transpose_copy.int(Tensor self, int dim0, int dim1) -> Tensor", tags: [view_copy]}
+- {schema: "aten::transpose_copy.int_out(Tensor self, int dim0, int dim1, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor"}
+- {schema: "aten::trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor"}
+- {schema: "aten::trapz.dx(Tensor y, *, float dx=1., int dim=-1) -> Tensor"}
+- {schema: "aten::trapz.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor"}
+- {schema: "aten::triangular_solve(Tensor self, Tensor A, bool upper=True, bool transpose=False, bool unitriangular=False) -> (Tensor solution, Tensor cloned_coefficient)"}
+- {schema: "aten::triangular_solve.X(Tensor self, Tensor A, bool upper=True, bool transpose=False, bool unitriangular=False, *, Tensor(a!) X, Tensor(b!) M) -> (Tensor(a!) solution, Tensor(b!) cloned_coefficient)"}
+- {schema: "aten::tril(Tensor self, SymInt diagonal=0) -> Tensor"}
+- {schema: "aten::tril.out(Tensor self, SymInt diagonal=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::tril_(Tensor(a!) self, SymInt diagonal=0) -> Tensor(a!)"}
+- {schema: "aten::tril_indices(int row, int col, int offset=0, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::tril_indices.out(int row, int col, int offset=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1., float p=2., float eps=9.9999999999999995e-07, bool swap=False, int reduction=1) -> Tensor"}
+- {schema: "aten::triu(Tensor self, SymInt diagonal=0) -> Tensor"}
+- {schema: "aten::triu.out(Tensor self, SymInt diagonal=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::triu_(Tensor(a!) self, SymInt diagonal=0) -> Tensor(a!)"}
+- {schema: "aten::triu_indices(int row, int col, int offset=0, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::triu_indices.out(int row, int col, int offset=0, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::true_divide.Scalar(Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::true_divide.Tensor(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::true_divide.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::true_divide_.Scalar(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::true_divide_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)"}
+- {schema: "aten::trunc(Tensor self) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::trunc.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::trunc_(Tensor(a!) self) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::type_as(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]"}
+- {schema: "aten::unbind_copy.int(Tensor self, int dim=0) -> Tensor[]", tags: [view_copy]}
+- {schema: "aten::unbind_copy.int_out(Tensor self, int dim=0, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)"}
+- {schema: "aten::unflatten_dense_tensors(Tensor flat, Tensor[] tensors) -> Tensor[]"}
+- {schema: "aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)"}
+- {schema: "aten::unfold_backward(Tensor grad_in, SymInt[] input_sizes, int dim, int size, int step) -> Tensor"}
+- {schema: "aten::unfold_backward.out(Tensor grad_in, SymInt[] input_sizes, int dim, int size, int step, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::unfold_copy(Tensor self, int dimension, int size, int step) -> Tensor", tags: [view_copy]}
+- {schema: "aten::unfold_copy.out(Tensor self, int dimension, int size, int step, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::uniform(Tensor self, float from=0., float to=1., *, Generator? generator=None) -> Tensor", tags: [nondeterministic_seeded]}
+- {schema: "aten::uniform.out(Tensor self, float from=0., float to=1., *, Generator? generator=None, Tensor(a!) out) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::uniform_(Tensor(a!) self, float from=0., float to=1., *, Generator? generator=None) -> Tensor(a!)", tags: [nondeterministic_seeded]}
+- {schema: "aten::unique_consecutive(Tensor self, bool return_inverse=False, bool return_counts=False, int? dim=None) -> (Tensor, Tensor, Tensor)", tags: [dynamic_output_shape]}
+- {schema: "aten::unique_consecutive.out(Tensor self, bool return_inverse=False, bool return_counts=False, int? dim=None, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::unique_dim(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool return_counts=False) -> (Tensor, Tensor, Tensor)", tags: [dynamic_output_shape]}
+- {schema: "aten::unique_dim.out(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool return_counts=False, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::unique_dim_consecutive(Tensor self, int dim, bool return_inverse=False, bool return_counts=False) -> (Tensor, Tensor, Tensor)", tags: [dynamic_output_shape]}
+- {schema: "aten::unique_dim_consecutive.out(Tensor self, int dim, bool return_inverse=False, bool return_counts=False, *, Tensor(a!) out0, Tensor(b!) out1, Tensor(c!) out2) -> (Tensor(a!), Tensor(b!), Tensor(c!))"}
+- {schema: "aten::unsafe_chunk(Tensor self, int chunks, int dim=0) -> Tensor[]", tags: [maybe_aliasing_or_mutating]}
+- {schema: "aten::unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]"}
+- {schema: "aten::unsafe_split.Tensor_out(Tensor self, SymInt split_size, int dim=0, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::unsafe_split_with_sizes(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]"}
+- {schema: "aten::unsafe_split_with_sizes.out(Tensor self, SymInt[] split_sizes, int dim=0, *, Tensor(a!)[] out) -> ()"}
+- {schema: "aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", tags: [core]}
+- {schema: "aten::unsqueeze_(Tensor(a!) self, int dim) -> Tensor(a!)", tags: [inplace_view]}
+- {schema: "aten::unsqueeze_copy(Tensor self, int dim) -> Tensor", tags: [view_copy]}
+- {schema: "aten::unsqueeze_copy.out(Tensor self, int dim, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::update.Tensor(Dict(Tensor, t)(a!) self, Dict(Tensor, t)(a!) to_add) -> ()"}
+- {schema: "aten::update.bool(Dict(bool, t)(a!) self, Dict(bool, t)(a!) to_add) -> ()"}
+- {schema: "aten::update.complex(Dict(complex, t)(a!) self, Dict(complex, t)(a!) to_add) -> ()"}
+- {schema: "aten::update.float(Dict(float, t)(a!) self, Dict(float, t)(a!) to_add) -> ()"}
+- {schema: "aten::update.int(Dict(int, t)(a!) self, Dict(int, t)(a!) to_add) -> ()"}
+- {schema: "aten::update.str(Dict(str, t)(a!) self, Dict(str, t)(a!) to_add) -> ()"}
+- {schema: "aten::upper(str self) -> str"}
+- {schema: "aten::upsample_bicubic2d(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_bicubic2d.out(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::upsample_bicubic2d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::upsample_bicubic2d_backward(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_bicubic2d_backward.grad_input(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::upsample_bilinear2d(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_bilinear2d.out(Tensor self, SymInt[2] output_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::upsample_bilinear2d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor", tags: [core]}
+- {schema: "aten::upsample_bilinear2d.vec_out(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::upsample_bilinear2d_backward(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_bilinear2d_backward.grad_input(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, bool align_corners, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::upsample_linear1d(Tensor self, SymInt[1] output_size, bool align_corners, float? scales=None) -> Tensor"}
+- {schema: "aten::upsample_linear1d.out(Tensor self, SymInt[1] output_size, bool align_corners, float? scales=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::upsample_linear1d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::upsample_linear1d_backward(Tensor grad_output, SymInt[1] output_size, SymInt[3] input_size, bool align_corners, float? scales=None) -> Tensor"}
+- {schema: "aten::upsample_linear1d_backward.grad_input(Tensor grad_output, SymInt[1] output_size, SymInt[3] input_size, bool align_corners, float? scales=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::upsample_nearest1d(Tensor self, SymInt[1] output_size, float? scales=None) -> Tensor"}
+- {schema: "aten::upsample_nearest1d.out(Tensor self, SymInt[1] output_size, float? scales=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::upsample_nearest1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::upsample_nearest1d_backward(Tensor grad_output, SymInt[1] output_size, SymInt[3] input_size, float? scales=None) -> Tensor"}
+- {schema: "aten::upsample_nearest1d_backward.grad_input(Tensor grad_output, SymInt[1] output_size, SymInt[3] input_size, float? scales=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::upsample_nearest2d(Tensor self, SymInt[2] output_size, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_nearest2d.out(Tensor self, SymInt[2] output_size, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::upsample_nearest2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor", tags: [core]}
+- {schema: "aten::upsample_nearest2d.vec_out(Tensor input, SymInt[]? output_size, float[]? scale_factors, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::upsample_nearest2d_backward(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_nearest2d_backward.grad_input(Tensor grad_output, SymInt[2] output_size, SymInt[4] input_size, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::upsample_nearest3d(Tensor self, SymInt[3] output_size, float? scales_d=None, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_nearest3d.out(Tensor self, SymInt[3] output_size, float? scales_d=None, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::upsample_nearest3d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::upsample_nearest3d_backward(Tensor grad_output, SymInt[3] output_size, SymInt[5] input_size, float? scales_d=None, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_nearest3d_backward.grad_input(Tensor grad_output, SymInt[3] output_size, SymInt[5] input_size, float? scales_d=None, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::upsample_trilinear3d(Tensor self, SymInt[3] output_size, bool align_corners, float? scales_d=None, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_trilinear3d.out(Tensor self, SymInt[3] output_size, bool align_corners, float? scales_d=None, float? scales_h=None, float? scales_w=None, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::upsample_trilinear3d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor"}
+- {schema: "aten::upsample_trilinear3d_backward(Tensor grad_output, SymInt[3] output_size, SymInt[5] input_size, bool align_corners, float? scales_d=None, float? scales_h=None, float? scales_w=None) -> Tensor"}
+- {schema: "aten::upsample_trilinear3d_backward.grad_input(Tensor grad_output, SymInt[3] output_size, SymInt[5] input_size, bool align_corners, float? scales_d=None, float? scales_h=None, float? scales_w=None, *, Tensor(a!) grad_input) -> Tensor(a!)"}
+- {schema: "aten::value_selecting_reduction_backward(Tensor grad, int dim, Tensor indices, SymInt[] sizes, bool keepdim) -> Tensor"}
+- {schema: "aten::values(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::values.Tensor(Dict(Tensor, t) self) -> t[](*)"}
+- {schema: "aten::values.bool(Dict(bool, t) self) -> t[](*)"}
+- {schema: "aten::values.complex(Dict(complex, t) self) -> t[](*)"}
+- {schema: "aten::values.float(Dict(float, t) self) -> t[](*)"}
+- {schema: "aten::values.int(Dict(int, t) self) -> t[](*)"}
+- {schema: "aten::values.str(Dict(str, t) self) -> t[](*)"}
+- {schema: "aten::values_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::values_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::vander(Tensor x, int? N=None, bool increasing=False) -> Tensor"}
+- {schema: "aten::var(Tensor self, bool unbiased=True) -> Tensor", tags: [reduction]}
+- {schema: "aten::var.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::var.correction_out(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::var.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor", tags: [core, reduction]}
+- {schema: "aten::var.out(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False, *, Tensor(a!) out) -> Tensor(a!)", tags: [reduction]}
+- {schema: "aten::var_mean(Tensor self, bool unbiased=True) -> (Tensor, Tensor)", tags: [reduction]}
+- {schema: "aten::var_mean.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> (Tensor, Tensor)", tags: [reduction]}
+- {schema: "aten::var_mean.correction_out(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False, Tensor(a!) out0, Tensor(b!) out1) -> (Tensor(a!), Tensor(b!))"}
+- {schema: "aten::var_mean.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> (Tensor, Tensor)", tags: [reduction]}
+- {schema: "aten::vdot(Tensor self, Tensor other) -> Tensor"}
+- {schema: "aten::vdot.out(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::view(Tensor(a) self, SymInt[] size) -> Tensor(a)", tags: [core]}
+- {schema: "aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)"}
+- {schema: "aten::view_as(Tensor(a) self, Tensor other) -> Tensor(a)"}
+- {schema: "aten::view_as_complex(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::view_as_complex_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::view_as_complex_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::view_as_real(Tensor(a) self) -> Tensor(a)"}
+- {schema: "aten::view_as_real_copy(Tensor self) -> Tensor", tags: [view_copy]}
+- {schema: "aten::view_as_real_copy.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::view_copy(Tensor self, SymInt[] size) -> Tensor", tags: [view_copy]}
+- {schema: "aten::view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor", tags: [view_copy]}
+- {schema: "aten::view_copy.dtype_out(Tensor self, ScalarType dtype, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::view_copy.out(Tensor self, SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)", tags: [view_copy]}
+- {schema: "aten::vsplit.array(Tensor(a -> *) self, int[] indices) -> Tensor(a)[]"}
+- {schema: "aten::vsplit.int(Tensor(a -> *) self, int sections) -> Tensor(a)[]"}
+- {schema: "aten::vstack(Tensor[] tensors) -> Tensor"}
+- {schema: "aten::vstack.out(Tensor[] tensors, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::wait(Future(t) self) -> t"}
+- {schema: "aten::warn(str message, int stacklevel=2) -> ()"}
+- {schema: "aten::where(Tensor condition) -> Tensor[]"}
+- {schema: "aten::where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor"}
+- {schema: "aten::where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor"}
+- {schema: "aten::where.ScalarSelf(Tensor condition, Scalar self, Tensor other) -> Tensor"}
+- {schema: "aten::where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", tags: [core, pointwise]}
+- {schema: "aten::where.self_out(Tensor condition, Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::xlogy.OutScalar_Other(Tensor self, Scalar other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::xlogy.OutScalar_Self(Scalar self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::xlogy.OutTensor(Tensor self, Tensor other, *, Tensor(a!) out) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::xlogy.Scalar_Other(Tensor self, Scalar other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::xlogy.Scalar_Self(Scalar self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::xlogy.Tensor(Tensor self, Tensor other) -> Tensor", tags: [pointwise]}
+- {schema: "aten::xlogy_.Scalar_Other(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "aten::xlogy_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", tags: [pointwise]}
+- {schema: "aten::zero(Tensor self) -> Tensor"}
+- {schema: "aten::zero.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::zero_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "aten::zeros(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"}
+- {schema: "aten::zeros.out(SymInt[] size, *, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::zeros_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor"}
+- {schema: "aten::zeros_like.out(Tensor self, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
+- {schema: "aten::zfill(str self, int width) -> str"}
+- {schema: "c10d_functional::all_gather_into_tensor(Tensor shard, str tag, int[] ranks, int group_size) -> Tensor"}
+- {schema: "c10d_functional::all_gather_into_tensor_coalesced(Tensor[] input, str tag, int[] ranks, int group_size) -> Tensor[]"}
+- {schema: "c10d_functional::all_reduce(Tensor self, str reduceOp, str tag, int[] ranks, int group_size) -> Tensor"}
+- {schema: "c10d_functional::all_reduce_coalesced(Tensor[] self, str reduceOp, str tag, int[] ranks, int group_size) -> Tensor[]"}
+- {schema: "c10d_functional::all_to_all_single(Tensor input, SymInt[]? output_split_sizes, SymInt[]? input_split_sizes, str tag, int[] ranks, int group_size) -> Tensor"}
+- {schema: "c10d_functional::batch_p2p_ops(str[] op_list, int[] peer_list, int[] tag_list, Tensor[] tensors, str group_name) -> Tensor[]"}
+- {schema: "c10d_functional::broadcast(Tensor self, int src, str tag, int[] ranks, int group_size) -> Tensor"}
+- {schema: "c10d_functional::irecv(Tensor self, int src, int tag, str group_name) -> Tensor"}
+- {schema: "c10d_functional::isend(Tensor self, int dst, int tag, str group_name) -> Tensor"}
+- {schema: "c10d_functional::reduce_scatter_tensor(Tensor input, str reduceOp, str tag, int[] ranks, int group_size) -> Tensor"}
+- {schema: "c10d_functional::reduce_scatter_tensor_coalesced(Tensor[] inputs, str reduceOp, str tag, int[] ranks, int group_size) -> Tensor[]"}
+- {schema: "c10d_functional::wait_tensor(Tensor self) -> Tensor"}
+- {schema: "device_mesh::_get_flattened_submesh(PyObject mesh, SymInt[] mesh_dims) -> PyObject"}
+- {schema: "device_mesh::_get_submesh(PyObject mesh, SymInt[] mesh_dims) -> PyObject"}
+- {schema: "device_mesh::_runtime_compute_coordinate_on_dim(Tensor full_mesh, int index) -> SymInt"}
+- {schema: "flex_lib::zeros_and_scatter(SymInt[] shape, Tensor[] indices, Tensor vals) -> Tensor"}
+- {schema: "image::_is_compiled_against_turbo() -> bool"}
+- {schema: "image::_jpeg_version() -> int"}
+- {schema: "image::decode_gif(Tensor data) -> Tensor"}
+- {schema: "image::decode_image(Tensor data, int mode, bool apply_exif_orientation=False) -> Tensor"}
+- {schema: "image::decode_jpeg(Tensor data, int mode, bool apply_exif_orientation=False) -> Tensor"}
+- {schema: "image::decode_jpegs_cuda(Tensor[] encoded_images, int mode, Device device) -> Tensor[]"}
+- {schema: "image::decode_png(Tensor data, int mode, bool apply_exif_orientation=False) -> Tensor"}
+- {schema: "image::decode_webp(Tensor encoded_data, int mode) -> Tensor"}
+- {schema: "image::encode_jpeg(Tensor data, int quality) -> Tensor"}
+- {schema: "image::encode_jpegs_cuda(Tensor[] decoded_images, int quality) -> Tensor[]"}
+- {schema: "image::encode_png(Tensor data, int compression_level) -> Tensor"}
+- {schema: "image::read_file(str filename) -> Tensor"}
+- {schema: "image::write_file(str filename, Tensor data) -> Tensor"}
+- {schema: "mempool::begin(SymInt device_index, SymInt mempool_index) -> ()"}
+- {schema: "mempool::end(SymInt device_index, SymInt mempool_index) -> ()"}
+- {schema: "onnx_symbolic::_symbolic(Tensor?[] inputs, str op_type, int onnx_dtype, *, SymInt[] shape, str[] attr_keys, str[] attr_types, int[][] attr_pos, int[] attr_ints, float[] attr_floats, str[] attr_strs, str[] metadata_props_keys, str[] metadata_props_values, str domain=\"\", int? version=None) -> Tensor"}
+- {schema: "onnx_symbolic::_symbolic_multi_out(Tensor?[] inputs, str op_type, int[] onnx_dtypes, *, SymInt[][] shapes, str[] attr_keys, str[] attr_types, int[][] attr_pos, int[] attr_ints, float[] attr_floats, str[] attr_strs, str[] metadata_props_keys, str[] metadata_props_values, str domain=\"\", int? version=None) -> Tensor[]"}
+- {schema: "prim::AddStatValue(str key, int val) -> ()"}
+- {schema: "prim::AutogradAdd(Any a, Any b) -> Any"}
+- {schema: "prim::AutogradAllNonZero(...) -> bool"}
+- {schema: "prim::AutogradAllZero(...) -> bool"}
+- {schema: "prim::AutogradAnyNonZero(...) -> bool"}
+- {schema: "prim::AutogradZero() -> Tensor"}
+- {schema: "prim::BailOut(...) -> Tensor(a)"}
+- {schema: "prim::BailoutTemplate() -> int"}
+- {schema: "prim::BroadcastMKLDNNTensors(...) -> ..."}
+- {schema: "prim::BroadcastSizes(...) -> int[]"}
+- {schema: "prim::ChunkSizes(...) -> ..."}
+- {schema: "prim::ConstantChunk(...) -> ..."}
+- {schema: "prim::ConstantMKLDNNTensor(...) -> ..."}
+- {schema: "prim::DifferentiableGraph(...) -> ..."}
+- {schema: "prim::EnumName(AnyEnumType enum) -> str"}
+- {schema: "prim::EnumValue.float(AnyEnumType enum) -> float"}
+- {schema: "prim::EnumValue.int(AnyEnumType enum) -> int"}
+- {schema: "prim::EnumValue.str(AnyEnumType enum) -> str"}
+- {schema: "prim::FallbackGraph(...) -> ..."}
+- {schema: "prim::FusedConcat(...) -> ..."}
+- {schema: "prim::FusionGroup(...) -> ..."}
+- {schema: "prim::Guard(Tensor(a) t) -> Tensor(a)"}
+- {schema: "prim::IfThenElse(bool cond, Any(a) x, Any(b) y) -> Any(b|a)"}
+- {schema: "prim::IgnoredPythonOp(...) -> NoneType"}
+- {schema: "prim::MKLDNNClamp(Tensor self) -> Tensor"}
+- {schema: "prim::MKLDNNClamp_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "prim::MKLDNNHardSigmoid(Tensor a) -> Tensor"}
+- {schema: "prim::MKLDNNHardSigmoid_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "prim::MKLDNNHardSwish(Tensor a) -> Tensor"}
+- {schema: "prim::MKLDNNHardSwish_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "prim::MKLDNNHardTanh(Tensor self) -> Tensor"}
+- {schema: "prim::MKLDNNHardTanh_(Tensor(a!) self) -> Tensor(a!)"}
+- {schema: "prim::MKLDNNLayerNorm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1.0000000000000001e-05, bool cudnn_enable=True) -> Tensor"}
+- {schema: "prim::MKLDNNLayerNorm_(Tensor(a!) input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1.0000000000000001e-05, bool cudnn_enable=True) -> Tensor(a!)"}
+- {schema: "prim::MKLDNNScalarMul(Tensor self, Scalar other) -> Tensor"}
+- {schema: "prim::MKLDNNScalarMul_(Tensor(a!) self, Scalar other) -> Tensor(a!)"}
+- {schema: "prim::MMBatchSide(...) -> ..."}
+- {schema: "prim::MMTreeReduce(...) -> Tensor"}
+- {schema: "prim::ModuleContainerIndex.dict(Any self, str ind) -> Any"}
+- {schema: "prim::ModuleContainerIndex.list(Any self, int ind) -> Any"}
+- {schema: "prim::NumToTensor.Scalar(Scalar a) -> Tensor"}
+- {schema: "prim::NumToTensor.bool(bool a) -> Tensor"}
+- {schema: "prim::Print(...) -> ()"}
+- {schema: "prim::PythonOp(...) -> ..."}
+- {schema: "prim::RaiseException(str msg, str? cls=None) -> ()"}
+- {schema: "prim::ReductionSizes(int[] size, int[] red_axes, bool keepdim=False) -> int[]"}
+- {schema: "prim::RequiresGradCheck(...) -> ..."}
+- {schema: "prim::StaticRuntimeCopyOuts(...) -> ..."}
+- {schema: "prim::StaticSubgraph(...) -> ..."}
+- {schema: "prim::StringIndex(str string, int index) -> str"}
+- {schema: "prim::TensorExprDynamicGroup(...) -> ..."}
+- {schema: "prim::TensorExprDynamicGuard(...) -> bool"}
+- {schema: "prim::TensorExprGroup(...) -> ..."}
+- {schema: "prim::TimePoint() -> int"}
+- {schema: "prim::TupleIndex(Any tup, int i) -> Any"}
+- {schema: "prim::TupleUnpack(Any tup) -> ..."}
+- {schema: "prim::TypeCheck(...) -> ..."}
+- {schema: "prim::Uninitialized() -> Any"}
+- {schema: "prim::VarConcat(...) -> Tensor"}
+- {schema: "prim::VarStack(...) -> Tensor"}
+- {schema: "prim::abs(Tensor x) -> Tensor"}
+- {schema: "prim::abs.Scalar(Scalar a) -> Scalar"}
+- {schema: "prim::abs.complex(complex a) -> float"}
+- {schema: "prim::abs.float(float a) -> float"}
+- {schema: "prim::abs.int(int a) -> int"}
+- {schema: "prim::awaitable_nowait(t self) -> Await(t)"}
+- {schema: "prim::awaitable_wait(Await(t) self) -> t"}
+- {schema: "prim::data(Tensor(a) a) -> Tensor(a)"}
+- {schema: "prim::device(Tensor a) -> Device"}
+- {schema: "prim::dtype(Tensor a) -> int"}
+- {schema: "prim::grad(Tensor a) -> Tensor(*)"}
+- {schema: "prim::id(AnyClassType? x) -> int"}
+- {schema: "prim::index(Device self) -> int?"}
+- {schema: "prim::is_cpu(Tensor a) -> bool"}
+- {schema: "prim::is_cuda(Tensor a) -> bool"}
+- {schema: "prim::is_ipu(Tensor a) -> bool"}
+- {schema: "prim::is_maia(Tensor a) -> bool"}
+- {schema: "prim::is_meta(Tensor a) -> bool"}
+- {schema: "prim::is_mkldnn(Tensor a) -> bool"}
+- {schema: "prim::is_mps(Tensor a) -> bool"}
+- {schema: "prim::is_mtia(Tensor a) -> bool"}
+- {schema: "prim::is_nested(Tensor a) -> bool"}
+- {schema: "prim::is_quantized(Tensor a) -> bool"}
+- {schema: "prim::is_sparse(Tensor a) -> bool"}
+- {schema: "prim::is_sparse_csr(Tensor a) -> bool"}
+- {schema: "prim::is_vulkan(Tensor a) -> bool"}
+- {schema: "prim::is_xla(Tensor a) -> bool"}
+- {schema: "prim::is_xpu(Tensor a) -> bool"}
+- {schema: "prim::itemsize(Tensor a) -> int"}
+- {schema: "prim::layout(Tensor a) -> Layout"}
+- {schema: "prim::max(Scalar a, Scalar b) -> Scalar"}
+- {schema: "prim::max.bool_list(bool[] l, bool[] r) -> bool[]"}
+- {schema: "prim::max.float(float a, float b) -> float"}
+- {schema: "prim::max.float_int(float a, int b) -> float"}
+- {schema: "prim::max.float_list(float[] l, float[] r) -> float[]"}
+- {schema: "prim::max.int(int a, int b) -> int"}
+- {schema: "prim::max.int_float(int a, float b) -> float"}
+- {schema: "prim::max.int_list(int[] l, int[] r) -> int[]"}
+- {schema: "prim::max.self_bool(bool[] self) -> bool"}
+- {schema: "prim::max.self_float(float[] self) -> float"}
+- {schema: "prim::max.self_int(int[] self) -> int"}
+- {schema: "prim::min(Scalar a, Scalar b) -> Scalar"}
+- {schema: "prim::min.bool_list(bool[] l, bool[] r) -> bool[]"}
+- {schema: "prim::min.float(float a, float b) -> float"}
+- {schema: "prim::min.float_int(float a, int b) -> float"}
+- {schema: "prim::min.float_list(float[] l, float[] r) -> float[]"}
+- {schema: "prim::min.int(int a, int b) -> int"}
+- {schema: "prim::min.int_float(int a, float b) -> float"}
+- {schema: "prim::min.int_list(int[] l, int[] r) -> int[]"}
+- {schema: "prim::min.self_bool(bool[] self) -> bool"}
+- {schema: "prim::min.self_float(float[] self) -> float"}
+- {schema: "prim::min.self_int(int[] self) -> int"}
+- {schema: "prim::mkldnn_convolution(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation, int groups) -> Tensor"}
+- {schema: "prim::name(Tensor a) -> str?"}
+- {schema: "prim::nbytes(Tensor a) -> int"}
+- {schema: "prim::oneDNNFusionGroup(...) -> ..."}
+- {schema: "prim::oneDNNFusionGuard(...) -> ..."}
+- {schema: "prim::profile(...) -> ..."}
+- {schema: "prim::profile_ivalue(...) -> ..."}
+- {schema: "prim::rangelist(int n) -> int[]"}
+- {schema: "prim::requires_grad(Tensor a) -> bool"}
+- {schema: "prim::rpc_async(...) -> ..."}
+- {schema: "prim::rpc_remote(...) -> ..."}
+- {schema: "prim::rpc_sync(...) -> ..."}
+- {schema: "prim::tolist(...) -> ..."}
+- {schema: "prim::type(Device self) -> str"}
+- {schema: "prim::unchecked_cast(t x) -> t"}
+- {schema: "prim::unchecked_unwrap_optional(t(a)? optional) -> t(a)"}
+- {schema: "prims::_make_token() -> Tensor"}
+- {schema: "prims::_sink_tokens(Tensor[] tokens) -> ()"}
+- {schema: "prims::abs(Tensor self) -> Tensor"}
+- {schema: "prims::acos(Tensor self) -> Tensor"}
+- {schema: "prims::acosh(Tensor self) -> Tensor"}
+- {schema: "prims::add(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::amax(Tensor inp, int[]? dims, *, ScalarType? output_dtype=None) -> Tensor"}
+- {schema: "prims::amin(Tensor inp, int[]? dims, *, ScalarType? output_dtype=None) -> Tensor"}
+- {schema: "prims::as_strided(Tensor(a!) a, SymInt[] size, SymInt[] stride, SymInt storage_offset) -> Tensor(a!)"}
+- {schema: "prims::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt storage_offset) -> Tensor"}
+- {schema: "prims::asin(Tensor self) -> Tensor"}
+- {schema: "prims::asinh(Tensor self) -> Tensor"}
+- {schema: "prims::atan(Tensor self) -> Tensor"}
+- {schema: "prims::atan2(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::atanh(Tensor self) -> Tensor"}
+- {schema: "prims::bessel_i0(Tensor self) -> Tensor"}
+- {schema: "prims::bessel_i0e(Tensor self) -> Tensor"}
+- {schema: "prims::bessel_i1(Tensor self) -> Tensor"}
+- {schema: "prims::bessel_i1e(Tensor self) -> Tensor"}
+- {schema: "prims::bessel_j0(Tensor self) -> Tensor"}
+- {schema: "prims::bessel_j1(Tensor self) -> Tensor"}
+- {schema: "prims::bitwise_and(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::bitwise_not(Tensor self) -> Tensor"}
+- {schema: "prims::bitwise_or(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::bitwise_xor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::broadcast_in_dim(Tensor(a) a, SymInt[] shape, int[] broadcast_dimensions) -> Tensor(a)"}
+- {schema: "prims::cat(Tensor[] tensors, int dim) -> Tensor"}
+- {schema: "prims::cbrt(Tensor self) -> Tensor"}
+- {schema: "prims::ceil(Tensor self) -> Tensor"}
+- {schema: "prims::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor"}
+- {schema: "prims::collapse(Tensor a, int start, int end) -> Tensor"}
+- {schema: "prims::collapse_view(Tensor(a) a, int start, int end) -> Tensor(a)"}
+- {schema: "prims::conj(Tensor(a) a) -> Tensor(a)"}
+- {schema: "prims::conj_physical(Tensor self) -> Tensor"}
+- {schema: "prims::convert_element_type(Tensor a, ScalarType dtype) -> Tensor"}
+- {schema: "prims::copy_strided(Tensor a, SymInt[] stride) -> Tensor"}
+- {schema: "prims::copy_to(Tensor(a!) a, Tensor b) -> Tensor(a!)"}
+- {schema: "prims::cos(Tensor self) -> Tensor"}
+- {schema: "prims::cosh(Tensor self) -> Tensor"}
+- {schema: "prims::device_put(Tensor a, Device device, bool non_blocking=False) -> Tensor"}
+- {schema: "prims::digamma(Tensor self) -> Tensor"}
+- {schema: "prims::div(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::empty(SymInt[] shape, *, ScalarType dtype, Device device, bool requires_grad) -> Tensor"}
+- {schema: "prims::empty_permuted(SymInt[] shape, int[] physical_layout, *, ScalarType dtype, Device device, bool requires_grad) -> Tensor"}
+- {schema: "prims::empty_strided(SymInt[] shape, SymInt[] strides, *, ScalarType dtype, Device device, bool requires_grad) -> Tensor"}
+- {schema: "prims::eq(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::erf(Tensor self) -> Tensor"}
+- {schema: "prims::erf_inv(Tensor self) -> Tensor"}
+- {schema: "prims::erfc(Tensor self) -> Tensor"}
+- {schema: "prims::erfcx(Tensor self) -> Tensor"}
+- {schema: "prims::exp(Tensor self) -> Tensor"}
+- {schema: "prims::exp2(Tensor self) -> Tensor"}
+- {schema: "prims::expm1(Tensor self) -> Tensor"}
+- {schema: "prims::fft_c2c(Tensor self, *, int[] dim, bool forward) -> Tensor"}
+- {schema: "prims::fft_c2r(Tensor self, *, int[] dim, SymInt last_dim_size) -> Tensor"}
+- {schema: "prims::fft_r2c(Tensor self, *, int[] dim, bool onesided) -> Tensor"}
+- {schema: "prims::fill(Tensor self, Scalar value) -> Tensor"}
+- {schema: "prims::floor(Tensor self) -> Tensor"}
+- {schema: "prims::fmax(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::fmin(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::fmod(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::frexp(Tensor self) -> (Tensor mantissa, Tensor exponent)"}
+- {schema: "prims::full(SymInt[] shape, Scalar fill_value, *, ScalarType dtype, Device device, bool requires_grad) -> Tensor"}
+- {schema: "prims::full_like(Tensor a, Scalar fill_value, *, ScalarType dtype, Device device, bool requires_grad) -> Tensor"}
+- {schema: "prims::gcd(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::ge(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::gt(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::hypot(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::igamma(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::igammac(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::imag(Tensor(a) self) -> Tensor(a)"}
+- {schema: "prims::iota(SymInt length, *, SymInt start, SymInt step, ScalarType dtype, Device device, bool requires_grad) -> Tensor"}
+- {schema: "prims::isfinite(Tensor self) -> Tensor"}
+- {schema: "prims::item(Tensor a) -> Scalar"}
+- {schema: "prims::le(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::lgamma(Tensor self) -> Tensor"}
+- {schema: "prims::log(Tensor self) -> Tensor"}
+- {schema: "prims::log10(Tensor self) -> Tensor"}
+- {schema: "prims::log1p(Tensor self) -> Tensor"}
+- {schema: "prims::log2(Tensor self) -> Tensor"}
+- {schema: "prims::lt(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::maximum(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::maximum_value(ScalarType dtype) -> Scalar"}
+- {schema: "prims::minimum(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::minimum_value(ScalarType dtype) -> Scalar"}
+- {schema: "prims::mul(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::ndtri(Tensor self) -> Tensor"}
+- {schema: "prims::ne(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::neg(Tensor self) -> Tensor"}
+- {schema: "prims::nextafter(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::normal(SymInt[] shape, *, Scalar mean, Scalar std, ScalarType dtype, Device device, bool requires_grad, Generator? generator=None) -> Tensor"}
+- {schema: "prims::pow(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::prod(Tensor inp, int[]? dims, *, ScalarType? output_dtype=None) -> Tensor"}
+- {schema: "prims::real(Tensor(a) self) -> Tensor(a)"}
+- {schema: "prims::reciprocal(Tensor self) -> Tensor"}
+- {schema: "prims::remainder(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::reshape(Tensor a, SymInt[] shape) -> Tensor"}
+- {schema: "prims::resize(Tensor(a!) a, SymInt[] shape) -> Tensor(a!)"}
+- {schema: "prims::rev(Tensor a, int[] dims) -> Tensor"}
+- {schema: "prims::round(Tensor self) -> Tensor"}
+- {schema: "prims::rsqrt(Tensor self) -> Tensor"}
+- {schema: "prims::scalar_tensor(Scalar s, *, ScalarType? dtype=None, Device? device=None) -> Tensor"}
+- {schema: "prims::shift_left(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::shift_right_arithmetic(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::sign(Tensor self) -> Tensor"}
+- {schema: "prims::signbit(Tensor self) -> Tensor"}
+- {schema: "prims::sin(Tensor self) -> Tensor"}
+- {schema: "prims::sinh(Tensor self) -> Tensor"}
+- {schema: "prims::spherical_bessel_j0(Tensor self) -> Tensor"}
+- {schema: "prims::split_dim(Tensor(a) a, int dim, SymInt outer_length) -> Tensor(a)"}
+- {schema: "prims::sqrt(Tensor self) -> Tensor"}
+- {schema: "prims::squeeze(Tensor(a) a, int[] dimensions) -> Tensor(a)"}
+- {schema: "prims::sub(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::sum(Tensor inp, int[]? dims, *, ScalarType? output_dtype=None) -> Tensor"}
+- {schema: "prims::svd(Tensor A, *, bool full_matrices) -> (Tensor U, Tensor S, Tensor Vh)"}
+- {schema: "prims::tan(Tensor self) -> Tensor"}
+- {schema: "prims::tanh(Tensor self) -> Tensor"}
+- {schema: "prims::transpose(Tensor(a) a, int[] permutation) -> Tensor(a)"}
+- {schema: "prims::trunc(Tensor self) -> Tensor"}
+- {schema: "prims::uniform(SymInt[] shape, *, Scalar low, Scalar high, ScalarType dtype, Device device, SymInt[] stride, Generator? generator=None) -> Tensor"}
+- {schema: "prims::var(Tensor inp, int[]? dims, float? correction=1, *, ScalarType? output_dtype=None) -> Tensor"}
+- {schema: "prims::view_of(Tensor(a) a) -> Tensor(a)"}
+- {schema: "prims::view_of_dtype(Tensor(a) a, ScalarType dtype) -> Tensor(a)"}
+- {schema: "prims::where(Tensor pred, Tensor a, Tensor b) -> Tensor"}
+- {schema: "prims::xor_sum(Tensor inp, int[]? dims, *, ScalarType? output_dtype=None) -> Tensor"}
+- {schema: "prims::zeta(Tensor self, Tensor other) -> Tensor"}
+- {schema: "quantized::linear(Tensor X, __torch__.torch.classes.quantized.LinearPackedParamsBase W_prepack, float Y_scale_i, int Y_zero_point_i) -> Tensor Y"}
+- {schema: "quantized_decomposed::_choose_qparams_per_token_asymmetric_impl(Tensor input, ScalarType dtype) -> (Tensor, Tensor)"}
+- {schema: "quantized_decomposed::choose_qparams.tensor(Tensor input, int quant_min, int quant_max, float eps, ScalarType dtype) -> (Tensor, Tensor)"}
+- {schema: "quantized_decomposed::choose_qparams_per_token(Tensor input, ScalarType dtype) -> (Tensor, Tensor)"}
+- {schema: "quantized_decomposed::choose_qparams_per_token_asymmetric(Tensor input, ScalarType dtype) -> (Tensor, Tensor)"}
+- {schema: "quantized_decomposed::choose_qparams_symmetric.tensor(Tensor input, int quant_min, int quant_max, float eps, ScalarType dtype) -> (Tensor, Tensor)"}
+- {schema: "quantized_decomposed::convert_element_type.no_fuse(Tensor input, ScalarType dtype) -> Tensor"}
+- {schema: "quantized_decomposed::dequantize_per_channel(Tensor input, Tensor scales, Tensor? zero_points, int axis, int quant_min, int quant_max, ScalarType dtype, *, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "quantized_decomposed::dequantize_per_channel_group(Tensor input, Tensor scales, Tensor? zero_points, int quant_min, int quant_max, ScalarType dtype, int group_size, ScalarType output_dtype) -> Tensor"}
+- {schema: "quantized_decomposed::dequantize_per_tensor(Tensor input, float scale, int zero_point, int quant_min, int quant_max, ScalarType dtype, *, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "quantized_decomposed::dequantize_per_tensor.tensor(Tensor input, Tensor scale, Tensor zero_point, int quant_min, int quant_max, ScalarType dtype, *, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "quantized_decomposed::dequantize_per_tensor.tensor2(Tensor input, Tensor scale, Tensor zero_point, Tensor quant_min, Tensor quant_max, ScalarType dtype, *, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "quantized_decomposed::dequantize_per_token(Tensor input, Tensor scales, Tensor zero_points, int quant_min, int quant_max, ScalarType dtype, ScalarType output_dtype) -> Tensor"}
+- {schema: "quantized_decomposed::fake_quant_per_channel(Tensor input, Tensor scales, Tensor zero_points, int axis, int quant_min, int quant_max) -> Tensor"}
+- {schema: "quantized_decomposed::quantize_per_channel(Tensor input, Tensor scales, Tensor zero_points, int axis, int quant_min, int quant_max, ScalarType dtype) -> Tensor"}
+- {schema: "quantized_decomposed::quantize_per_channel_group(Tensor input, Tensor scales, Tensor zero_points, int quant_min, int quant_max, ScalarType dtype, int group_size) -> Tensor"}
+- {schema: "quantized_decomposed::quantize_per_tensor(Tensor input, float scale, int zero_point, int quant_min, int quant_max, ScalarType dtype) -> Tensor"}
+- {schema: "quantized_decomposed::quantize_per_tensor.tensor(Tensor input, Tensor scale, Tensor zero_point, int quant_min, int quant_max, ScalarType dtype) -> Tensor"}
+- {schema: "quantized_decomposed::quantize_per_tensor.tensor2(Tensor input, Tensor scale, Tensor zero_point, Tensor quant_min, Tensor quant_max, ScalarType dtype) -> Tensor"}
+- {schema: "quantized_decomposed::quantize_per_token(Tensor input, Tensor scales, Tensor zero_points, int quant_min, int quant_max, ScalarType dtype) -> Tensor"}
+- {schema: "streams::fork(SymInt from_index, SymInt to_index) -> ()"}
+- {schema: "streams::join(SymInt from_index, SymInt to_index) -> ()"}
+- {schema: "streams::record_event(SymInt event_index, SymInt stream_index) -> ()"}
+- {schema: "streams::record_stream(Tensor tensor, SymInt stream_index) -> ()"}
+- {schema: "streams::sync_dealloc(SymInt wait_event_index, SymInt src_stream_index, Tensor to_dealloc) -> ()"}
+- {schema: "streams::synchronize_device(str device_type, SymInt? device_index) -> ()"}
+- {schema: "streams::synchronize_event(SymInt event_index) -> ()"}
+- {schema: "streams::synchronize_stream(SymInt stream_index) -> ()"}
+- {schema: "streams::wait_event(SymInt event_index, SymInt stream_index) -> ()"}
+- {schema: "streams::wait_stream(SymInt waiting_stream_index, SymInt waited_on_stream_index) -> ()"}
+- {schema: "torchvision::_cuda_version() -> int"}
+- {schema: "torchvision::_deform_conv2d_backward(Tensor grad, Tensor input, Tensor weight, Tensor offset, Tensor mask, Tensor bias, SymInt stride_h, SymInt stride_w, SymInt pad_h, SymInt pad_w, SymInt dilation_h, SymInt dilation_w, SymInt groups, SymInt offset_groups, bool use_mask) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "torchvision::_ps_roi_align_backward(Tensor grad, Tensor rois, Tensor channel_mapping, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio, SymInt batch_size, SymInt channels, SymInt height, SymInt width) -> Tensor"}
+- {schema: "torchvision::_ps_roi_pool_backward(Tensor grad, Tensor rois, Tensor channel_mapping, float spatial_scale, SymInt pooled_height, SymInt pooled_width, SymInt batch_size, SymInt channels, SymInt height, SymInt width) -> Tensor"}
+- {schema: "torchvision::_roi_align_backward(Tensor grad, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, SymInt batch_size, SymInt channels, SymInt height, SymInt width, int sampling_ratio, bool aligned) -> Tensor"}
+- {schema: "torchvision::_roi_pool_backward(Tensor grad, Tensor rois, Tensor argmax, float spatial_scale, SymInt pooled_height, SymInt pooled_width, SymInt batch_size, SymInt channels, SymInt height, SymInt width) -> Tensor"}
+- {schema: "torchvision::box_iou_rotated(Tensor boxes1, Tensor boxes2) -> Tensor"}
+- {schema: "torchvision::deform_conv2d(Tensor input, Tensor weight, Tensor offset, Tensor mask, Tensor bias, SymInt stride_h, SymInt stride_w, SymInt pad_h, SymInt pad_w, SymInt dilation_h, SymInt dilation_w, SymInt groups, SymInt offset_groups, bool use_mask) -> Tensor"}
+- {schema: "torchvision::nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"}
+- {schema: "torchvision::ps_roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio) -> (Tensor, Tensor)"}
+- {schema: "torchvision::ps_roi_pool(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width) -> (Tensor, Tensor)"}
+- {schema: "torchvision::qnms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"}
+- {schema: "torchvision::qroi_align(Tensor input, Tensor rois, float input_scale, int input_zero_point, float rois_scale, int rois_zero_point, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio, bool aligned) -> Tensor"}
+- {schema: "torchvision::roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio, bool aligned) -> Tensor"}
+- {schema: "torchvision::roi_pool(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width) -> (Tensor, Tensor)"}
