@@ -3,6 +3,7 @@
 mod dtype;
 mod error;
 mod ir;
+mod loops;
 mod ops;
 mod passes;
 mod tensor;

@@ -1,0 +1,21 @@
+//! The loop IR: what each element of each tensor is, before any loop order or layout is chosen.
+//!
+//! It knows neither op names nor MLIR.
+
+mod arithmetic;
+mod dims;
+mod element;
+mod graph;
+mod intern;
+mod number;
+mod refusal;
+mod rewrite;
+mod symbolic;
+
+pub(crate) use dims::{Dim, Dims};
+pub(crate) use element::{Element, Kind};
+pub(crate) use graph::*;
+pub(crate) use number::{BinaryOp, Number, Predicate, UnaryOp};
+pub(crate) use refusal::{catch, raise, refuse};
+pub(crate) use rewrite::{Load, Rewriter, Uses};
+pub(crate) use symbolic::{Atom, SymInt, Symbol, Variable};

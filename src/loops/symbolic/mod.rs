@@ -1,0 +1,471 @@
+//! One symbolic integer type for sizes and indices.
+//!
+//! A [`SymInt`] is a polynomial over [`Atom`]s, kept in a normal form, so `==` means "the same
+//! expression". Atoms carry their own ranges, so no context is needed to simplify.
+
+mod bounds;
+mod division;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::iter::{Product, Sum};
+use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
+
+pub(crate) use bounds::Interval;
+
+use super::intern::{Interned, Pool};
+use super::{Element, Kind};
+use crate::DType;
+
+/// An integer known when the model is compiled, or a formula for one that is known when it runs.
+///
+/// `/` and `%` round toward negative infinity, as Python's `//` and `%` do.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct SymInt {
+    constant: i64,
+    /// `None` for a constant.
+    terms: Option<Interned<Terms>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Terms {
+    list: Vec<Term>,
+    range: Interval,
+}
+
+/// A coefficient times a sorted product of atoms.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Term {
+    pub coefficient: i64,
+    pub factors: Vec<Atom>,
+}
+
+/// A named integer that is fixed while a loop nest runs: a dynamic size or a loop counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Symbol {
+    name: Interned<String>,
+    pub min: i64,
+    pub max: i64,
+}
+
+/// One axis of a loop nest, running over `0..extent`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Variable {
+    /// Tells apart the variables of one node; other nodes use the same numbers.
+    pub number: u32,
+    pub extent: SymInt,
+}
+
+/// What polynomials are made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Atom {
+    Symbol(Symbol),
+    Variable(Variable),
+    /// The divisor is never negative. Where it is zero the result is arbitrary, but must not trap.
+    FloorDiv(SymInt, SymInt),
+    /// The divisor is as for `FloorDiv`.
+    Mod(SymInt, SymInt),
+    Min(SymInt, SymInt),
+    Max(SymInt, SymInt),
+    /// An `I64` element, such as an index read from a tensor.
+    Data(Element),
+}
+
+static NAMES: Pool<String> = Pool::new();
+static TERMS: Pool<Terms> = Pool::new();
+
+impl Symbol {
+    pub(crate) fn new(name: &str, min: i64, max: i64) -> Self {
+        let name = NAMES.intern(name.to_owned());
+        Self { name, min, max }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        self.name.get()
+    }
+}
+
+impl Variable {
+    /// The variable as an index. An axis of one element is always at zero.
+    pub(crate) fn index(self) -> SymInt {
+        match self.extent.as_constant() {
+            Some(1) => 0.into(),
+            _ => Atom::Variable(self).into(),
+        }
+    }
+}
+
+impl Atom {
+    /// An arbitrary but repeatable order, for the normal form.
+    fn key(
+        &self,
+    ) -> (
+        u8,
+        Option<Symbol>,
+        u32,
+        [SymKey; 2],
+        Option<Interned<(DType, Kind)>>,
+    ) {
+        let none = SymInt::from(0).key();
+        let pair = |tag, a: SymInt, b: SymInt| (tag, None, 0, [a.key(), b.key()], None);
+        match *self {
+            Self::Symbol(symbol) => (0, Some(symbol), 0, [none; 2], None),
+            Self::Variable(axis) => (1, None, axis.number, [axis.extent.key(), none], None),
+            Self::FloorDiv(a, b) => pair(2, a, b),
+            Self::Mod(a, b) => pair(3, a, b),
+            Self::Min(a, b) => pair(4, a, b),
+            Self::Max(a, b) => pair(5, a, b),
+            Self::Data(element) => (6, None, 0, [none; 2], Some(element.key())),
+        }
+    }
+
+    pub(crate) fn operands(self) -> Option<(SymInt, SymInt)> {
+        match self {
+            Self::FloorDiv(a, b) | Self::Mod(a, b) | Self::Min(a, b) | Self::Max(a, b) => {
+                Some((a, b))
+            }
+            _ => None,
+        }
+    }
+}
+
+type SymKey = (i64, Option<Interned<Terms>>);
+
+impl Ord for Atom {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.key().cmp(&other.key())
+    }
+}
+
+impl PartialOrd for Atom {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Term {
+    fn times(&self, other: &Self) -> Self {
+        let mut factors = [&self.factors[..], &other.factors[..]].concat();
+        factors.sort();
+        let coefficient = self.coefficient.saturating_mul(other.coefficient);
+        Self {
+            coefficient,
+            factors,
+        }
+    }
+
+    pub(crate) fn value(&self) -> SymInt {
+        SymInt::from_terms([self.clone()])
+    }
+}
+
+impl SymInt {
+    /// No size exceeds this, which bounds a size symbol that was exported without a maximum.
+    pub(crate) const MAX_SIZE: i64 = 1 << 48;
+
+    pub(crate) fn symbol(name: &str, min: i64, max: i64) -> Self {
+        Symbol::new(name, min, max).into()
+    }
+
+    /// Constants saturate: a size that overflows stays too large to allocate.
+    fn from_terms(terms: impl IntoIterator<Item = Term>) -> Self {
+        let mut sorted: Vec<Term> = terms.into_iter().collect();
+        sorted.sort_by(|a, b| a.factors.cmp(&b.factors));
+        let mut constant = 0i64;
+        let mut list: Vec<Term> = Vec::with_capacity(sorted.len());
+        for term in sorted {
+            match list.last_mut() {
+                _ if term.factors.is_empty() => {
+                    constant = constant.saturating_add(term.coefficient)
+                }
+                Some(last) if last.factors == term.factors => {
+                    last.coefficient = last.coefficient.saturating_add(term.coefficient);
+                }
+                _ => list.push(term),
+            }
+        }
+        list.retain(|term| term.coefficient != 0);
+        let terms = (!list.is_empty()).then(|| {
+            let range = Interval::of_terms(&list);
+            TERMS.intern(Terms { list, range })
+        });
+        Self { constant, terms }
+    }
+
+    fn key(self) -> SymKey {
+        (self.constant, self.terms)
+    }
+
+    pub(crate) fn as_constant(self) -> Option<i64> {
+        self.terms.is_none().then_some(self.constant)
+    }
+
+    pub(crate) fn as_atom(self) -> Option<Atom> {
+        match self.terms() {
+            [term] if (self.constant, term.coefficient, term.factors.len()) == (0, 1, 1) => {
+                Some(term.factors[0])
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether this is known to be `value` when the model is compiled.
+    pub(crate) fn is(self, value: i64) -> bool {
+        self.as_constant() == Some(value)
+    }
+
+    /// The constant part of the polynomial.
+    pub(crate) fn offset(self) -> i64 {
+        self.constant
+    }
+
+    /// The other parts of the polynomial.
+    pub(crate) fn terms(self) -> &'static [Term] {
+        self.terms.map_or(&[], |terms| &terms.get().list)
+    }
+
+    fn all_terms(self) -> impl Iterator<Item = Term> {
+        let constant = (self.constant != 0).then(|| Term {
+            coefficient: self.constant,
+            factors: Vec::new(),
+        });
+        self.terms().iter().cloned().chain(constant)
+    }
+
+    /// The atoms of the polynomial itself, without those nested in them.
+    pub(crate) fn atoms(self) -> impl Iterator<Item = Atom> {
+        self.terms()
+            .iter()
+            .flat_map(|term| term.factors.iter().copied())
+    }
+
+    /// Writes this as `slope * atom + rest`, where `rest` has no such factor.
+    pub(crate) fn split(self, atom: Atom) -> (Self, Self) {
+        let (mut slope, mut rest) = (Vec::new(), Vec::new());
+        for mut term in self.all_terms() {
+            match term.factors.iter().position(|&factor| factor == atom) {
+                Some(position) => {
+                    term.factors.remove(position);
+                    slope.push(term);
+                }
+                None => rest.push(term),
+            }
+        }
+        (Self::from_terms(slope), Self::from_terms(rest))
+    }
+
+    pub(crate) fn min(self, other: impl Into<Self>) -> Self {
+        self.extreme(other.into(), false)
+    }
+
+    pub(crate) fn max(self, other: impl Into<Self>) -> Self {
+        self.extreme(other.into(), true)
+    }
+
+    fn extreme(self, other: Self, greatest: bool) -> Self {
+        for (low, high) in [(self, other), (other, self)] {
+            if low.is_at_most(high) {
+                return if greatest { high } else { low };
+            }
+        }
+        let (a, b) = if self.key() < other.key() {
+            (self, other)
+        } else {
+            (other, self)
+        };
+        if greatest {
+            Atom::Max(a, b)
+        } else {
+            Atom::Min(a, b)
+        }
+        .into()
+    }
+
+    /// The nearest value in `low..=high`; `low` if that range is empty.
+    pub(crate) fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
+        self.min(high).max(low)
+    }
+
+    pub(crate) fn ceil_div(self, divisor: impl Into<Self>) -> Self {
+        let divisor = divisor.into();
+        if divisor.is_at_least(0) {
+            (self + divisor - 1) / divisor
+        } else {
+            -(-self / divisor)
+        }
+    }
+
+    /// Builds the polynomial again from other values for its atoms.
+    pub(crate) fn map_atoms(self, mut replace: impl FnMut(Atom) -> Self) -> Self {
+        let term = |term: &Term| {
+            let factors = term.factors.iter().map(|&atom| replace(atom));
+            factors.product::<Self>() * term.coefficient
+        };
+        self.terms().iter().map(term).sum::<Self>() + self.constant
+    }
+}
+
+impl From<Atom> for SymInt {
+    fn from(atom: Atom) -> Self {
+        let term = Term {
+            coefficient: 1,
+            factors: vec![atom],
+        };
+        term.value()
+    }
+}
+
+impl From<Symbol> for SymInt {
+    fn from(symbol: Symbol) -> Self {
+        Atom::Symbol(symbol).into()
+    }
+}
+
+impl From<&SymInt> for SymInt {
+    fn from(value: &SymInt) -> Self {
+        *value
+    }
+}
+
+impl<T: Into<SymInt>> Add<T> for SymInt {
+    type Output = Self;
+
+    fn add(self, other: T) -> Self {
+        let other = other.into();
+        if self.terms.is_some() && other.terms.is_some() {
+            return Self::from_terms(self.all_terms().chain(other.all_terms()));
+        }
+        Self {
+            constant: self.constant.saturating_add(other.constant),
+            terms: self.terms.or(other.terms),
+        }
+    }
+}
+
+impl<T: Into<SymInt>> Mul<T> for SymInt {
+    type Output = Self;
+
+    fn mul(self, other: T) -> Self {
+        let other = other.into();
+        match (self.as_constant(), other.as_constant()) {
+            (Some(a), Some(b)) => a.saturating_mul(b).into(),
+            (Some(1), _) => other,
+            (_, Some(1)) => self,
+            _ => Self::from_terms(
+                (self.all_terms()).flat_map(|a| other.all_terms().map(move |b| a.times(&b))),
+            ),
+        }
+    }
+}
+
+impl Neg for SymInt {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self * -1
+    }
+}
+
+impl<T: Into<SymInt>> Sub<T> for SymInt {
+    type Output = Self;
+
+    fn sub(self, other: T) -> Self {
+        self + -other.into()
+    }
+}
+
+impl<T: Into<SymInt>> Div<T> for SymInt {
+    type Output = Self;
+
+    fn div(self, divisor: T) -> Self {
+        division::floor_div(self, divisor.into())
+    }
+}
+
+impl<T: Into<SymInt>> Rem<T> for SymInt {
+    type Output = Self;
+
+    fn rem(self, divisor: T) -> Self {
+        division::modulo(self, divisor.into())
+    }
+}
+
+macro_rules! integers {
+    ($($integer:ty),*) => {$(
+        impl From<$integer> for SymInt {
+            fn from(value: $integer) -> Self {
+                let constant = i64::try_from(value).unwrap_or(i64::MAX);
+                Self { constant, terms: None }
+            }
+        }
+    )*};
+}
+integers!(i32, i64, usize);
+
+macro_rules! integer_on_the_left {
+    ($($operator:ident $method:ident),*) => {$(
+        impl $operator<SymInt> for i64 {
+            type Output = SymInt;
+
+            fn $method(self, other: SymInt) -> SymInt {
+                SymInt::from(self).$method(other)
+            }
+        }
+    )*};
+}
+integer_on_the_left!(Add add, Sub sub, Mul mul, Div div, Rem rem);
+
+impl Sum for SymInt {
+    fn sum<I: Iterator<Item = Self>>(values: I) -> Self {
+        Self::from_terms(values.flat_map(Self::all_terms))
+    }
+}
+
+impl Product for SymInt {
+    fn product<I: Iterator<Item = Self>>(values: I) -> Self {
+        values.fold(1.into(), Mul::mul)
+    }
+}
+
+impl fmt::Display for Atom {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Symbol(symbol) => formatter.write_str(symbol.name()),
+            Self::Variable(variable) => write!(formatter, "i{}", variable.number),
+            Self::FloorDiv(a, b) => write!(formatter, "floordiv({a}, {b})"),
+            Self::Mod(a, b) => write!(formatter, "mod({a}, {b})"),
+            Self::Min(a, b) => write!(formatter, "min({a}, {b})"),
+            Self::Max(a, b) => write!(formatter, "max({a}, {b})"),
+            Self::Data(element) => write!(formatter, "{element:?}"),
+        }
+    }
+}
+
+impl fmt::Display for SymInt {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.terms.is_none() {
+            return write!(formatter, "{}", self.constant);
+        }
+        for (position, term) in self.all_terms().enumerate() {
+            let sign = match (position, term.coefficient < 0) {
+                (0, false) => "",
+                (0, true) => "-",
+                (_, false) => " + ",
+                (_, true) => " - ",
+            };
+            let magnitude = term.coefficient.unsigned_abs();
+            let shown = (magnitude != 1 || term.factors.is_empty()).then(|| magnitude.to_string());
+            let factors = term.factors.iter().map(Atom::to_string);
+            let parts: Vec<String> = shown.into_iter().chain(factors).collect();
+            write!(formatter, "{sign}{}", parts.join("*"))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for SymInt {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
