@@ -6,9 +6,18 @@ use std::process::ExitCode;
 
 use opsmith_codegen::Inputs;
 
+#[cfg(feature = "mlir")]
+#[path = "src/mlir/llvm/bind.rs"]
+mod llvm;
+
 fn main() -> ExitCode {
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     if let Err(error) = generate_ops(&out_dir.join("ops")) {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    #[cfg(feature = "mlir")]
+    if let Err(error) = llvm::write_bindings(&out_dir) {
         eprintln!("error: {error}");
         return ExitCode::FAILURE;
     }

@@ -4,10 +4,14 @@ mod dtype;
 mod error;
 mod ir;
 mod loops;
+#[cfg(feature = "mlir")]
+mod mlir;
 mod ops;
 mod passes;
 mod tensor;
 
 pub use dtype::DType;
 pub use error::{Error, Result};
+#[cfg(feature = "mlir")]
+pub use mlir::Target;
 pub use tensor::{Primitive, Tensor};

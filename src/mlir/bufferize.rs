@@ -1,0 +1,226 @@
+//! The reference pipeline's passes: linalg on tensors to buffers, loops and the LLVM dialect.
+//!
+//! MLIR's own lowering aborts the process on a failed assertion, and does not check `malloc`. Here
+//! the model is inlined into one function, whose first argument is the call's context, and both
+//! go to support functions that end the call with a status.
+
+use std::sync::{Mutex, PoisonError};
+
+use melior::dialect::{arith, func};
+use melior::ir::attribute::{
+    DenseI32ArrayAttribute, FlatSymbolRefAttribute, IntegerAttribute, StringAttribute,
+};
+use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef, WalkOrder, WalkResult};
+use melior::ir::r#type::IntegerType;
+use melior::ir::{BlockLike, Module, Operation, RegionLike, Value, ValueLike};
+
+use super::Messages;
+use super::session::{
+    Session, detach, editable, has_name, is_declaration, position, string_attribute, symbol_name,
+    top_level,
+};
+use crate::error::{Error, Result, error};
+
+/// The function that a reference unit defines.
+pub(super) const FUNCTION: &str = "opsmith_reference";
+
+/// Takes what other producers write to the ops that the passes below expect, with bounds checks.
+const FOREIGN_PASSES: &str = "symbol-dce,convert-elementwise-to-linalg,\
+    generate-runtime-verification{verbose-level=0},canonicalize,cse";
+
+const BUFFER_PASSES: &str = "one-shot-bufferize{bufferize-function-boundaries \
+    function-boundary-type-conversion=identity-layout-map allow-return-allocs-from-loops},\
+    inline{default-pipeline=canonicalize},symbol-dce,buffer-deallocation-pipeline,\
+    convert-bufferization-to-memref,func.func(optimize-allocation-liveness),\
+    convert-linalg-to-loops";
+
+/// libm goes first, because MLIR's own `expm1` and `log1p` lose all accuracy near zero.
+const LLVM_PASSES: &str = "func.func(math-extend-to-supported-types),convert-math-to-libm,\
+    expand-strided-metadata,lower-affine,convert-scf-to-cf,convert-to-llvm,\
+    reconcile-unrealized-casts";
+
+const GUARDS: &str = "
+func.func private @opsmith_require(!llvm.ptr, i1, i32)
+llvm.func @opsmith_allocate(!llvm.ptr, i64) -> !llvm.ptr
+llvm.func @opsmith_release(!llvm.ptr)";
+
+/// Lowers `caller`, which defines [`FUNCTION`], together with the `model` that it calls.
+pub(super) fn lower<'c>(
+    session: &'c Session,
+    caller: Module<'c>,
+    model: &str,
+    foreign: bool,
+    messages: &Mutex<Messages>,
+) -> Result<Module<'c>> {
+    let blame = |error: Error| match foreign {
+        true => error,
+        false => error.at("internal error in generated linalg"),
+    };
+    let model = session.parse(model).map_err(blame)?;
+    let private = StringAttribute::new(session.context(), "private").into();
+    for operation in top_level(&model) {
+        editable(operation).set_attribute("sym_visibility", private);
+    }
+    let mut module = session.merge(vec![caller, model]);
+    if foreign {
+        session.run(&mut module, FOREIGN_PASSES)?;
+    }
+    session.run(&mut module, BUFFER_PASSES).map_err(blame)?;
+
+    let mut module = session.merge(vec![module, session.parse(GUARDS)?]);
+    let mut messages = messages.lock().unwrap_or_else(PoisonError::into_inner);
+    guard_operations(session, &module, foreign, &mut messages)?;
+    session.run(&mut module, LLVM_PASSES).map_err(blame)?;
+    track_allocations(session, &module)?;
+    Ok(module)
+}
+
+/// The context argument of [`FUNCTION`], and every op inside it.
+fn contents<'c, 'a>(module: &'a Module<'c>) -> Result<(Value<'c, 'a>, Vec<OperationRef<'c, 'a>>)> {
+    let mut functions = top_level(module);
+    functions.retain(|function| function.has_attribute("function_type"));
+    functions.retain(|function| !is_declaration(function));
+    let is_other = |function: &&OperationRef| symbol_name(**function).as_deref() != Some(FUNCTION);
+    if let Some(other) = functions.iter().find(is_other) {
+        let name = symbol_name(*other).unwrap_or_default();
+        return Err(error!("function @{name} is recursive or cannot be inlined"));
+    }
+    let found = functions.first().and_then(|function| {
+        let context = function.region(0).ok()?.first_block()?.argument(0).ok()?;
+        let mut operations = Vec::new();
+        function.walk(WalkOrder::PreOrder, |operation| {
+            // SAFETY: the op lives as long as the module; melior only shortens its lifetime.
+            operations.push(unsafe { OperationRef::from_raw(operation.to_raw()) });
+            WalkResult::Advance
+        });
+        // SAFETY: as above, for the argument.
+        Some((unsafe { Value::from_raw(context.to_raw()) }, operations))
+    });
+    found.ok_or_else(|| error!("internal error: @{FUNCTION} is missing"))
+}
+
+/// Turns each assertion, and each foreign integer division, into a check that returns a status.
+fn guard_operations<'c>(
+    session: &'c Session,
+    module: &Module<'c>,
+    foreign: bool,
+    messages: &mut Messages,
+) -> Result<()> {
+    let (call_context, operations) = contents(module)?;
+    for operation in operations {
+        let name = operation.name();
+        let name = name.as_string_ref();
+        let guard = Guard {
+            session,
+            operation,
+            call_context,
+        };
+        let place = position(operation.location()).map(|[line, _]| format!("line {line}: "));
+        let mut status = |cause: &str| messages.status(place.clone().unwrap_or_default() + cause);
+        match name.as_str().unwrap_or_default() {
+            "cf.assert" => {
+                let text = string_attribute(operation, "msg").unwrap_or_default();
+                // A generated check puts its cause on the line that starts with a caret.
+                let cause = text.lines().find_map(|line| line.strip_prefix("^ "));
+                let cause = format!("assertion failed: {}", cause.unwrap_or(&text));
+                guard.require(guard.operand(0)?, status(&cause));
+                drop(detach(operation));
+            }
+            "arith.divui" | "arith.remui" | "arith.ceildivui" if foreign => {
+                guard.require_divisor(false, status("integer division by zero"))?;
+            }
+            "arith.divsi" | "arith.remsi" | "arith.ceildivsi" | "arith.floordivsi" if foreign => {
+                guard.require_divisor(true, status("integer division by zero, or overflow"))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Builds a check in front of `operation`.
+struct Guard<'c, 'a> {
+    session: &'c Session,
+    operation: OperationRef<'c, 'a>,
+    call_context: Value<'c, 'a>,
+}
+
+impl<'c, 'a> Guard<'c, 'a> {
+    fn operand(&self, index: usize) -> Result<Value<'c, 'a>> {
+        let operand = self.operation.operand(index);
+        let operand = operand.map_err(|cause| error!("{cause}"))?;
+        // SAFETY: the value lives as long as the module.
+        Ok(unsafe { Value::from_raw(operand.to_raw()) })
+    }
+
+    /// Inserts an op and returns its result, if it has one.
+    fn insert(&self, new: Operation<'c>) -> Option<Value<'c, 'a>> {
+        let block = self.operation.block()?;
+        let result = block.insert_operation_before(self.operation, new).result(0);
+        // SAFETY: the value lives as long as the module.
+        Some(unsafe { Value::from_raw(result.ok()?.to_raw()) })
+    }
+
+    fn require(&self, condition: Value<'c, 'a>, status: i32) -> Option<()> {
+        let (context, location) = (self.session.context(), self.operation.location());
+        let status = IntegerAttribute::new(IntegerType::new(context, 32).into(), status.into());
+        let status = self.insert(arith::constant(context, status.into(), location))?;
+        let callee = FlatSymbolRefAttribute::new(context, "opsmith_require");
+        let arguments = [self.call_context, condition, status];
+        self.insert(func::call(context, callee, &arguments, &[], location));
+        Some(())
+    }
+
+    /// Rules out the operands on which the processor traps: a zero divisor, and `MIN / -1`.
+    fn require_divisor(&self, signed: bool, status: i32) -> Result<()> {
+        let (context, location) = (self.session.context(), self.operation.location());
+        let (dividend, divisor) = (self.operand(0)?, self.operand(1)?);
+        let number = divisor.r#type();
+        let bits = match IntegerType::try_from(number) {
+            Ok(integer) if integer.width() <= 64 => integer.width(),
+            _ if number.to_string() == "index" => 64,
+            _ => return Err(error!("division of {number} values is not supported")),
+        };
+        let differs = |value, from: i64| {
+            let from = IntegerAttribute::new(number, from).into();
+            let from = self.insert(arith::constant(context, from, location))?;
+            let predicate = arith::CmpiPredicate::Ne;
+            self.insert(arith::cmpi(context, predicate, value, from, location))
+        };
+        let build = || {
+            let mut is_safe = differs(divisor, 0)?;
+            if signed {
+                let lowest = i64::MIN >> (64 - bits.max(1));
+                let fits = arith::ori(differs(dividend, lowest)?, differs(divisor, -1)?, location);
+                is_safe = self.insert(arith::andi(is_safe, self.insert(fits)?, location))?;
+            }
+            self.require(is_safe, status)
+        };
+        build().ok_or_else(|| error!("internal error: cannot check a division"))
+    }
+}
+
+/// Sends `malloc` and `free` through the context, so that a call that ends early leaks nothing.
+fn track_allocations<'c>(session: &'c Session, module: &Module<'c>) -> Result<()> {
+    let context = session.context();
+    let (call_context, operations) = contents(module)?;
+    for call in operations {
+        if !has_name(call, "llvm.call") {
+            continue;
+        }
+        let callee = call.attribute("callee").map(|callee| callee.to_string());
+        let replacement = match (callee.as_deref(), call.operand(0)) {
+            (Ok("@free"), _) => "opsmith_release",
+            (Ok("@malloc"), Ok(bytes)) => {
+                editable(call).set_operands(&[call_context, bytes]);
+                let segments = DenseI32ArrayAttribute::new(context, &[2, 0]);
+                editable(call).set_attribute("operandSegmentSizes", segments.into());
+                "opsmith_allocate"
+            }
+            _ => continue,
+        };
+        let replacement = FlatSymbolRefAttribute::new(context, replacement);
+        editable(call).set_attribute("callee", replacement.into());
+    }
+    Ok(())
+}

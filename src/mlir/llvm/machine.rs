@@ -1,0 +1,217 @@
+//! LLVM modules, and the target machine that turns them into object files.
+
+use std::ffi::CStr;
+use std::{ptr, slice};
+
+use melior::ir::Module;
+use melior::ir::operation::OperationLike;
+
+use super::{c_string, consume, ffi, initialize_targets, take_message};
+use crate::error::{Result, bail};
+use crate::mlir::{Effort, Target};
+
+/// LLVM IR, with the context that owns it.
+pub(crate) struct LlvmModule {
+    context: ffi::LLVMContextRef,
+    raw: ffi::LLVMModuleRef,
+}
+
+impl LlvmModule {
+    /// Translates a module in the LLVM dialect. On failure MLIR has reported the cause.
+    pub(crate) fn translate(module: &Module<'_>) -> Option<Self> {
+        // SAFETY: the operation is live, and both bindings describe the same LLVM types.
+        unsafe {
+            let context = ffi::LLVMContextCreate();
+            let operation = module.as_operation().to_raw();
+            let raw = mlir_sys::mlirTranslateModuleToLLVMIR(operation, context.cast());
+            if raw.is_null() {
+                ffi::LLVMContextDispose(context);
+                return None;
+            }
+            let raw = raw.cast();
+            Some(Self { context, raw })
+        }
+    }
+
+    /// The functions that have a body here.
+    fn definitions(&self) -> Vec<ffi::LLVMValueRef> {
+        let mut functions = Vec::new();
+        // SAFETY: this walks the live module's own list.
+        unsafe {
+            let mut function = ffi::LLVMGetFirstFunction(self.raw);
+            while !function.is_null() {
+                if ffi::LLVMIsDeclaration(function) == 0 {
+                    functions.push(function);
+                }
+                function = ffi::LLVMGetNextFunction(function);
+            }
+        }
+        functions
+    }
+
+    /// Gives internal linkage to every function but those that `is_exported` accepts.
+    pub(crate) fn internalize(&mut self, is_exported: impl Fn(&str) -> bool) {
+        for function in self.definitions() {
+            let mut length = 0;
+            // SAFETY: the function is live, and its name has `length` bytes.
+            unsafe {
+                let name = ffi::LLVMGetValueName2(function, &mut length);
+                let name = String::from_utf8_lossy(slice::from_raw_parts(name.cast(), length));
+                if !is_exported(&name) {
+                    ffi::LLVMSetLinkage(function, ffi::LLVMInternalLinkage);
+                }
+            }
+        }
+    }
+
+    fn set_function_attribute(&mut self, key: &str, value: &str) {
+        // SAFETY: LLVM copies both strings, whose lengths are given.
+        unsafe {
+            let attribute = ffi::LLVMCreateStringAttribute(
+                self.context,
+                key.as_ptr().cast(),
+                key.len() as u32,
+                value.as_ptr().cast(),
+                value.len() as u32,
+            );
+            for function in self.definitions() {
+                let place = ffi::LLVMAttributeFunctionIndex as ffi::LLVMAttributeIndex;
+                ffi::LLVMAddAttributeAtIndex(function, place, attribute);
+            }
+        }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        // SAFETY: the module is live, and the result is a fresh message.
+        unsafe { take_message(ffi::LLVMPrintModuleToString(self.raw)) }
+    }
+}
+
+impl Drop for LlvmModule {
+    fn drop(&mut self) {
+        // SAFETY: both are owned here, and the module goes before its context.
+        unsafe {
+            ffi::LLVMDisposeModule(self.raw);
+            ffi::LLVMContextDispose(self.context);
+        }
+    }
+}
+
+/// A code generator for one target. Its objects are position-independent.
+pub(crate) struct Machine<'a> {
+    raw: ffi::LLVMTargetMachineRef,
+    target: &'a Target,
+    effort: Effort,
+}
+
+impl<'a> Machine<'a> {
+    pub(crate) fn new(target: &'a Target, effort: Effort) -> Result<Self> {
+        initialize_targets();
+        let triple = c_string(target.triple())?;
+        let (cpu, features) = (c_string(target.cpu())?, c_string(target.features())?);
+        let level = match effort {
+            Effort::Minimal => ffi::LLVMCodeGenLevelNone,
+            Effort::Scheduled | Effort::Loops => ffi::LLVMCodeGenLevelDefault,
+        };
+        let (mut kind, mut message) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: every string is a live C string, and `message` is set only on failure.
+        let raw = unsafe {
+            if ffi::LLVMGetTargetFromTriple(triple.as_ptr(), &mut kind, &mut message) != 0 {
+                bail!("target {}: {}", target.triple(), take_message(message));
+            }
+            ffi::LLVMCreateTargetMachine(
+                kind,
+                triple.as_ptr(),
+                cpu.as_ptr(),
+                features.as_ptr(),
+                level,
+                ffi::LLVMRelocPIC,
+                ffi::LLVMCodeModelDefault,
+            )
+        };
+        if raw.is_null() {
+            bail!("LLVM has no code generator for {}", target.triple());
+        }
+        Ok(Self {
+            raw,
+            target,
+            effort,
+        })
+    }
+
+    /// Ties `module` to this target and runs the middle-end passes that the effort asks for.
+    pub(crate) fn optimize(&self, module: &mut LlvmModule) -> Result<()> {
+        let triple = c_string(self.target.triple())?;
+        // SAFETY: the module and the machine are live, and the module copies the layout.
+        unsafe {
+            ffi::LLVMSetTarget(module.raw, triple.as_ptr());
+            let layout = ffi::LLVMCreateTargetDataLayout(self.raw);
+            ffi::LLVMSetModuleDataLayout(module.raw, layout);
+            ffi::LLVMDisposeTargetData(layout);
+        }
+        module.set_function_attribute("target-cpu", self.target.cpu());
+        if !self.target.features().is_empty() {
+            module.set_function_attribute("target-features", self.target.features());
+        }
+        // Intel's CPUs are tuned to prefer 256 bits, which would split every 512-bit vector.
+        let bits = self.target.vector_bits().to_string();
+        module.set_function_attribute("prefer-vector-width", &bits);
+        module.set_function_attribute("min-legal-vector-width", &bits);
+
+        let passes: &CStr = match self.effort {
+            Effort::Minimal => return Ok(()),
+            Effort::Scheduled => {
+                c"always-inline,globaldce,function(sroa,early-cse,simplifycfg,\
+                  loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg)"
+            }
+            Effort::Loops => c"default<O1>",
+        };
+        // SAFETY: the module, the machine and the options are live for the call.
+        unsafe {
+            let options = ffi::LLVMCreatePassBuilderOptions();
+            ffi::LLVMPassBuilderOptionsSetLoopUnrolling(options, 0);
+            let verdict = ffi::LLVMRunPasses(module.raw, passes.as_ptr(), self.raw, options);
+            ffi::LLVMDisposePassBuilderOptions(options);
+            consume(verdict, "optimise the code")
+        }
+    }
+
+    /// The object file of a module that `optimize` has seen.
+    pub(crate) fn object(&self, module: LlvmModule) -> Result<Vec<u8>> {
+        self.generate(module, ffi::LLVMObjectFile)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn assembly(&self, module: LlvmModule) -> Result<String> {
+        let bytes = self.generate(module, ffi::LLVMAssemblyFile)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn generate(&self, module: LlvmModule, kind: ffi::LLVMCodeGenFileType) -> Result<Vec<u8>> {
+        let (mut message, mut buffer) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: exactly one of `message` and `buffer` is set, and each is copied, then freed.
+        unsafe {
+            let failed = ffi::LLVMTargetMachineEmitToMemoryBuffer(
+                self.raw,
+                module.raw,
+                kind,
+                &mut message,
+                &mut buffer,
+            );
+            if failed != 0 {
+                bail!("LLVM cannot generate code: {}", take_message(message));
+            }
+            let start = ffi::LLVMGetBufferStart(buffer).cast::<u8>();
+            let bytes = slice::from_raw_parts(start, ffi::LLVMGetBufferSize(buffer)).to_vec();
+            ffi::LLVMDisposeMemoryBuffer(buffer);
+            Ok(bytes)
+        }
+    }
+}
+
+impl Drop for Machine<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the machine is owned here.
+        unsafe { ffi::LLVMDisposeTargetMachine(self.raw) }
+    }
+}

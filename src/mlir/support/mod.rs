@@ -1,0 +1,67 @@
+//! What compiled code needs at run time, as MLIR text that calls only libc.
+
+use super::target::Architecture;
+use super::{Effort, Lowering, Target, Unit};
+
+const DECLARATIONS: &str = include_str!("declarations.mlir");
+
+/// `text` with a declaration of each support function that it calls and does not spell out.
+pub(super) fn with_declarations(text: &str) -> String {
+    let mut whole = format!("{text}\n");
+    for line in DECLARATIONS.lines().filter(|line| !line.starts_with("//")) {
+        let head = &line[..=line.find('(').unwrap_or_default()];
+        let call = head.trim_start_matches("func.func private ");
+        if text.contains(call) && !text.contains(head) {
+            whole += line;
+            whole.push('\n');
+        }
+    }
+    whole
+}
+
+/// A unit of scalar code that is not worth optimising.
+pub(super) fn glue(text: impl Into<String>) -> Unit {
+    Unit {
+        text: text.into(),
+        lowering: Lowering::Scalar,
+        effort: Effort::Minimal,
+    }
+}
+
+/// Whether any of `units` needs the thread pool.
+pub(super) fn uses_threads(units: &[Unit]) -> bool {
+    let calls = ["@opsmith_parallel_for", "@opsmith_threads"];
+    (units.iter()).any(|unit| calls.iter().any(|call| unit.text.contains(call)))
+}
+
+/// The support code that `units` need. Leaving out the rest saves milliseconds.
+pub(super) fn units_for(units: &[Unit], target: &Target) -> Vec<Unit> {
+    let mut support = vec![glue(include_str!("context.mlir"))];
+    if uses_threads(units) {
+        support.push(glue(include_str!("pool.mlir")));
+        support.push(glue(pause(target)));
+    }
+    let mut has_halves = units.iter().any(|unit| unit.text.contains("f16"));
+    for unit in units {
+        if let Lowering::Tensors { model, .. } = &unit.lowering {
+            support.push(glue(include_str!("reference.mlir")));
+            has_halves |= model.contains("f16");
+        }
+    }
+    if has_halves {
+        support.push(glue(include_str!("half.mlir")));
+    }
+    support
+}
+
+/// The instruction that tells the core that this thread is only waiting.
+fn pause(target: &Target) -> String {
+    let instruction = match target.architecture() {
+        Architecture::X86_64 => r#"llvm.call_intrinsic "llvm.x86.sse2.pause"() : () -> ()"#,
+        Architecture::AArch64 => {
+            r#"%all = arith.constant 15 : i32
+  llvm.call_intrinsic "llvm.aarch64.isb"(%all) : (i32) -> ()"#
+        }
+    };
+    format!("func.func private @opsmith_pause() {{\n  {instruction}\n  return\n}}")
+}
