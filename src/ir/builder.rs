@@ -5,6 +5,8 @@ use super::{
     TensorKind, Type, Value,
 };
 use crate::DType;
+use crate::error::{Result, bail};
+use crate::ops::{self, Literal, OpId};
 
 /// Inserts ops in the order in which they are made, all with one location.
 pub(crate) struct Builder<'m> {
@@ -73,6 +75,46 @@ impl<'m> Builder<'m> {
     ) -> Value {
         let op = self.op(kind, operands, [ty.into()]);
         self.module.result(op)
+    }
+
+    /// Inserts a registry op. The arguments after `operands` take their defaults.
+    pub(crate) fn call(
+        &mut self,
+        id: OpId,
+        operands: &[Value],
+        results: impl IntoIterator<Item = Type>,
+    ) -> Result<Op> {
+        let mut operands = operands.to_vec();
+        for index in operands.len()..id.schema().arguments.len() {
+            operands.push(self.default_operand(id, index)?);
+        }
+        Ok(self.op(id, &operands, results))
+    }
+
+    /// The default of one of an op's arguments.
+    pub(crate) fn default_operand(&mut self, id: OpId, index: usize) -> Result<Value> {
+        let argument = &id.schema().arguments[index];
+        match argument.default {
+            Some(literal) => Ok(self.schema_literal(literal, argument.ty)),
+            None => bail!("{id}: the argument `{}` has no default", argument.name),
+        }
+    }
+
+    /// A value that a schema spells out, for an argument of type `ty`.
+    pub(crate) fn schema_literal(&mut self, literal: Literal, ty: ops::Type) -> Value {
+        match (literal, ty.required()) {
+            (Literal::None, _) => self.none(),
+            (Literal::Bool(value), _) => self.bool(value),
+            (Literal::Int(value), ops::Type::Float) => self.float(value as f64),
+            (Literal::Int(value), _) => self.int(value),
+            (Literal::Float(value), _) => self.float(value),
+            (Literal::Str(text), ops::Type::Device) => self.constant(Constant::Device(text.into())),
+            (Literal::Str(text), _) => self.string(text),
+            (Literal::Ints([]), ops::Type::List(ops::Type::Float)) => self.list(Type::Float, &[]),
+            (Literal::Ints([]), ops::Type::List(ops::Type::Str)) => self.list(Type::Str, &[]),
+            (Literal::Ints([]), ops::Type::List(ops::Type::Bool)) => self.list(Type::Bool, &[]),
+            (Literal::Ints(values), _) => self.int_list(values),
+        }
     }
 
     /// Inserts a public function, and returns it with its empty body.

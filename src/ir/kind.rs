@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::pending::OpId;
+use crate::ops::OpId;
 
 /// What an op is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

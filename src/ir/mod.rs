@@ -9,7 +9,6 @@ mod clone;
 mod kind;
 mod location;
 mod module;
-mod pending;
 mod print;
 mod query;
 mod types;

@@ -3,8 +3,8 @@
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
-use super::pending::SymInt;
 use super::{Attribute, Attributes, Location, OpKind, Structural, Type};
+use crate::loops::SymInt;
 
 /// An op in a [`Module`]. Handles are never reused, so they suit `SecondaryMap` keys.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::pending::SymInt;
+use crate::loops::SymInt;
 use crate::{DType, Tensor};
 
 /// One dimension's size; `None` when nothing is known. All but constants print as `?`.
