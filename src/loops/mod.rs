@@ -11,6 +11,7 @@ mod number;
 mod refusal;
 mod rewrite;
 mod symbolic;
+pub(crate) mod vocabulary;
 
 pub(crate) use dims::{Dim, Dims};
 pub(crate) use element::{Element, Kind};

@@ -90,16 +90,18 @@ pub(super) fn floor_div(value: SymInt, divisor: SymInt) -> SymInt {
     if let Some([_, high, _, smaller]) = shared_unit(rest, divisor) {
         return quotient + high / smaller;
     }
-    match (rest - rest.constant).as_atom() {
-        Some(Atom::FloorDiv(inner, first)) => {
-            return quotient + (inner + first * rest.constant) / (first * divisor);
+    for atom in rest.atoms() {
+        if let Atom::FloorDiv(inner, first) = atom
+            && let (slope, others) = rest.split(atom)
+            && slope.is(1)
+        {
+            return quotient + (inner + first * others) / (first * divisor);
         }
-        Some(Atom::Mod(inner, modulus)) if rest.constant == 0 => {
-            if let Some(smaller) = modulus.exact_div(divisor) {
-                return quotient + inner / divisor % smaller;
-            }
-        }
-        _ => {}
+    }
+    if let Some(Atom::Mod(inner, modulus)) = rest.as_atom()
+        && let Some(smaller) = modulus.exact_div(divisor)
+    {
+        return quotient + inner / divisor % smaller;
     }
     quotient + Atom::FloorDiv(rest, divisor)
 }

@@ -1,0 +1,29 @@
+//! The words that entries are written in. Everything here is in scope in `dialects/`.
+//!
+//! An entry runs when a model is compiled, and records nodes in the graph that [`record`] is
+//! building on this thread. Its handles ([`Tensor`], [`Element`], [`SymInt`], [`Dims`]) are all
+//! `Copy`. It says what each element is; loop order, layout and fusion are the scheduler's.
+
+mod binding;
+mod checks;
+mod contents;
+mod control;
+mod pointwise;
+mod primitives;
+mod recorder;
+mod reduction;
+mod tensor;
+
+pub(crate) use binding::{Argument, FromValue, IntoValue, Returned, Value};
+pub(crate) use checks::{broadcast_shapes, extent, require, require_equal, require_same_shape};
+pub(crate) use control::{branch, repeat, repeat_while};
+pub(crate) use pointwise::{Pointwise, Promotion, result_type};
+pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan, scan_along};
+pub(crate) use recorder::{
+    Broadcasting, input, node_count, output, random_key, record, set_origin, state, write_back,
+};
+pub(crate) use reduction::Reduction;
+pub(crate) use tensor::Tensor;
+
+pub(crate) use super::{BinaryOp, Dim, Dims, Element, SymInt, refuse};
+pub(crate) use crate::DType;

@@ -1,0 +1,259 @@
+//! The graph under construction, and its inputs and outputs.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Tensor, map};
+use crate::error::error;
+use crate::loops::{
+    Dims, Element, Graph, Input, Node, Operation, Origin, Output, SymInt, Symbol, TensorId,
+    TensorType, Uses, Variable, catch,
+};
+use crate::{DType, Result};
+
+/// What happens where a dynamic size meets a different one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Broadcasting {
+    /// They must be equal at run time. `torch.export` has fixed every size that broadcasts at 1.
+    Static,
+    /// Either may be 1 at run time, and then broadcasts.
+    #[default]
+    Dynamic,
+}
+
+/// What holds inside one region, and is forgotten when it ends.
+#[derive(Default)]
+pub(super) struct Scope {
+    pub nodes: Vec<Node>,
+    pub checked: FxHashSet<Element>,
+    pub extents: FxHashMap<Element, Symbol>,
+    pub counter: Option<Symbol>,
+}
+
+#[derive(Default)]
+pub(super) struct Recorder {
+    pub graph: Graph,
+    pub broadcasting: Broadcasting,
+    /// The function's own scope, then the open regions.
+    pub scopes: Vec<Scope>,
+    /// The variables of the closures that are running.
+    pub variables: Vec<Variable>,
+    /// How each tensor of a few elements is defined, so that its contents can be read early.
+    pub small: FxHashMap<TensorId, Operation>,
+    origin: Arc<Origin>,
+    node_count: usize,
+    symbol_count: usize,
+    /// The number of calls so far, and the number of random ops in the graph.
+    random: Option<(Tensor, i64)>,
+}
+
+/// Shapes, paddings and axis lists are no longer than this.
+const SMALL: i64 = 64;
+
+thread_local! {
+    static RECORDERS: RefCell<Vec<Recorder>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) fn with<T>(action: impl FnOnce(&mut Recorder) -> T) -> T {
+    RECORDERS
+        .with_borrow_mut(|stack| action(stack.last_mut().expect("entries run inside `record`")))
+}
+
+/// Runs `cleanup` when dropped, so also when a refusal unwinds.
+pub(super) struct Finally<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+/// Runs `work` with a new, empty graph to record in. Calls may nest.
+///
+/// After a refusal that `work` catches itself, recording can go on.
+pub(crate) fn record<T>(
+    broadcasting: Broadcasting,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<(Graph, T)> {
+    let scopes = vec![Scope::default()];
+    RECORDERS.with_borrow_mut(|stack| {
+        stack.push(Recorder {
+            broadcasting,
+            scopes,
+            ..Recorder::default()
+        })
+    });
+    let _close = Finally(|| drop(RECORDERS.with_borrow_mut(Vec::pop)));
+    let result = catch(work)??;
+    if let Some((calls, _)) = with(|recorder| recorder.random) {
+        write_back(calls, map(Dims::scalar(), |_| calls.item() + 1));
+    }
+    let mut graph = with(|recorder| Graph {
+        nodes: std::mem::take(&mut recorder.scopes[0].nodes),
+        ..std::mem::take(&mut recorder.graph)
+    });
+    graph.outputs.sort_by_key(|output| output.writes.is_some());
+    graph.remove_dead_nodes();
+    (graph.solve_input_symbols())
+        .map_err(|symbol| error!("no input's shape determines the size `{}`", symbol.name()))?;
+    Ok((graph, result))
+}
+
+impl Recorder {
+    pub(super) fn declare(&mut self, dtype: DType, shape: Dims) -> Tensor {
+        Tensor::new(
+            self.graph.tensors.push(TensorType { dtype, shape }),
+            dtype,
+            shape,
+        )
+    }
+
+    pub(super) fn scope(&mut self) -> &mut Scope {
+        self.scopes
+            .last_mut()
+            .expect("the function's scope stays open")
+    }
+
+    /// A symbol whose name no model can have.
+    pub(super) fn symbol(&mut self, min: i64, max: i64) -> Symbol {
+        self.symbol_count += 1;
+        Symbol::new(&format!("n#{}", self.symbol_count), min, max)
+    }
+}
+
+/// Appends a node with results of the given types.
+pub(super) fn push(operation: Operation, types: &[(DType, Dims)]) -> Vec<Tensor> {
+    let bound = operation.variables();
+    let uses = Uses::of(operation.elements());
+    assert!(
+        uses.variables
+            .iter()
+            .all(|variable| bound.contains(variable)),
+        "a tensor depends on the index of an enclosing closure"
+    );
+    with(|recorder| {
+        let results: Vec<Tensor> = types
+            .iter()
+            .map(|&(dtype, shape)| recorder.declare(dtype, shape))
+            .collect();
+        if let [result] = results[..]
+            && result
+                .numel()
+                .as_constant()
+                .is_some_and(|count| count <= SMALL)
+            && operation.regions().is_empty()
+        {
+            recorder.small.insert(result.id(), operation.clone());
+        }
+        recorder.node_count += 1;
+        let origin = recorder.origin.clone();
+        let ids = results.iter().map(|result| result.id()).collect();
+        recorder.scope().nodes.push(Node {
+            results: ids,
+            operation,
+            origin,
+        });
+        results
+    })
+}
+
+/// Runs `body` with fresh variables for the sizes in `shape`.
+pub(super) fn with_variables<T>(shape: Dims, body: impl FnOnce(Dims) -> T) -> (Vec<Variable>, T) {
+    let depth = with(|recorder| recorder.variables.len());
+    let variables = shape.variables(depth as u32);
+    with(|recorder| recorder.variables.extend(&variables));
+    let _close = Finally(|| with(|recorder| recorder.variables.truncate(depth)));
+    let result = body(Dims::of_variables(&variables));
+    (variables, result)
+}
+
+/// Names the op, and its place in the source, that the next nodes belong to.
+pub(crate) fn set_origin(op: impl Into<String>, place: impl Into<String>) {
+    let origin = Arc::new(Origin {
+        op: op.into(),
+        place: place.into(),
+    });
+    with(|recorder| recorder.origin = origin);
+}
+
+/// How many nodes were recorded so far.
+pub(crate) fn node_count() -> usize {
+    with(|recorder| recorder.node_count)
+}
+
+fn add_input(name: &str, dtype: DType, shape: Dims, initial: Option<crate::Tensor>) -> Tensor {
+    with(|recorder| {
+        let tensor = recorder.declare(dtype, shape);
+        let input = Input {
+            name: name.to_owned(),
+            tensor: tensor.id(),
+            initial,
+        };
+        recorder.graph.inputs.push(input);
+        tensor
+    })
+}
+
+/// The next of the caller's inputs. All of them come before any [`state`].
+pub(crate) fn input(name: &str, dtype: DType, shape: impl Into<Dims>) -> Tensor {
+    add_input(name, dtype, shape.into(), None)
+}
+
+/// A tensor that the compiled model keeps between calls; [`write_back`] changes it.
+pub(crate) fn state(name: &str, initial: crate::Tensor) -> Tensor {
+    add_input(name, initial.dtype(), initial.shape().into(), Some(initial))
+}
+
+/// The next result of the model.
+pub(crate) fn output(tensor: Tensor) {
+    with(|recorder| {
+        recorder.graph.outputs.push(Output {
+            tensor: tensor.id(),
+            writes: None,
+        })
+    });
+}
+
+/// Has `value` replace the contents of an [`input`] or [`state`] when a call ends.
+pub(crate) fn write_back(destination: Tensor, value: Tensor) {
+    super::require_same_shape(
+        destination.shape(),
+        value.shape(),
+        "a written input and its new value",
+    );
+    let value = value.to(destination.dtype());
+    with(|recorder| {
+        let mut inputs = recorder.graph.inputs.iter();
+        let position = inputs.position(|input| input.tensor == destination.id());
+        let writes = Some(position.expect("only inputs and state are written back"));
+        recorder.graph.outputs.push(Output {
+            tensor: value.id(),
+            writes,
+        });
+    });
+}
+
+/// `U64` words that together differ for each random op, each trip of the loops around it and each
+/// call of the model. The first is the state named `random_seed`, which each call increments.
+pub(crate) fn random_key() -> Vec<Element> {
+    let (calls, ordinal) = with(|recorder| recorder.random).unwrap_or_else(|| {
+        let zero = crate::Tensor::zeros(DType::U64, &[])
+            .unwrap_or_else(|error| crate::loops::raise(error));
+        (state("random_seed", zero), 0)
+    });
+    let counters: Vec<SymInt> = with(|recorder| {
+        recorder.random = Some((calls, ordinal + 1));
+        recorder
+            .scopes
+            .iter()
+            .filter_map(|scope| scope.counter)
+            .map(SymInt::from)
+            .collect()
+    });
+    let words = [calls.item(), ordinal.into()]
+        .into_iter()
+        .chain(counters.into_iter().map(Element::from));
+    words.map(|word| word.to(DType::U64)).collect()
+}
