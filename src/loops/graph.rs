@@ -158,6 +158,18 @@ pub(crate) struct Loop {
     pub body: Region,
 }
 
+impl Origin {
+    /// The text of a failed check: the place, the op and the cause.
+    pub(crate) fn describe(&self, cause: &str) -> String {
+        let parts = [self.place.as_str(), self.op.as_str(), cause];
+        parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(": ")
+    }
+}
+
 impl Fold {
     /// For each accumulator, `(op, term)` if it is `op(accumulator, term)` for an op that may be
     /// reordered, and no term depends on an accumulator.

@@ -7,6 +7,7 @@ mod dims;
 mod element;
 mod graph;
 mod intern;
+pub(crate) mod interpret;
 mod number;
 mod refusal;
 mod rewrite;
