@@ -25,9 +25,25 @@ fn main() -> ExitCode {
 }
 
 fn generate_ops(folder: &std::path::Path) -> opsmith_codegen::Result<()> {
+    println!("cargo::rerun-if-env-changed=OPSMITH_EXTENSIONS");
+    let extensions = env::var_os("OPSMITH_EXTENSIONS").unwrap_or_default();
+    let extensions = env::split_paths(&extensions).filter(|path| !path.as_os_str().is_empty());
     let inputs = Inputs {
         registry: "registry".into(),
+        entries: "dialects/torch".into(),
+        extensions: extensions.collect(),
     };
-    println!("cargo::rerun-if-changed=registry");
-    opsmith_codegen::generate(&inputs)?.write(folder)
+    println!("cargo::rerun-if-changed=registry\ncargo::rerun-if-changed=dialects/torch");
+    for extension in &inputs.extensions {
+        for folder in ["registry", "dialects"].map(|name| extension.join(name)) {
+            if folder.exists() {
+                println!("cargo::rerun-if-changed={}", folder.display());
+            }
+        }
+    }
+    let generated = opsmith_codegen::generate(&inputs)?;
+    for warning in &generated.warnings {
+        println!("cargo::warning={warning}");
+    }
+    generated.write(folder)
 }

@@ -12,6 +12,7 @@ import importlib.metadata
 import importlib.util
 import json
 import os
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -28,6 +29,9 @@ LAZY_MODULES = ["torch._prims", "torch._dynamo", "torch.onnx.ops", "torch.ao.qua
 
 # Nearly every op has the first; the others restate the schema, and vary between releases.
 DROPPED_TAGS = {"pt2_compliant_tag", "generated", "out", "inplace"}
+
+# The traits of torch-mlir's definitions that opsmith's tests compare with its own.
+TRAITS = ["AllowsTypeRefinement", "HasValueSemantics", "ReadOnly"]
 
 
 def live_schemas(torch: Any) -> dict[str, Any]:
@@ -82,7 +86,19 @@ def pytorch_registry(modules: list[str], custom_only: bool) -> list[str]:
     return [f'pytorch: "{version}"', "ops:", *lines]
 
 
-def torch_mlir_op(definition: ast.ClassDef) -> tuple[str, str] | None:
+def torch_mlir_traits(package: Path) -> dict[str, list[str]]:
+    """Each op class's traits. The wheel has no ODS, but its C++ symbols spell the traits out."""
+    symbol = re.compile(rb"_ZN4mlir2OpINS_5torch5Torch\d+(\w+?Op)EJ(\w+)")
+    traits = {}
+    for library in sorted(package.glob("_mlir_libs/*AggregateCAPI*")):
+        for name, rest in symbol.findall(library.read_bytes()):
+            traits[name.decode()] = [trait for trait in TRAITS if trait.encode() in rest]
+    return traits
+
+
+def torch_mlir_op(
+    definition: ast.ClassDef, traits: dict[str, list[str]]
+) -> tuple[str, str] | None:
     """The name and the line of one op class. Each operand and result has a property."""
     name = None
     counts = {"operands": 0, "results": 0}
@@ -96,6 +112,8 @@ def torch_mlir_op(definition: ast.ClassDef) -> tuple[str, str] | None:
     if name is None:
         return None
     fields = f"def: {definition.name}, operands: {counts['operands']}, results: {counts['results']}"
+    if definition.name in traits:
+        fields += f", traits: [{', '.join(traits[definition.name])}]"
     return name, f"  {name}: {{{fields}}}"
 
 
@@ -104,10 +122,11 @@ def torch_mlir_registry() -> list[str] | None:
     spec = importlib.util.find_spec("torch_mlir")
     if spec is None or not spec.submodule_search_locations:
         return None
-    source = Path(spec.submodule_search_locations[0], "dialects", "_torch_ops_gen.py")
-    tree = ast.parse(source.read_text(encoding="utf-8"))
+    package = Path(spec.submodule_search_locations[0])
+    tree = ast.parse((package / "dialects" / "_torch_ops_gen.py").read_text(encoding="utf-8"))
+    traits = torch_mlir_traits(package)
     classes = [item for item in tree.body if isinstance(item, ast.ClassDef)]
-    found = (torch_mlir_op(item) for item in classes if not item.name.endswith("Adaptor"))
+    found = (torch_mlir_op(item, traits) for item in classes if not item.name.endswith("Adaptor"))
     lines = [line for _, line in sorted(op for op in found if op)]
     return [f'torch_mlir: "{importlib.metadata.version("torch-mlir")}"', "ops:", *lines]
 

@@ -3,14 +3,12 @@
 #   aliasing: never | maybe | always   whether the results share memory with the first argument
 #   writes: [arguments], when: flag    arguments written without an annotation (if `flag` is true)
 #   value_semantics: false             the op depends on or exposes its operands' identity
+#   read_only: true                    a variadic op that writes none of its operands
 #   effect: true                       the op must run even when its results are unused
 #   metadata_only: true                an in-place op that writes no element
 #   dtype_from_out: true               an out= form that computes in `out`'s dtype unless given one
 #   unpaired: true                     a variant that does not mean what its apparent partner means
 format: 1
-# The release that this file and dialects/ are written for. With that release's registry an unknown
-# op is a misspelling; with any other, it is an op that the release lacks.
-pytorch: "2.16.0"
 overrides:
   - ops: [reshape, reshape_as, flatten.using_ints, ravel, contiguous]
     aliasing: maybe
@@ -54,6 +52,10 @@ overrides:
   - ops: ["prim::unchecked_cast"]
     value_semantics: false
     cause: Returns its operand, without an annotation.
+
+  - ops: [format, percentFormat, "prim::Print", "prim::TupleUnpack", "prim::tolist"]
+    read_only: true
+    cause: Variadic, so its operands cannot be annotated; it only reads them.
 
   - ops: [_functional_assert_async.msg, _functional_assert_scalar, _functional_sym_constrain_range,
           _functional_sym_constrain_range_for_size]

@@ -2,7 +2,6 @@
 format: 1
 pytorch: "2.16.0"
 ops:
-- {schema: "_inductor_test::realize(Tensor self) -> Tensor"}
 - {schema: "aten::Bool.Tensor(Tensor a) -> bool"}
 - {schema: "aten::Bool.float(float a) -> bool"}
 - {schema: "aten::Bool.int(int a) -> bool"}
@@ -3777,22 +3776,6 @@ ops:
 - {schema: "aten::zeros_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor"}
 - {schema: "aten::zeros_like.out(Tensor self, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
 - {schema: "aten::zfill(str self, int width) -> str"}
-- {schema: "c10d_functional::all_gather_into_tensor(Tensor shard, str tag, int[] ranks, int group_size) -> Tensor"}
-- {schema: "c10d_functional::all_gather_into_tensor_coalesced(Tensor[] input, str tag, int[] ranks, int group_size) -> Tensor[]"}
-- {schema: "c10d_functional::all_reduce(Tensor self, str reduceOp, str tag, int[] ranks, int group_size) -> Tensor"}
-- {schema: "c10d_functional::all_reduce_coalesced(Tensor[] self, str reduceOp, str tag, int[] ranks, int group_size) -> Tensor[]"}
-- {schema: "c10d_functional::all_to_all_single(Tensor input, SymInt[]? output_split_sizes, SymInt[]? input_split_sizes, str tag, int[] ranks, int group_size) -> Tensor"}
-- {schema: "c10d_functional::batch_p2p_ops(str[] op_list, int[] peer_list, int[] tag_list, Tensor[] tensors, str group_name) -> Tensor[]"}
-- {schema: "c10d_functional::broadcast(Tensor self, int src, str tag, int[] ranks, int group_size) -> Tensor"}
-- {schema: "c10d_functional::irecv(Tensor self, int src, int tag, str group_name) -> Tensor"}
-- {schema: "c10d_functional::isend(Tensor self, int dst, int tag, str group_name) -> Tensor"}
-- {schema: "c10d_functional::reduce_scatter_tensor(Tensor input, str reduceOp, str tag, int[] ranks, int group_size) -> Tensor"}
-- {schema: "c10d_functional::reduce_scatter_tensor_coalesced(Tensor[] inputs, str reduceOp, str tag, int[] ranks, int group_size) -> Tensor[]"}
-- {schema: "c10d_functional::wait_tensor(Tensor self) -> Tensor"}
-- {schema: "device_mesh::_get_flattened_submesh(PyObject mesh, SymInt[] mesh_dims) -> PyObject"}
-- {schema: "device_mesh::_get_submesh(PyObject mesh, SymInt[] mesh_dims) -> PyObject"}
-- {schema: "device_mesh::_runtime_compute_coordinate_on_dim(Tensor full_mesh, int index) -> SymInt"}
-- {schema: "flex_lib::zeros_and_scatter(SymInt[] shape, Tensor[] indices, Tensor vals) -> Tensor"}
 - {schema: "image::_is_compiled_against_turbo() -> bool"}
 - {schema: "image::_jpeg_version() -> int"}
 - {schema: "image::decode_gif(Tensor data) -> Tensor"}
@@ -3806,10 +3789,6 @@ ops:
 - {schema: "image::encode_png(Tensor data, int compression_level) -> Tensor"}
 - {schema: "image::read_file(str filename) -> Tensor"}
 - {schema: "image::write_file(str filename, Tensor data) -> Tensor"}
-- {schema: "mempool::begin(SymInt device_index, SymInt mempool_index) -> ()"}
-- {schema: "mempool::end(SymInt device_index, SymInt mempool_index) -> ()"}
-- {schema: "onnx_symbolic::_symbolic(Tensor?[] inputs, str op_type, int onnx_dtype, *, SymInt[] shape, str[] attr_keys, str[] attr_types, int[][] attr_pos, int[] attr_ints, float[] attr_floats, str[] attr_strs, str[] metadata_props_keys, str[] metadata_props_values, str domain=\"\", int? version=None) -> Tensor"}
-- {schema: "onnx_symbolic::_symbolic_multi_out(Tensor?[] inputs, str op_type, int[] onnx_dtypes, *, SymInt[][] shapes, str[] attr_keys, str[] attr_types, int[][] attr_pos, int[] attr_ints, float[] attr_floats, str[] attr_strs, str[] metadata_props_keys, str[] metadata_props_values, str domain=\"\", int? version=None) -> Tensor[]"}
 - {schema: "prim::AddStatValue(str key, int val) -> ()"}
 - {schema: "prim::AutogradAdd(Any a, Any b) -> Any"}
 - {schema: "prim::AutogradAllNonZero(...) -> bool"}
@@ -4084,16 +4063,6 @@ ops:
 - {schema: "quantized_decomposed::quantize_per_tensor.tensor(Tensor input, Tensor scale, Tensor zero_point, int quant_min, int quant_max, ScalarType dtype) -> Tensor"}
 - {schema: "quantized_decomposed::quantize_per_tensor.tensor2(Tensor input, Tensor scale, Tensor zero_point, Tensor quant_min, Tensor quant_max, ScalarType dtype) -> Tensor"}
 - {schema: "quantized_decomposed::quantize_per_token(Tensor input, Tensor scales, Tensor zero_points, int quant_min, int quant_max, ScalarType dtype) -> Tensor"}
-- {schema: "streams::fork(SymInt from_index, SymInt to_index) -> ()"}
-- {schema: "streams::join(SymInt from_index, SymInt to_index) -> ()"}
-- {schema: "streams::record_event(SymInt event_index, SymInt stream_index) -> ()"}
-- {schema: "streams::record_stream(Tensor tensor, SymInt stream_index) -> ()"}
-- {schema: "streams::sync_dealloc(SymInt wait_event_index, SymInt src_stream_index, Tensor to_dealloc) -> ()"}
-- {schema: "streams::synchronize_device(str device_type, SymInt? device_index) -> ()"}
-- {schema: "streams::synchronize_event(SymInt event_index) -> ()"}
-- {schema: "streams::synchronize_stream(SymInt stream_index) -> ()"}
-- {schema: "streams::wait_event(SymInt event_index, SymInt stream_index) -> ()"}
-- {schema: "streams::wait_stream(SymInt waiting_stream_index, SymInt waited_on_stream_index) -> ()"}
 - {schema: "torchvision::_cuda_version() -> int"}
 - {schema: "torchvision::_deform_conv2d_backward(Tensor grad, Tensor input, Tensor weight, Tensor offset, Tensor mask, Tensor bias, SymInt stride_h, SymInt stride_w, SymInt pad_h, SymInt pad_w, SymInt dilation_h, SymInt dilation_w, SymInt groups, SymInt offset_groups, bool use_mask) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"}
 - {schema: "torchvision::_ps_roi_align_backward(Tensor grad, Tensor rois, Tensor channel_mapping, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio, SymInt batch_size, SymInt channels, SymInt height, SymInt width) -> Tensor"}

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::error::{Result, bail};
 use crate::overrides::{self, Override};
-use crate::registry::{Registry, TorchMlirOp, load_torch_mlir};
+use crate::registry::{Registry, TorchMlirOp, closest, load_torch_mlir};
 use crate::traits::Traits;
 use crate::variants::{self, Variant};
 
@@ -43,5 +43,25 @@ impl Model {
             overrides,
             traits,
         })
+    }
+
+    /// The op that Rust code calls `add_tensor`, `aten::add_tensor` or `prim::dtype`.
+    pub fn find_function(&self, path: &str) -> Result<usize> {
+        let (namespace, name) = path.split_once("::").unwrap_or(("aten", path));
+        let ids = self.registry.namespace(namespace);
+        match ids.clone().find(|&id| self.identifiers[id] == name) {
+            Some(id) => Ok(id),
+            None => {
+                let overloads = self.registry.overloads(namespace, name);
+                let candidates = if overloads.is_empty() { ids } else { overloads };
+                bail!(
+                    "no op function `{path}`{}",
+                    closest(
+                        name,
+                        self.identifiers[candidates].iter().map(String::as_str)
+                    )
+                )
+            }
+        }
     }
 }

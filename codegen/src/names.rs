@@ -42,3 +42,21 @@ pub(crate) fn identifiers(registry: &Registry) -> Vec<String> {
     }
     identifiers
 }
+
+/// A schema's name as a Rust identifier: `self_` for `self`, `r#type` for `type`.
+pub(crate) fn rust_name(name: &str) -> String {
+    match name {
+        "self" | "Self" | "super" | "crate" | "_" => format!("{name}_"),
+        // syn's list of keywords predates `gen`.
+        _ if name == "gen" || syn::parse_str::<syn::Ident>(name).is_err() => format!("r#{name}"),
+        _ => name.into(),
+    }
+}
+
+/// `IntToFloat` for `int_to_float`.
+pub(crate) fn camel_case(name: &str) -> String {
+    let words = name.split('_').filter_map(|word| word.split_at_checked(1));
+    words
+        .map(|(first, rest)| first.to_ascii_uppercase() + rest)
+        .collect()
+}

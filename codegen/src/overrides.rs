@@ -29,6 +29,8 @@ pub(crate) struct Override {
     pub when: Option<String>,
     pub value_semantics: Option<bool>,
     #[serde(default)]
+    pub read_only: bool,
+    #[serde(default)]
     pub effect: bool,
     #[serde(default)]
     pub metadata_only: bool,
@@ -42,7 +44,6 @@ pub(crate) struct Override {
 pub(crate) fn load(path: &Path, registry: &Registry) -> Result<Vec<Vec<Override>>> {
     #[derive(Deserialize)]
     struct File {
-        pytorch: String,
         overrides: Vec<Override>,
     }
 
@@ -59,11 +60,7 @@ pub(crate) fn load(path: &Path, registry: &Registry) -> Result<Vec<Vec<Override>
         for key in &exception.ops {
             let name = crate::names::op_name(key);
             let Some(id) = registry.find(&name) else {
-                // Another release may lack the op; in the file's own release it is a misspelling.
-                if file.pytorch == registry.pytorch {
-                    bail!("{place}: {}", registry.no_such_op(&name));
-                }
-                continue;
+                bail!("{place}: {}", registry.no_such_op(&name));
             };
             for argument in exception.writes.iter().chain(&exception.when) {
                 if registry.ops[id].schema.position(argument).is_none() {

@@ -1,6 +1,7 @@
 //! What a PyTorch declares: the ops of a `pytorch.yaml`, sorted by name.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -46,7 +47,7 @@ impl Op {
 }
 
 impl Registry {
-    /// Reads a `pytorch.yaml`, or the one in a folder.
+    /// Reads a `pytorch.yaml`.
     pub fn load(path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct File {
@@ -60,11 +61,6 @@ impl Registry {
             tags: Vec<String>,
         }
 
-        let path = &if path.is_dir() {
-            path.join("pytorch.yaml")
-        } else {
-            path.into()
-        };
         let file: File = read_versioned(path)?;
         let mut ops = Vec::with_capacity(file.ops.len());
         for Line { schema: text, tags } in file.ops {
@@ -96,10 +92,15 @@ impl Registry {
     }
 
     /// The positions of all overloads of `namespace::base`.
-    pub(crate) fn overloads(&self, namespace: &str, base: &str) -> std::ops::Range<usize> {
+    pub(crate) fn overloads(&self, namespace: &str, base: &str) -> Range<usize> {
+        self.namespace(&format!("{namespace}.{base}"))
+    }
+
+    /// The positions of the ops whose name is `prefix`, or starts with it and a dot.
+    pub(crate) fn namespace(&self, prefix: &str) -> Range<usize> {
         // `.` sorts before every character of a name, and `/` directly after `.`.
-        let bound = |name: String| self.ops.partition_point(|op| op.name < name);
-        bound(format!("{namespace}.{base}"))..bound(format!("{namespace}.{base}/"))
+        let bound = |name: &str| self.ops.partition_point(|op| op.name.as_str() < name);
+        bound(prefix)..bound(&format!("{prefix}/"))
     }
 
     /// The complaint about an unknown op, with the names closest to it.
@@ -117,7 +118,7 @@ pub(crate) fn closest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>)
         .filter_map(|candidate| {
             let is_overload = candidate
                 .strip_prefix(name)
-                .is_some_and(|rest| rest.starts_with('.'));
+                .is_some_and(|rest| rest.starts_with(['.', '_']));
             let distance = if is_overload {
                 0
             } else {

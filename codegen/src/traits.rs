@@ -22,7 +22,8 @@ impl Traits {
         let schema = &op.schema;
         let values = || schema.arguments.iter().chain(&schema.returns);
         let open = schema.varargs || schema.varreturns;
-        let read_only = !open && !values().any(|value| value.is_written());
+        let read_only = (!open && !values().any(|value| value.is_written()))
+            || overrides.iter().any(|exception| exception.read_only);
 
         let is_view = read_only
             && schema.arguments.first().is_some_and(|first| {

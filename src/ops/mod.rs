@@ -3,14 +3,21 @@
 //! A fixed op is a constant, named `NAME_OVERLOAD`: `aten::ADD_TENSOR`, `aten::RELU_`,
 //! `aten::ADD__TENSOR` (for `add_.Tensor`), `prim::DTYPE`.
 
+mod call;
+mod entry;
+pub(crate) mod ods;
 mod schema;
 mod table;
 mod variant;
+mod view;
 
 use std::fmt;
 
+pub(crate) use call::call;
+pub(crate) use entry::{Entry, EntryKind, helpers, prelude};
 pub(crate) use schema::{Argument, Literal, Schema, Type};
 pub(crate) use variant::{Source, Variant, VariantKind, Write};
+pub(crate) use view::Inverse;
 
 include!(concat!(env!("OUT_DIR"), "/ops/constants.rs"));
 

@@ -1,0 +1,3 @@
+//! Plain Rust that entries call. What this module exports is in scope in every entry.
+//!
+//! A helper file starts with `use crate::ops::prelude::*;`.
