@@ -14,6 +14,7 @@ import json
 import os
 import re
 import runpy
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,12 @@ NAMESPACES = {"aten", "prim", "prims", "quantized_decomposed"}
 SINGLE_OPS = {"quantized::linear"}
 
 # Modules of PyTorch that register ops only when imported.
-LAZY_MODULES = ["torch._prims", "torch._dynamo", "torch.onnx.ops", "torch.ao.quantization.fx._decomposed"]
+LAZY_MODULES = [
+    "torch._prims",
+    "torch._dynamo",
+    "torch.onnx.ops",
+    "torch.ao.quantization.fx._decomposed",
+]
 
 # Nearly every op has the first; the others restate the schema, and vary between releases.
 DROPPED_TAGS = {"pt2_compliant_tag", "generated", "out", "inplace"}
@@ -81,7 +87,7 @@ def pytorch_registry(modules: list[str], custom_only: bool) -> list[str]:
 
     lines = [op_line(torch, schemas[name]) for name in sorted(schemas) if wanted(name)]
     if not lines:
-        raise SystemExit("error: the imported modules register no ops")
+        raise SystemExit("the imported modules register no ops")
     version = str(torch.__version__).split("+")[0]
     return [f'pytorch: "{version}"', "ops:", *lines]
 
@@ -131,12 +137,30 @@ def torch_mlir_registry() -> list[str] | None:
     return [f'torch_mlir: "{importlib.metadata.version("torch-mlir")}"', "ops:", *lines]
 
 
+def file_text(lines: list[str]) -> bytes:
+    """A registry file, with the header that all of them share."""
+    header = ["# Written by `opsmith registry export`. Do not edit.", f"format: {FORMAT}"]
+    return "\n".join([*header, *lines, ""]).encode()
+
+
+def keep_baseline(folder: Path, lines: list[str]) -> None:
+    """Keeps the registry that a project's entries were written for, so that they still build."""
+    current, baseline = folder / "pytorch.yaml", folder / "baseline.yaml"
+    if not (current.exists() and (folder / "overrides.yaml").exists()):
+        return
+    if not baseline.exists():
+        if current.read_bytes() != file_text(lines):
+            shutil.copyfile(current, baseline)
+            print(f"kept the registry that the entries were written for as {baseline}")
+    elif baseline.read_bytes() == file_text(lines):
+        baseline.unlink()
+
+
 def write(path: Path, lines: list[str]) -> None:
     """Writes one registry file atomically."""
-    header = ["# Written by `opsmith registry export`. Do not edit.", f"format: {FORMAT}"]
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
-    partial.write_bytes("\n".join([*header, *lines, ""]).encode())
+    partial.write_bytes(file_text(lines))
     os.replace(partial, path)
     print(f"wrote {path}: {len(lines) - 2} ops, {lines[0]}")
 
@@ -156,11 +180,13 @@ def main() -> None:
     parser.add_argument("--custom-only", action="store_true", help="leave out PyTorch's own ops")
     options = parser.parse_args()
     try:
-        write(options.output / "pytorch.yaml", pytorch_registry(options.modules, options.custom_only))
-        if not options.custom_only and (lines := torch_mlir_registry()):
-            write(options.output / "torch-mlir.yaml", lines)
+        lines = pytorch_registry(options.modules, options.custom_only)
+        keep_baseline(options.output, lines)
+        write(options.output / "pytorch.yaml", lines)
+        if not options.custom_only and (known := torch_mlir_registry()):
+            write(options.output / "torch-mlir.yaml", known)
     except (ImportError, OSError) as error:
-        raise SystemExit(f"error: {sys.executable}: {error}") from error
+        raise SystemExit(str(error)) from error
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ mod loops;
 mod mlir;
 mod ops;
 mod passes;
+pub mod registry;
 mod tensor;
 
 pub use dtype::DType;

@@ -5,9 +5,10 @@
 
 mod call;
 mod entry;
-pub(crate) mod ods;
 mod schema;
 mod table;
+#[cfg(test)]
+mod tests;
 mod variant;
 mod view;
 

@@ -22,6 +22,9 @@ pub(crate) fn emit(model: &Model) -> String {
         if traits.hidden_writes.is_some() {
             words.push("hidden_writes".into());
         }
+        if !model.overrides[id].is_empty() {
+            words.push("overridden".into());
+        }
         if let Some(variant) = &model.variants[id] {
             let name = |index: usize| op.schema.arguments[index].name.as_str();
             let mut partner = format!(

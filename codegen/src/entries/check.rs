@@ -45,7 +45,11 @@ impl Checker<'_> {
                     } else {
                         format!("{namespace}::{rest}")
                     };
-                    self.error(field, format!("write `{right}` for `{key}`"))
+                    error!(
+                        "{}:{}: write `{right}` for `{key}`",
+                        self.shown,
+                        self.written.line_of(field)
+                    )
                 }
                 _ => self.error(field, registry.no_such_op(&name)),
             })

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
+use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::spanned::Spanned;
@@ -24,8 +25,11 @@ pub(crate) struct Code {
 impl Code {
     /// Parses code that starts on `first_line`. An error is a line and a cause.
     pub fn parse(text: &str, first_line: usize) -> Result<Self, (usize, String)> {
-        // A span that points at no token, such as the end of the input, is on line 1 and empty.
-        let line = |span: proc_macro2::Span| first_line + span.start().line.saturating_sub(1);
+        // An empty span stands for the end of the input.
+        let line = |span: proc_macro2::Span| match span.byte_range().end {
+            0 => first_line + text.lines().count().saturating_sub(1),
+            _ => first_line + span.start().line - 1,
+        };
         let tokens: TokenStream = text.parse().map_err(|error: proc_macro2::LexError| {
             (
                 line(error.span()),
@@ -145,6 +149,7 @@ fn rename_self(tokens: TokenStream, words: &mut BTreeSet<String>) -> TokenStream
 
 /// One statement as prettyplease lays it out in a function.
 fn lay_out(statement: syn::Stmt, is_last: bool) -> String {
+    let unformatted = statement.to_token_stream();
     let mut function: syn::ItemFn = syn::parse_quote!(
         fn entry() {}
     );
@@ -159,8 +164,8 @@ fn lay_out(statement: syn::Stmt, is_last: bool) -> String {
         items: vec![function.into()],
     });
     let end = if is_last { "}\n" } else { "    next;\n}\n" };
-    text.trim_start_matches("fn entry() {\n")
-        .strip_suffix(end)
-        .unwrap_or_default()
-        .into()
+    let inner = text
+        .strip_prefix("fn entry() {\n")
+        .and_then(|rest| rest.strip_suffix(end));
+    inner.map_or_else(|| unformatted.to_string(), String::from)
 }
