@@ -7,6 +7,7 @@ mod loops;
 #[cfg(feature = "mlir")]
 mod mlir;
 mod ops;
+mod opt;
 mod passes;
 pub mod registry;
 mod tensor;
@@ -15,4 +16,5 @@ pub use dtype::DType;
 pub use error::{Error, Result};
 #[cfg(feature = "mlir")]
 pub use mlir::Target;
+pub use opt::Opt;
 pub use tensor::{Primitive, Tensor};

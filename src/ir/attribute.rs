@@ -177,6 +177,11 @@ impl Attributes {
         Some(self.0.remove(index).1)
     }
 
+    /// Moves in attributes whose names are new.
+    pub(super) fn append(&mut self, other: &mut Self) {
+        self.0.append(&mut other.0);
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -9,9 +9,13 @@ mod clone;
 mod kind;
 mod location;
 mod module;
+mod number;
+mod parse;
 mod print;
 mod query;
+mod syntax;
 mod types;
+mod verify;
 
 pub(crate) use attribute::{Attribute, Attributes, Elements, ElementsData};
 pub(crate) use builder::Builder;
@@ -19,8 +23,11 @@ pub(crate) use clone::ValueMap;
 pub(crate) use kind::{OpKind, Structural};
 pub(crate) use location::Location;
 pub(crate) use module::{Block, Definition, Layout, Module, Op, Position, Use, Value};
+pub(crate) use parse::{is_torch_text, parse, parse_part, show_source};
+pub(crate) use print::PrintOptions;
 pub(crate) use query::Constant;
 pub(crate) use types::{ElementType, Size, TensorKind, TensorType, Type};
+pub(crate) use verify::{is_subtype, verify};
 
 /// How deep regions, types, attributes and locations may nest, since code recurses over them.
 pub(crate) const MAX_NESTING: usize = 64;
