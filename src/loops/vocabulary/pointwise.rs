@@ -2,7 +2,7 @@
 
 use super::{Tensor, Value, broadcast_shapes, map};
 use crate::DType;
-use crate::loops::{Dims, Element};
+use crate::loops::{Dims, Element, refuse};
 
 /// The `dtype:` of a pointwise entry: what it computes in, and what it returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +11,8 @@ pub(crate) enum Promotion {
     Common,
     /// `int_to_float`: as `Common`, but integers and bools become f32.
     IntToFloat,
+    /// `float`: as `Common`, but integers and bools are refused.
+    Float,
     /// `bool_to_int`: as `Common`, but bools become i64.
     BoolToInt,
     /// `bool`: computes as `Common` and returns bools.
@@ -70,6 +72,9 @@ impl Pointwise {
     ) -> Tensor {
         let common = match (rule, result_type(promoted)) {
             (Promotion::IntToFloat, dtype) => dtype.or_float(),
+            (Promotion::Float, dtype) if !dtype.is_float() => {
+                refuse!("expected floats, found {dtype}")
+            }
             (Promotion::BoolToInt, DType::Bool) => DType::I64,
             (_, dtype) => dtype,
         };
