@@ -6,3 +6,7 @@ pub(crate) mod factory;
 pub(crate) mod math;
 pub(crate) mod python;
 pub(crate) mod random;
+mod copies;
+mod views;
+pub(crate) use copies::*;
+pub(crate) use views::*;

@@ -452,7 +452,9 @@ impl Verifier<'_> {
                     (inputs.clone(), outputs.clone())
                 }
                 other => {
-                    return Err(module.error(op, format_args!("found {other}, expected a function")));
+                    return Err(
+                        module.error(op, format_args!("found {other}, expected a function"))
+                    );
                 }
             },
             _ => {
