@@ -2,11 +2,19 @@
 //!
 //! A helper file starts with `use crate::ops::prelude::*;`.
 
+mod compaction;
+mod copies;
 pub(crate) mod factory;
 pub(crate) mod math;
 pub(crate) mod python;
 pub(crate) mod random;
-mod copies;
 mod views;
+pub(crate) use compaction::*;
 pub(crate) use copies::*;
 pub(crate) use views::*;
+mod indexing;
+pub(crate) use indexing::*;
+mod ordering;
+pub(crate) use ordering::*;
+mod reducing;
+pub(crate) use reducing::*;
