@@ -1,0 +1,175 @@
+//! Sampling an image or a volume at the coordinates in a grid, and the grids of affine maps.
+
+use super::products::shared_float_dtype;
+use super::resize::{SHARP_CUBIC, cubic_weights};
+use super::window::spatial;
+use crate::ops::prelude::*;
+
+/// What lies beyond the input's edge.
+#[derive(Clone, Copy, PartialEq)]
+enum Beyond {
+    Zeros,
+    Border,
+    Reflection,
+}
+
+#[derive(Clone, Copy)]
+struct Axis {
+    size: Element,
+    beyond: Beyond,
+    align_corners: bool,
+}
+
+impl Axis {
+    /// From the grid's range of -1 to 1, into pixels.
+    fn in_pixels(self, coordinate: Element) -> Element {
+        match self.align_corners {
+            true => (coordinate + 1.0) * ((self.size - 1.0) * 0.5),
+            false => (coordinate + 1.0) * (self.size * 0.5) - 0.5,
+        }
+    }
+
+    /// Brings a place inside the input, unless zeros lie beyond it.
+    fn confined(self, place: Element) -> Element {
+        let place = match self.beyond {
+            Beyond::Zeros => return place,
+            Beyond::Border => place,
+            Beyond::Reflection => {
+                let (low, span) = if self.align_corners {
+                    (0.0, self.size - 1.0)
+                } else {
+                    (-0.5, self.size)
+                };
+                let within_period = (place - low).abs() % (span * 2.0);
+                within_period.minimum(span * 2.0 - within_period) + low
+            }
+        };
+        // A NaN becomes 0, which also covers the empty span of a lone pixel.
+        place.greater(0).select(place.minimum(self.size - 1.0), 0.0)
+    }
+
+    /// The pixels that `mode` blends at `coordinate`, with their weights.
+    fn taps(self, coordinate: Element, mode: i64) -> Vec<(Element, Element)> {
+        let place = self.in_pixels(coordinate);
+        match mode {
+            0 => {
+                let place = self.confined(place);
+                let fraction = place - place.floor();
+                vec![
+                    (place.floor(), 1.0 - fraction),
+                    (place.floor() + 1.0, fraction),
+                ]
+            }
+            1 => vec![(self.confined(place).round_even(), 1.0.into())],
+            _ => {
+                let pixels =
+                    [-1.0, 0.0, 1.0, 2.0].map(|offset| self.confined(place.floor() + offset));
+                pixels
+                    .into_iter()
+                    .zip(cubic_weights(place - place.floor(), SHARP_CUBIC))
+                    .collect()
+            }
+        }
+    }
+}
+
+/// The weighted sum over every choice of one tap for each axis that `index` does not have yet.
+fn blend(input: Tensor, index: Dims, taps: &[Vec<(Element, Element)>]) -> Element {
+    let Some((own, others)) = taps.split_first() else {
+        return input.at_or(index, 0);
+    };
+    let term = |&(pixel, weight): &(Element, Element)| {
+        let pixel = pixel.to(DType::I64);
+        let term = blend(input, index.then([pixel.to_index()]), others) * weight;
+        // At a coordinate that is not finite PyTorch gives NaN in an image, but 0 in a volume.
+        match input.rank() {
+            4 => term,
+            _ => pixel.within(input.size(index.len())).select(term, 0.0),
+        }
+    };
+    own[1..]
+        .iter()
+        .fold(term(&own[0]), |sum, tap| sum + term(tap))
+}
+
+/// `grid_sample`. The modes are ATen's numbers: bilinear, nearest, bicubic; zeros, border, reflection.
+pub(crate) fn sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: i64,
+    padding_mode: i64,
+    align_corners: bool,
+) -> Tensor {
+    let (dtype, rank) = (shared_float_dtype(&[input, grid]), input.rank() - 2);
+    let sizes = spatial(input, rank);
+    let batch = require_equal(
+        input.size(0),
+        grid.of_rank(rank + 2..=rank + 2, "grid").size(0),
+        "batch sizes",
+    );
+    require_equal(
+        grid.size(-1),
+        rank,
+        "the numbers of coordinates and of spatial dimensions",
+    );
+    if !(0..=2).contains(&mode) {
+        refuse!("`interpolation_mode` must be 0, 1 or 2, found {mode}");
+    }
+    let beyond = match padding_mode {
+        0 => Beyond::Zeros,
+        1 => Beyond::Border,
+        2 => Beyond::Reflection,
+        _ => refuse!("`padding_mode` must be 0, 1 or 2, found {padding_mode}"),
+    };
+    map(
+        Dims::from([batch, input.size(1)]).then(grid.shape().without(-1).tail(rank)),
+        |i| {
+            let taps = |(axis, size): (usize, SymInt)| {
+                // A grid lists the innermost axis first.
+                let coordinate = grid
+                    .at(i.without(1).then([rank - 1 - axis]))
+                    .to(dtype.opmath());
+                Axis {
+                    size: Element::from(size).to(dtype.opmath()),
+                    beyond,
+                    align_corners,
+                }
+                .taps(coordinate, mode)
+            };
+            blend(
+                input,
+                i.head(2),
+                &sizes.into_iter().enumerate().map(taps).collect::<Vec<_>>(),
+            )
+            .to(dtype)
+        },
+    )
+}
+
+/// `affine_grid`: where `theta` sends the centre of each pixel of a tensor of this `shape`.
+pub(crate) fn affine(theta: Tensor, shape: Dims, align_corners: bool) -> Tensor {
+    let dtype = shared_float_dtype(&[theta]);
+    if !(4..=5).contains(&shape.len()) {
+        refuse!("`size` must have 4 or 5 values, found {shape}");
+    }
+    let rank = shape.len() - 2;
+    require_same_shape(
+        theta.shape(),
+        shape.head(1).then([rank, rank + 1]),
+        "`theta` and the maps of the batch",
+    );
+    map(shape.without(1).then([rank]), |i| {
+        let entry = |column: usize| theta.at(Dims::from([i[0], i.at(-1), column.into()]));
+        let term = |column: usize| {
+            let (position, size) = (i[rank - column], shape[rank + 1 - column]);
+            let span = if align_corners {
+                (size - 1).max(1)
+            } else {
+                size
+            };
+            let centre = Element::from(position * 2 + 1 - size).to(dtype.opmath()) / span;
+            entry(column) * centre.to(dtype)
+        };
+        ((1..rank).fold(term(0), |sum, column| sum + term(column)) + entry(rank)).to(dtype)
+    })
+}
