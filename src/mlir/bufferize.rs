@@ -1,7 +1,7 @@
 //! The reference pipeline's passes: linalg on tensors to buffers, loops and the LLVM dialect.
 //!
 //! MLIR's own lowering aborts the process on a failed assertion, and does not check `malloc`. Here
-//! the model is inlined into one function, whose first argument is the call's context, and both
+//! the model is inlined into one function, whose first argument is the body's frame, and both
 //! go to support functions that end the call with a status.
 
 use std::sync::{Mutex, PoisonError};
@@ -39,9 +39,8 @@ const LLVM_PASSES: &str = "func.func(math-extend-to-supported-types),convert-mat
     expand-strided-metadata,lower-affine,convert-scf-to-cf,convert-to-llvm,\
     reconcile-unrealized-casts";
 
-const GUARDS: &str = "
-func.func private @opsmith_require(!llvm.ptr, i1, i32)
-llvm.func @opsmith_allocate(!llvm.ptr, i64) -> !llvm.ptr
+const ALLOCATOR: &str = "
+llvm.func @opsmith_allocate(!llvm.ptr, i64) -> (!llvm.ptr {llvm.noalias})
 llvm.func @opsmith_release(!llvm.ptr)";
 
 /// Lowers `caller`, which defines [`FUNCTION`], together with the `model` that it calls.
@@ -67,7 +66,7 @@ pub(super) fn lower<'c>(
     }
     session.run(&mut module, BUFFER_PASSES).map_err(blame)?;
 
-    let mut module = session.merge(vec![module, session.parse(GUARDS)?]);
+    let mut module = session.merge(vec![module, session.parse(ALLOCATOR)?]);
     let mut messages = messages.lock().unwrap_or_else(PoisonError::into_inner);
     guard_operations(session, &module, foreign, &mut messages)?;
     session.run(&mut module, LLVM_PASSES).map_err(blame)?;
@@ -75,7 +74,7 @@ pub(super) fn lower<'c>(
     Ok(module)
 }
 
-/// The context argument of [`FUNCTION`], and every op inside it.
+/// The frame argument of [`FUNCTION`], and every op inside it.
 fn contents<'c, 'a>(module: &'a Module<'c>) -> Result<(Value<'c, 'a>, Vec<OperationRef<'c, 'a>>)> {
     let mut functions = top_level(module);
     functions.retain(|function| function.has_attribute("function_type"));
@@ -106,14 +105,14 @@ fn guard_operations<'c>(
     foreign: bool,
     messages: &mut Messages,
 ) -> Result<()> {
-    let (call_context, operations) = contents(module)?;
+    let (frame, operations) = contents(module)?;
     for operation in operations {
         let name = operation.name();
         let name = name.as_string_ref();
         let guard = Guard {
             session,
             operation,
-            call_context,
+            frame,
         };
         let place = position(operation.location()).map(|[line, _]| format!("line {line}: "));
         let mut status = |cause: &str| messages.status(place.clone().unwrap_or_default() + cause);
@@ -142,7 +141,7 @@ fn guard_operations<'c>(
 struct Guard<'c, 'a> {
     session: &'c Session,
     operation: OperationRef<'c, 'a>,
-    call_context: Value<'c, 'a>,
+    frame: Value<'c, 'a>,
 }
 
 impl<'c, 'a> Guard<'c, 'a> {
@@ -166,7 +165,7 @@ impl<'c, 'a> Guard<'c, 'a> {
         let status = IntegerAttribute::new(IntegerType::new(context, 32).into(), status.into());
         let status = self.insert(arith::constant(context, status.into(), location))?;
         let callee = FlatSymbolRefAttribute::new(context, "opsmith_require");
-        let arguments = [self.call_context, condition, status];
+        let arguments = [self.frame, condition, status];
         self.insert(func::call(context, callee, &arguments, &[], location));
         Some(())
     }
@@ -200,10 +199,10 @@ impl<'c, 'a> Guard<'c, 'a> {
     }
 }
 
-/// Sends `malloc` and `free` through the context, so that a call that ends early leaks nothing.
+/// Sends `malloc` and `free` through the frame, so that a call that ends early leaks nothing.
 fn track_allocations<'c>(session: &'c Session, module: &Module<'c>) -> Result<()> {
     let context = session.context();
-    let (call_context, operations) = contents(module)?;
+    let (frame, operations) = contents(module)?;
     for call in operations {
         if !has_name(call, "llvm.call") {
             continue;
@@ -212,7 +211,7 @@ fn track_allocations<'c>(session: &'c Session, module: &Module<'c>) -> Result<()
         let replacement = match (callee.as_deref(), call.operand(0)) {
             (Ok("@free"), _) => "opsmith_release",
             (Ok("@malloc"), Ok(bytes)) => {
-                editable(call).set_operands(&[call_context, bytes]);
+                editable(call).set_operands(&[frame, bytes]);
                 let segments = DenseI32ArrayAttribute::new(context, &[2, 0]);
                 editable(call).set_attribute("operandSegmentSizes", segments.into());
                 "opsmith_allocate"

@@ -2,12 +2,20 @@
 
 mod bufferize;
 mod compile;
+mod entry;
+mod foreign;
+mod linalg;
 mod llvm;
+mod output;
 mod program;
+pub(crate) mod reference;
+mod scalar;
 mod session;
 mod support;
 mod target;
 
 pub(crate) use compile::on_large_stack;
+pub(crate) use foreign::Foreign;
+pub(crate) use output::{Form, check_function_name, linalg_text, load, signature, standalone};
 pub(crate) use program::{Effort, Lowering, Messages, Program, Unit};
 pub use target::Target;

@@ -1,0 +1,365 @@
+//! The exported functions of a compiled model. The JIT and ahead-of-time output share them.
+//!
+//! ```c
+//! void *NAME_create_pool(int64_t threads, host_parallel_for *host, void *user);
+//! void NAME_destroy_pool(void *pool);
+//! void *NAME_create_context(void *pool, void **weights, void **state);
+//! void NAME_destroy_context(void *context);
+//! int32_t NAME(void *context, const DLTensor *inputs, DLTensor *outputs);
+//! ```
+//!
+//! `runtime::executable` states the rules of a call.
+
+use rustc_hash::FxHashMap;
+
+use super::Messages;
+use super::scalar::{Code, Name, Style, Value};
+use crate::DType;
+use crate::loops::{Atom, Element, Graph, InputSymbol, Predicate, SymInt};
+use crate::runtime::dlpack;
+
+/// `DLTensor`, with the fields that [`Field`] names.
+const TENSOR: &str = "!llvm.struct<(ptr, i32, i32, i32, i32, ptr, ptr, i64)>";
+
+#[derive(Clone, Copy)]
+enum Field {
+    Data = 0,
+    Device = 1,
+    DeviceNumber = 2,
+    Rank = 3,
+    DType = 4,
+    Shape = 5,
+    Strides = 6,
+    ByteOffset = 7,
+}
+
+const DECLARATIONS: &str = "
+func.func private @body(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+func.func private @opsmith_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> !llvm.ptr
+func.func private @opsmith_destroy_context(!llvm.ptr)
+func.func private @opsmith_is_dense(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> i1
+func.func private @opsmith_offer(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
+func.func private @opsmith_result(!llvm.ptr, i64) -> !llvm.ptr
+func.func private @opsmith_write_back(!llvm.ptr, i64, !llvm.ptr)
+";
+
+/// The exported functions as MLIR text.
+pub(super) struct Entry {
+    pub text: String,
+    /// For each status that rejects the inputs: which of them it is about.
+    pub blamed: FxHashMap<i32, Vec<usize>>,
+}
+
+/// What the exported functions must know about the program behind them.
+pub(super) struct Needs {
+    pub slots: usize,
+    pub threads: bool,
+}
+
+/// Emits the functions for the inputs and outputs of `graph`, whose nodes do not matter here.
+pub(super) fn emit(graph: &Graph, name: &str, needs: &Needs, messages: &mut Messages) -> Entry {
+    let mut writer = Writer {
+        code: Code::new(Style::Plain),
+        graph,
+        messages,
+        blamed: FxHashMap::default(),
+    };
+    writer.run_function(name);
+    let lifetime = lifetime_functions(name, needs, graph.outputs.len());
+    Entry {
+        text: writer.code.finish() + &lifetime + DECLARATIONS,
+        blamed: writer.blamed,
+    }
+}
+
+fn lifetime_functions(name: &str, needs: &Needs, outputs: usize) -> String {
+    let (declarations, create, destroy) = match needs.threads {
+        true => (
+            "func.func private @opsmith_create_pool(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_destroy_pool(!llvm.ptr)",
+            "func.call @opsmith_create_pool(%threads, %host, %user) \
+             : (i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr",
+            "func.call @opsmith_destroy_pool(%pool) : (!llvm.ptr) -> ()",
+        ),
+        // Serial code never looks at its pool, which only has to differ from null.
+        false => (
+            "llvm.mlir.global private constant @opsmith_no_pool(0 : i8) : i8",
+            "llvm.mlir.addressof @opsmith_no_pool : !llvm.ptr",
+            "",
+        ),
+    };
+    let slots = needs.slots;
+    format!(
+        "{declarations}
+func.func @{name}_create_pool(%threads: i64, %host: !llvm.ptr, %user: !llvm.ptr) -> !llvm.ptr {{
+  %pool = {create}
+  return %pool : !llvm.ptr
+}}
+func.func @{name}_destroy_pool(%pool: !llvm.ptr) {{
+  {destroy}
+  return
+}}
+func.func @{name}_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr) -> !llvm.ptr {{
+  %slots = arith.constant {slots} : i64
+  %outputs = arith.constant {outputs} : i64
+  %context = func.call @opsmith_create_context(%pool, %weights, %state, %slots, %outputs)
+    : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> !llvm.ptr
+  return %context : !llvm.ptr
+}}
+func.func @{name}_destroy_context(%context: !llvm.ptr) {{
+  func.call @opsmith_destroy_context(%context) : (!llvm.ptr) -> ()
+  return
+}}
+"
+    )
+}
+
+struct Writer<'a> {
+    code: Code,
+    graph: &'a Graph,
+    messages: &'a mut Messages,
+    blamed: FxHashMap<i32, Vec<usize>>,
+}
+
+impl Writer<'_> {
+    fn run_function(&mut self, name: &str) {
+        let graph = self.graph;
+        self.code.open(format_args!(
+            "func.func @{name}(%context: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {{"
+        ));
+        let pointers = self.code.words(graph.inputs.len());
+        let symbols = self.code.words(graph.symbols.len());
+        let ranks = (graph.outputs.iter()).map(|output| graph.tensors[output.tensor].shape.len());
+        let unwanted_shape = self.code.words(ranks.max().unwrap_or(0));
+        let [weights, state] = [1, 2].map(|field| {
+            let address = self.code.word("%context", field);
+            self.code.load_pointer(address)
+        });
+
+        let (mut data, mut sizes) = (Vec::new(), Vec::new());
+        for (position, input) in graph.inputs.iter().enumerate() {
+            let pointer = if input.initial.is_some() {
+                let address = self.code.word(state, position - sizes.len());
+                self.code.load_pointer(address)
+            } else {
+                let (pointer, shape) = self.accept(position);
+                sizes.push(shape);
+                pointer
+            };
+            let address = self.code.word(pointers, position);
+            self.code.store_pointer(pointer, address);
+            data.push(pointer);
+        }
+        for (position, symbol) in graph.symbols.iter().enumerate() {
+            let value = self.solve(symbol, sizes[symbol.input][symbol.axis]);
+            let address = self.code.word(symbols, position);
+            self.code.store_number(value, address);
+        }
+        for (input, shape) in sizes.iter().enumerate() {
+            for (axis, &size) in shape.iter().enumerate() {
+                self.check_size(input, axis, size);
+            }
+        }
+
+        for position in 0..graph.outputs.len() {
+            self.offer(position, unwanted_shape);
+        }
+        let status = self.code.fresh(DType::I32);
+        self.code.line(format_args!(
+            "{status} = func.call @body(%context, {pointers}, {weights}, {symbols}) \
+             : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32"
+        ));
+        let success = self.code.integer(DType::I32, 0);
+        let succeeded = self.code.compare(Predicate::Equal, status, success);
+        self.code.exit_unless(succeeded, status);
+        for position in 0..graph.outputs.len() {
+            self.deliver(position, &data);
+        }
+        self.code.line(format_args!("return {success} : i32"));
+        let status = self.code.failed_block();
+        self.code.line(format_args!("return {status} : i32"));
+        self.code.close("}");
+    }
+
+    fn field(&mut self, array: &str, position: usize, field: Field) -> Name {
+        self.code.shared(format!(
+            "llvm.getelementptr {array}[{position}, {}] : (!llvm.ptr) -> !llvm.ptr, {TENSOR}",
+            field as usize
+        ))
+    }
+
+    fn pointer_field(&mut self, array: &str, position: usize, field: Field) -> Name {
+        let address = self.field(array, position, field);
+        self.code.load_pointer(address)
+    }
+
+    /// The address of a tensor's first element.
+    fn data(&mut self, array: &str, position: usize) -> Name {
+        let base = self.pointer_field(array, position, Field::Data);
+        let address = self.field(array, position, Field::ByteOffset);
+        let offset = self.code.load_number(DType::I64, address);
+        self.code.assign(format_args!(
+            "llvm.getelementptr {base}[{offset}] : (!llvm.ptr, i64) -> !llvm.ptr, i8"
+        ))
+    }
+
+    /// Rejects the call unless `condition` holds. The first of `inputs` is at fault.
+    fn require(&mut self, condition: Value, inputs: Vec<usize>, cause: String) {
+        let name = self.graph.inputs[inputs[0]].name.escape_debug();
+        let status = self.messages.status(format!("input `{name}`: {cause}"));
+        self.blamed.insert(status, inputs);
+        let status = self.code.integer(DType::I32, status.into());
+        self.code.exit_unless(condition, status);
+    }
+
+    /// Checks all of an input but its sizes. Returns its data and those sizes.
+    fn accept(&mut self, input: usize) -> (Name, Vec<Value>) {
+        let ty = self.graph.tensors[self.graph.inputs[input].tensor];
+        let (dtype, rank) = (ty.dtype, ty.shape.len());
+        let expected = [
+            (Field::Device, dlpack::CPU, "must be in CPU memory".to_owned()),
+            (Field::DType, dlpack::dtype_word(dtype), format!("must be {dtype}")),
+            (Field::Rank, rank as i32, format!("must have rank {rank}")),
+        ];
+        for (field, expected, cause) in expected {
+            let address = self.field("%inputs", input, field);
+            let found = self.code.load_number(DType::I32, address);
+            let expected = self.code.integer(DType::I32, expected.into());
+            let matches = self.code.compare(Predicate::Equal, found, expected);
+            self.require(matches, vec![input], cause);
+        }
+        let data = self.data("%inputs", input);
+        let shape = self.pointer_field("%inputs", input, Field::Shape);
+        let strides = self.pointer_field("%inputs", input, Field::Strides);
+        let [axes, element] = [rank, dtype.size()].map(|n| self.code.integer(DType::I64, n as i64));
+        let call = format!(
+            "func.call @opsmith_is_dense({data}, {shape}, {strides}, {axes}, {element}) \
+             : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> i1"
+        );
+        let is_dense = self.code.pure(DType::Bool, call);
+        let cause = "must have valid sizes and dense, row-major data";
+        self.require(is_dense, vec![input], cause.to_owned());
+        let size = |axis| {
+            let address = self.code.word(shape, axis);
+            self.code.load_number(DType::I64, address)
+        };
+        (data, (0..rank).map(size).collect())
+    }
+
+    /// Reads a symbol from the size that defines it, and checks its range.
+    fn solve(&mut self, source: &InputSymbol, size: Value) -> Value {
+        let InputSymbol { symbol, scale, offset, .. } = *source;
+        let code = &mut self.code;
+        let [scale_value, offset_value, min, max] =
+            [scale, offset, symbol.min, symbol.max].map(|n| code.integer(DType::I64, n));
+        let mut value = size;
+        if (scale, offset) != (1, 0) {
+            let scaled = code.simple("arith.subi", size, offset_value);
+            value = code.simple("arith.divsi", scaled, scale_value);
+        }
+        let not_below = code.compare(Predicate::LessOrEqual, min, value);
+        let not_above = code.compare(Predicate::LessOrEqual, value, max);
+        let in_range = code.simple("arith.andi", not_below, not_above);
+        code.bind_atom(Atom::Symbol(symbol), value);
+
+        let range = (SymInt::from(symbol) * scale + offset).range();
+        let allowed = match range.max < SymInt::MAX_SIZE.into() {
+            true => format!("between {} and {}", range.min.max(0), range.max),
+            false => format!("at least {}, and below 2^48", range.min.max(0)),
+        };
+        let cause = format!("dimension {} must be {allowed}", source.axis);
+        self.require(in_range, vec![source.input], cause);
+        value
+    }
+
+    /// Checks a size against its formula, once every symbol is known.
+    fn check_size(&mut self, input: usize, axis: usize, size: Value) {
+        let graph = self.graph;
+        let formula = graph.tensors[graph.inputs[input].tensor].shape[axis];
+        let expected = self.code.index(formula, &mut ());
+        if expected == size {
+            return;
+        }
+        let symbols = Element::from(formula).uses().symbols;
+        let mut sources = graph.symbols.clone();
+        sources.retain(|source| symbols.contains(&source.symbol));
+        let place = |source: &InputSymbol| {
+            let name = graph.inputs[source.input].name.escape_debug();
+            format!("dimension {} of input `{name}`", source.axis)
+        };
+        let size_at = |source: &InputSymbol| SymInt::from(source.symbol) * source.scale + source.offset;
+        let rule = match &sources[..] {
+            [] => format!("be {formula}"),
+            [source] if (source.input, source.axis) == (input, axis) => {
+                format!("have the form {formula}")
+            }
+            [source] if size_at(source) == formula => format!("equal {}", place(source)),
+            _ => {
+                let meaning = |source| format!("{} is {}", size_at(source), place(source));
+                let meanings: Vec<_> = sources.iter().map(meaning).collect();
+                format!("be {formula}, where {}", meanings.join(" and "))
+            }
+        };
+        let mut inputs = vec![input];
+        for source in &sources {
+            if !inputs.contains(&source.input) {
+                inputs.push(source.input);
+            }
+        }
+        let matches = self.code.compare(Predicate::Equal, size, expected);
+        self.require(matches, inputs, format!("dimension {axis} must {rule}"));
+    }
+
+    /// Tells the context where an output and its shape may go. What is written back goes to the
+    /// context's own memory first, because the model may still read the old value, or fail.
+    fn offer(&mut self, position: usize, unwanted_shape: Name) {
+        let output = self.graph.outputs[position];
+        let ty = self.graph.tensors[output.tensor];
+        let (data, shape) = match output.writes {
+            Some(_) => (self.code.null(), unwanted_shape),
+            None => (
+                self.data("%outputs", position),
+                self.pointer_field("%outputs", position, Field::Shape),
+            ),
+        };
+        let [index, rank, element] = [position, ty.shape.len(), ty.dtype.size()]
+            .map(|number| self.code.integer(DType::I64, number as i64));
+        self.code.line(format_args!(
+            "func.call @opsmith_offer(%context, {index}, {data}, {shape}, {rank}, {element}) \
+             : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64) -> ()"
+        ));
+    }
+
+    /// Describes a finished output to the caller, or copies it over the input that it replaces.
+    fn deliver(&mut self, position: usize, inputs: &[Name]) {
+        let output = self.graph.outputs[position];
+        let ty = self.graph.tensors[output.tensor];
+        let index = self.code.integer(DType::I64, position as i64);
+        if let Some(input) = output.writes {
+            return self.code.line(format_args!(
+                "func.call @opsmith_write_back(%context, {index}, {}) : (!llvm.ptr, i64, !llvm.ptr) -> ()",
+                inputs[input]
+            ));
+        }
+        let result = self.code.assign(format_args!(
+            "func.call @opsmith_result(%context, {index}) : (!llvm.ptr, i64) -> !llvm.ptr"
+        ));
+        let (data, null) = (self.code.load_pointer(result), self.code.null());
+        for (field, pointer) in [(Field::Data, data), (Field::Strides, null)] {
+            let address = self.field("%outputs", position, field);
+            self.code.store_pointer(pointer, address);
+        }
+        let numbers = [
+            (Field::Device, DType::I32, dlpack::CPU),
+            (Field::DeviceNumber, DType::I32, 0),
+            (Field::Rank, DType::I32, ty.shape.len() as i32),
+            (Field::DType, DType::I32, dlpack::dtype_word(ty.dtype)),
+            (Field::ByteOffset, DType::I64, 0),
+        ];
+        for (field, dtype, number) in numbers {
+            let address = self.field("%outputs", position, field);
+            let number = self.code.integer(dtype, number.into());
+            self.code.store_number(number, address);
+        }
+    }
+}

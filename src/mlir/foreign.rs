@@ -1,0 +1,146 @@
+//! Linalg on tensors from any producer.
+
+use std::sync::Arc;
+
+use melior::ir::attribute::TypeAttribute;
+use melior::ir::operation::{OperationLike, OperationRef};
+use melior::ir::r#type::{DimSize, FunctionType, RankedTensorType};
+use melior::ir::{ShapedTypeLike, Type};
+
+use super::reference::{self, Callee, Port};
+use super::session::{
+    Session, has_name, is_declaration, string_attribute, symbol_name, top_level,
+};
+use super::{Effort, Lowering, Program, Unit, scalar};
+use crate::DType;
+use crate::error::{Result, bail, error};
+use crate::loops::{Graph, Input, Output, SymInt, TensorType};
+
+/// One function of an MLIR text in upstream dialects.
+pub(crate) struct Foreign {
+    text: Arc<str>,
+    callee: Callee,
+    /// A graph with the function's inputs and outputs, and no nodes.
+    pub interface: Graph,
+}
+
+impl Foreign {
+    /// Parses `text`. Unless named, the entry is its only public function, else `forward` or `main`.
+    pub(crate) fn parse(text: &Arc<str>, entry: Option<&str>) -> Result<Self> {
+        let session = Session::new();
+        let module = session.parse_foreign(text)?;
+        let mut functions = top_level(&module);
+        functions.retain(|operation| operation.has_attribute("function_type"));
+        for &function in &functions {
+            let name = symbol_name(function).unwrap_or_default();
+            if is_declaration(&function) {
+                bail!("function @{name} has no body");
+            } else if !has_name(function, "func.func") {
+                bail!("function @{name} is not a func.func: opsmith runs linalg on tensors");
+            } else if name.starts_with("opsmith_") {
+                bail!("function @{name}: names that start with opsmith_ are reserved");
+            }
+        }
+        let function = choose(&functions, entry)?;
+        let name = symbol_name(function).unwrap_or_default();
+        let signature = (function.attribute("function_type").ok())
+            .and_then(|attribute| TypeAttribute::try_from(attribute).ok())
+            .and_then(|attribute| FunctionType::try_from(attribute.value()).ok())
+            .ok_or_else(|| error!("function @{name} has no type"))?;
+
+        let mut interface = Graph::default();
+        let mut port = |label: String, ty: Result<Type<'_>, melior::Error>| {
+            let ty = ty.map_err(|cause| error!("{cause}"))?;
+            let (port, dtype) = describe(ty, &label).map_err(|error| error.at(format!("@{name}: {label}")))?;
+            let shape = port.shape;
+            Ok((port, interface.tensors.push(TensorType { dtype, shape })))
+        };
+        let inputs = (0..signature.input_count()).map(|n| port(format!("input_{n}"), signature.input(n)));
+        let (inputs, input_tensors): (Vec<_>, Vec<_>) = inputs.collect::<Result<_>>()?;
+        let results = (0..signature.result_count()).map(|n| port(format!("output_{n}"), signature.result(n)));
+        let (results, output_tensors): (Vec<_>, Vec<_>) = results.collect::<Result<_>>()?;
+        for (position, tensor) in input_tensors.into_iter().enumerate() {
+            let (name, initial) = (format!("input_{position}"), None);
+            interface.inputs.push(Input { name, tensor, initial });
+        }
+        for tensor in output_tensors {
+            interface.outputs.push(Output { tensor, writes: None });
+        }
+        (interface.solve_input_symbols()).map_err(|symbol| error!("{} has no size", symbol.name()))?;
+        let quoted = function.attribute("sym_name").map_err(|cause| error!("{cause}"))?;
+        let callee = Callee {
+            symbol: format!("@{quoted}"),
+            inputs,
+            weights: Vec::new(),
+            results,
+            has_status: false,
+        };
+        Ok(Self { text: text.clone(), callee, interface })
+    }
+
+    /// The function as a program of the reference pipeline.
+    pub(crate) fn program(&self) -> Program {
+        let unit = Unit {
+            text: reference::caller(&self.interface, &self.callee),
+            lowering: Lowering::Tensors {
+                model: self.text.clone(),
+                foreign: true,
+            },
+            effort: Effort::Loops,
+        };
+        Program {
+            units: vec![unit],
+            ..Program::default()
+        }
+    }
+}
+
+fn choose<'c, 'a>(functions: &[OperationRef<'c, 'a>], entry: Option<&str>) -> Result<OperationRef<'c, 'a>> {
+    let named = |name: &str| {
+        let mut functions = functions.iter().copied();
+        functions.find(|&function| symbol_name(function).as_deref() == Some(name))
+    };
+    let mut public = functions.to_vec();
+    public.retain(|&function| string_attribute(function, "sym_visibility").is_none_or(|v| v == "public"));
+    let found = match (entry, &public[..]) {
+        (Some(name), _) => named(name),
+        (None, &[only]) => Some(only),
+        (None, _) => named("forward").or_else(|| named("main")),
+    };
+    found.ok_or_else(|| {
+        let names = scalar::list(functions.iter().filter_map(|&function| symbol_name(function)));
+        match entry {
+            _ if functions.is_empty() => error!("the text holds no function"),
+            Some(name) => error!("there is no function `{name}`; the functions are {names}"),
+            None => error!("name the entry function, which is one of {names}"),
+        }
+    })
+}
+
+/// A ranked tensor or a number. Each dynamic size gets a symbol named after `label`.
+fn describe(ty: Type<'_>, label: &str) -> Result<(Port, DType)> {
+    let tensor = RankedTensorType::try_from(ty).ok();
+    let size = |(axis, size)| match size {
+        Ok(DimSize::Static(size)) => SymInt::from(size as i64),
+        _ => SymInt::symbol(&format!("{label}.size({axis})"), 0, SymInt::MAX_SIZE),
+    };
+    let sizes = tensor.iter().flat_map(|tensor| (0..tensor.rank()).map(|axis| tensor.dim_size(axis)));
+    let port = Port {
+        shape: sizes.enumerate().map(size).collect(),
+        element: tensor.map_or(ty, |tensor| tensor.element()).to_string(),
+        is_scalar: tensor.is_none(),
+    };
+    // An integer with no sign counts as signed.
+    let spells = |dtype: &DType| {
+        let plain = scalar::Type::from(*dtype).to_string();
+        match dtype.is_integer() && !dtype.is_signed() {
+            true => port.element == format!("u{plain}"),
+            false => port.element == plain || port.element == format!("s{plain}"),
+        }
+    };
+    let dtype = DType::all().find(spells).or((port.element == "index").then_some(DType::I64));
+    match dtype {
+        Some(dtype) if tensor.is_none_or(|tensor| tensor.encoding().is_none()) => Ok((port, dtype)),
+        _ => bail!("expected a ranked tensor of bools, integers or floats, found {ty}"),
+    }
+}

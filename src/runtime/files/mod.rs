@@ -1,0 +1,129 @@
+//! Tensor files: `.safetensors`, `.npz`, and `.npy` for a single tensor.
+//!
+//! ```
+//! use opsmith::{Tensor, files};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("inputs.npz");
+//! let tensors = [("x".to_owned(), Tensor::from_slice(&[2], &[1.5_f32, 2.5])?)];
+//! files::write_tensors(&path, &tensors)?;
+//! assert_eq!(files::read_tensors(&path)?, tensors);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod numpy;
+mod safetensors;
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use memmap2::Mmap;
+
+use crate::error::{Error, Result, bail, error};
+use crate::{DType, Tensor};
+
+/// Maps a file into memory, or reads it if it is a pipe.
+pub(crate) fn map(path: &Path) -> Result<Arc<Mmap>> {
+    let open = || -> io::Result<Option<Mmap>> {
+        let mut file = File::open(path)?;
+        if file.metadata()?.is_file() {
+            // SAFETY: as for any mapped file, nothing may truncate it while it is in use.
+            return unsafe { Mmap::map(&file) }.map(|map| (!map.is_empty()).then_some(map));
+        }
+        // Copied to a file, so that its pages can be dropped and read again like any other's.
+        let mut copy = tempfile::tempfile()?;
+        if io::copy(&mut file, &mut copy)? == 0 {
+            return Ok(None);
+        }
+        // SAFETY: the copy has no name, so nothing else can change it.
+        unsafe { Mmap::map(&copy) }.map(Some)
+    };
+    match open() {
+        Ok(Some(map)) => Ok(Arc::new(map)),
+        Ok(None) => bail!("the file is empty"),
+        Err(cause) => bail!("cannot read the file: {cause}"),
+    }
+}
+
+/// Reads the named tensors of a file, whose format is told by its content.
+///
+/// The one tensor of a `.npy` file is named `input_0`.
+pub fn read_tensors(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
+    let read = |file: Arc<Mmap>| {
+        // A safetensors file starts with a length, which may look like any signature.
+        let mut tensors = match &file[..] {
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::read(&file)?,
+            [b'P', b'K', ..] => numpy::read_archive(&file)?,
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => {
+                vec![("input_0".to_owned(), numpy::read_array(&file[..], file.len() as u64)?)]
+            }
+            _ => bail!("this is not a .safetensors, .npz or .npy file"),
+        };
+        // Compiled code takes a bool to be 0 or 1, and both formats allow any byte.
+        for (_, tensor) in &mut tensors {
+            if tensor.dtype() == DType::Bool && tensor.bytes().iter().any(|&byte| byte > 1) {
+                (tensor.bytes_mut().iter_mut()).for_each(|byte| *byte = u8::from(*byte != 0));
+            }
+        }
+        Ok(tensors)
+    };
+    let path = path.as_ref();
+    map(path).and_then(read).map_err(|error| error.at(path.display()))
+}
+
+/// Writes named tensors atomically: as NumPy data if the extension is `.npz` or `.npy`, and
+/// otherwise as safetensors.
+pub fn write_tensors(path: impl AsRef<Path>, tensors: &[(String, Tensor)]) -> Result<()> {
+    let path = path.as_ref();
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    write_atomically(path, |out| match (extension.to_str(), tensors) {
+        (Some("npz"), _) => numpy::write_archive(out, tensors),
+        (Some("npy"), [(_, tensor)]) => numpy::write_array(out, tensor),
+        (Some("npy"), _) => Err(io::Error::other(format!(
+            "a .npy file holds one tensor, not {}; use .npz",
+            tensors.len()
+        ))),
+        _ => safetensors::write(out, tensors),
+    })
+}
+
+/// Replaces `path` with what `write` writes, or on any failure leaves it as it was.
+///
+/// A device or a pipe is written directly, and a symbolic link is followed.
+pub fn write_atomically(
+    path: impl AsRef<Path>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let path = path.as_ref();
+    let fill = |file: &File| {
+        let mut out = BufWriter::new(file);
+        write(&mut out)?;
+        out.flush()
+    };
+    let replace = || -> io::Result<()> {
+        let old = fs::metadata(path).ok();
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return fill(&File::options().write(true).open(path)?);
+        }
+        let real = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let file = tempfile::Builder::new()
+            .prefix(".opsmith")
+            .permissions(PermissionsExt::from_mode(0o666))
+            .tempfile_in(real.parent().unwrap_or(&real))
+            .map_err(|cause| io::Error::from(cause.kind()))?;
+        if let Some(old) = old {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        fill(file.as_file())?;
+        file.persist(&real)?;
+        Ok(())
+    };
+    replace().map_err(|cause| error!("{}: cannot write the file: {cause}", path.display()))
+}
+
+fn in_tensor(name: &str) -> impl Fn(Error) -> Error {
+    move |error| error.at(format_args!("tensor `{}`", name.escape_debug()))
+}
