@@ -1,4 +1,16 @@
 //! A PyTorch and ONNX model compiler, generated from PyTorch's op registry.
+//!
+//! Load a [`Model`], compile it, and run the [`CompiledModel`] on [`Tensor`]s:
+//!
+//! ```no_run
+//! use opsmith::{Model, Options, Tensor};
+//!
+//! let model = Model::load("model.pt2")?.compile(&Options::new())?;
+//! let input = Tensor::from_slice(&[1, 3], &[0.5_f32, -1.0, 2.0])?;
+//! let outputs = model.run(&mut [input])?;
+//! println!("{:?}", outputs[0].values::<f32>()?);
+//! # Ok::<(), opsmith::Error>(())
+//! ```
 
 mod dtype;
 mod error;
@@ -6,10 +18,13 @@ mod ir;
 mod loops;
 #[cfg(feature = "mlir")]
 mod mlir;
+#[cfg(feature = "mlir")]
+mod model;
 mod ops;
 mod opt;
 mod passes;
 pub mod registry;
+mod runtime;
 mod tensor;
 
 pub use dtype::DType;
@@ -17,4 +32,7 @@ pub use error::{Error, Result};
 #[cfg(feature = "mlir")]
 pub use mlir::Target;
 pub use opt::Opt;
+#[cfg(feature = "mlir")]
+pub use model::{CompiledModel, Emit, InputType, Model, Options, Pipeline};
+pub use runtime::{Signature, Size, TensorSpec, files};
 pub use tensor::{Primitive, Tensor};

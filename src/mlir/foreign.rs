@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use melior::ir::attribute::TypeAttribute;
-use melior::ir::operation::{OperationLike, OperationRef};
+use melior::ir::attribute::{StringAttribute, TypeAttribute};
+use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef};
 use melior::ir::r#type::{DimSize, FunctionType, RankedTensorType};
 use melior::ir::{ShapedTypeLike, Type};
 
 use super::reference::{self, Callee, Port};
 use super::session::{
-    Session, has_name, is_declaration, string_attribute, symbol_name, top_level,
+    Session, editable, has_name, is_declaration, string_attribute, symbol_name, top_level,
 };
 use super::{Effort, Lowering, Program, Unit, scalar};
 use crate::DType;
@@ -19,6 +19,7 @@ use crate::loops::{Graph, Input, Output, SymInt, TensorType};
 /// One function of an MLIR text in upstream dialects.
 pub(crate) struct Foreign {
     text: Arc<str>,
+    name: String,
     callee: Callee,
     /// A graph with the function's inputs and outputs, and no nodes.
     pub interface: Graph,
@@ -75,7 +76,26 @@ impl Foreign {
             results,
             has_status: false,
         };
-        Ok(Self { text: text.clone(), callee, interface })
+        Ok(Self { text: text.clone(), name, callee, interface })
+    }
+
+    /// The text again, with the function renamed if `name` is given.
+    pub(crate) fn text(&self, name: Option<&str>) -> Result<String> {
+        let Some(name) = name.filter(|&name| name != self.name) else {
+            return Ok(self.text.to_string());
+        };
+        let session = Session::new();
+        let module = session.parse(&self.text)?;
+        let new_name = StringAttribute::new(session.context(), name).into();
+        for operation in top_level(&module) {
+            if symbol_name(operation).as_ref() == Some(&self.name) {
+                editable(operation).set_attribute("sym_name", new_name);
+            }
+        }
+        if !module.as_operation().verify() {
+            bail!("cannot rename @{} to @{name}: one of the names is in use", self.name);
+        }
+        Ok(module.as_operation().to_string())
     }
 
     /// The function as a program of the reference pipeline.

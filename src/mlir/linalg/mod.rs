@@ -12,7 +12,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::Messages;
 use super::scalar::{Code, Loader, Name, Style, Type, Value, list};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::loops::{Atom, Graph, Load, Node, Operation, SymInt, TensorId, TensorType};
 use crate::tensor::byte_count;
 use crate::{DType, Tensor};
@@ -265,7 +265,7 @@ impl Writer<'_> {
         for ty in &types {
             let known = ty.shape.iter().filter_map(|size| size.as_constant());
             let known: Vec<_> = known.map(|size| size as usize).collect();
-            byte_count(ty.dtype, &known).map_err(|error| error.at(&node.origin))?;
+            byte_count(ty.dtype, &known).map_err(|error| Error::new(node.origin.describe(&error.to_string())))?;
         }
         let results = match &node.operation {
             Operation::Constant(_) if self.tensors.names[node.results[0]].is_some() => return Ok(()),
@@ -282,7 +282,7 @@ impl Writer<'_> {
             }
             Operation::Check { domain, condition, message } => {
                 let holds = self.all(domain, *condition);
-                let status = self.messages.status(format!("{}: {message}", node.origin));
+                let status = self.messages.status(node.origin.describe(message));
                 let status = self.code.integer(DType::I32, status.into());
                 self.require(holds, status);
                 Vec::new()

@@ -1,0 +1,143 @@
+//! The arguments that several subcommands share, and what they select.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use opsmith::{InputType, Options, Pipeline, Signature, Tensor, files};
+
+use crate::Outcome;
+
+/// Which function of which model.
+#[derive(Args)]
+pub struct Source {
+    /// A .pt2, .onnx or .mlir file; the format is told by content
+    pub model: PathBuf,
+    /// The function to compile [default: the only public one, else forward or main]
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+    /// The type of the next input, such as 'float32[?,4]', where the model does not state one
+    #[arg(long = "input-type", value_name = "TYPE")]
+    input_types: Vec<InputType>,
+}
+
+impl Source {
+    pub fn options(&self) -> Options {
+        let options = Options::new().input_types(self.input_types.clone());
+        match &self.entry {
+            Some(name) => options.entry(name),
+            None => options,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PipelineName {
+    /// Fused, vectorised and threaded kernels
+    Tuned,
+    /// Linalg on tensors as plain loops: a slow cross-check
+    Reference,
+}
+
+/// How code is generated.
+#[derive(Args)]
+pub struct Generation {
+    /// The route to machine code
+    #[arg(long, value_enum, default_value = "tuned")]
+    pipeline: PipelineName,
+}
+
+impl Generation {
+    pub fn apply(&self, options: Options) -> Options {
+        options.pipeline(match self.pipeline {
+            PipelineName::Tuned => Pipeline::Tuned,
+            PipelineName::Reference => Pipeline::Reference,
+        })
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Device {
+    Cpu,
+}
+
+/// What `run` and `bench` both take.
+#[derive(Args)]
+pub struct Execution {
+    #[command(flatten)]
+    pub source: Source,
+    /// A .safetensors, .npz or .npy file, keyed by the model's names or by input_0, input_1, …
+    #[arg(long, value_name = "FILE")]
+    pub inputs: Option<PathBuf>,
+    /// Where to write the outputs, as output_0, output_1, …
+    #[arg(long, value_name = "FILE")]
+    pub outputs: Option<PathBuf>,
+    /// How many threads to use [default: all that affinity and cgroup limits allow]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+    /// Where to run
+    #[arg(long, value_enum, default_value = "cpu")]
+    device: Device,
+    #[command(flatten)]
+    generation: Generation,
+}
+
+pub type Named = Vec<(String, Tensor)>;
+
+/// The tensor that a file gives by position: as `input_N`, or as NumPy's default name `arr_N`.
+fn position_of(given: &Named, position: usize) -> Option<usize> {
+    let names = [format!("input_{position}"), format!("arr_{position}")];
+    given.iter().position(|(name, _)| names.contains(name))
+}
+
+impl Execution {
+    pub fn read_inputs(&self) -> Outcome<Named> {
+        Ok((self.inputs.as_ref()).map_or(Ok(Vec::new()), files::read_tensors)?)
+    }
+
+    /// Unless `--input-type` says otherwise, an input with no type takes its tensor's.
+    pub fn options(&self, given: &Named) -> Options {
+        let Device::Cpu = self.device;
+        let mut options = self.generation.apply(self.source.options());
+        if self.source.input_types.is_empty() {
+            let found = (0..).map_while(|position| position_of(given, position));
+            options = options.input_types(found.map(|index| InputType::from(&given[index].1)));
+        }
+        options.threads(self.threads.map_or(0, usize::from))
+    }
+
+    /// Puts the tensors of the file in the model's order. Every one must be used.
+    pub fn arrange(&self, given: Named, signature: &Signature) -> Outcome<Vec<Tensor>> {
+        let wanted = &signature.inputs;
+        let Some(path) = self.inputs.as_deref().map(Path::display) else {
+            return match wanted.first() {
+                Some(first) => Err(format!("the model needs `{first}`: pass --inputs FILE").into()),
+                None => Ok(Vec::new()),
+            };
+        };
+        // A model may call its own inputs `input_1` and `input_2`, so names and positions never mix.
+        let by_name = |position: usize| (given.iter()).position(|(name, _)| *name == wanted[position].name);
+        let by_position = |position| position_of(&given, position);
+        let named: Vec<_> = (0..wanted.len()).map(by_name).collect();
+        let numbered: Vec<_> = (0..wanted.len()).map(by_position).collect();
+        let count = |found: &[Option<usize>]| found.iter().flatten().count();
+        let found = if count(&named) >= count(&numbered) { named } else { numbered };
+
+        let names: Vec<_> = given.iter().map(|(name, _)| format!("`{}`", name.escape_debug())).collect();
+        if let Some(position) = found.iter().position(Option::is_none) {
+            let holds = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
+            let missing = &wanted[position];
+            return Err(format!("{path}: input {position} (`{missing}`) is missing; the file holds {holds}").into());
+        }
+        if let Some(index) = (0..given.len()).find(|&index| !found.contains(&Some(index))) {
+            let (extra, count) = (&names[index], wanted.len());
+            return Err(format!("{path}: {extra} is not among the model's {count} inputs").into());
+        }
+        Ok(found.into_iter().flatten().map(|index| given[index].1.clone()).collect())
+    }
+}
+
+/// Pairs the outputs with the names that files give them.
+pub fn name_outputs(outputs: Vec<Tensor>) -> Named {
+    let names = (0..).map(|position| format!("output_{position}"));
+    names.zip(outputs).collect()
+}

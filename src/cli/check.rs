@@ -1,0 +1,27 @@
+//! `opsmith check`.
+
+use opsmith::Model;
+
+use crate::arguments::Source;
+use crate::{Outcome, print};
+
+/// Check that a model is valid and supported, and list its inputs and outputs
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    source: Source,
+}
+
+pub fn main(Arguments { source }: Arguments) -> Outcome {
+    let signature = Model::load(&source.model)?.check(&source.options())?;
+    let mut text = "inputs\n".to_owned();
+    for (position, input) in signature.inputs.iter().enumerate() {
+        let is_written = signature.written.contains(&position);
+        text += &format!("  {input}{}\n", if is_written { " (written)" } else { "" });
+    }
+    text += "outputs\n";
+    for output in &signature.outputs {
+        text += &format!("  {output}\n");
+    }
+    print(text)
+}

@@ -1,0 +1,135 @@
+//! The choices that a user has when compiling.
+
+use std::str::FromStr;
+
+use crate::error::{Error, Result, error};
+use crate::{DType, Target, Tensor};
+
+/// The route from a model to machine code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pipeline {
+    /// Fused, vectorised and threaded kernels.
+    #[default]
+    Tuned,
+    /// Linalg on tensors, lowered to plain loops by MLIR's own passes. A slow cross-check.
+    Reference,
+}
+
+/// A form that [`Model::emit`](super::Model::emit) can write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Emit {
+    /// torch-mlir's dialect, meeting its backend contract.
+    Torch,
+    /// Linalg on tensors, in upstream dialects only.
+    Linalg,
+    /// MLIR's LLVM dialect.
+    LlvmDialect,
+    /// LLVM IR as text.
+    LlvmIr,
+    /// A position-independent object file that needs only libc and libm.
+    Object,
+}
+
+/// The type of an input whose dtype or rank the model does not state.
+///
+/// It parses from text such as `float32[?,4]`, where `?` is a dynamic size.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InputType {
+    /// The type of its elements.
+    pub dtype: DType,
+    /// The size of each dimension, or `None` where it is dynamic.
+    pub shape: Vec<Option<usize>>,
+}
+
+impl From<&Tensor> for InputType {
+    fn from(tensor: &Tensor) -> Self {
+        Self {
+            dtype: tensor.dtype(),
+            shape: tensor.shape().iter().copied().map(Some).collect(),
+        }
+    }
+}
+
+impl FromStr for InputType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let malformed = || error!("expected a type such as float32[?,4], found `{text}`");
+        let (name, sizes) = text.split_once('[').ok_or_else(malformed)?;
+        let sizes = sizes.trim_end().strip_suffix(']').ok_or_else(malformed)?;
+        let Some(dtype) = DType::all().find(|dtype| dtype.to_string() == name.trim()) else {
+            let names: Vec<_> = DType::all().map(|dtype| dtype.to_string()).collect();
+            return Err(error!("`{name}` is not one of {}", names.join(", ")));
+        };
+        let size = |size: &str| match size.trim() {
+            "?" => Ok(None),
+            number => number.parse().map(Some).map_err(|_| malformed()),
+        };
+        let shape = sizes.trim().split_terminator(',').map(size).collect::<Result<_>>()?;
+        Ok(Self { dtype, shape })
+    }
+}
+
+/// How to compile a model.
+///
+/// ```
+/// use opsmith::{Options, Pipeline};
+///
+/// let options = Options::new().pipeline(Pipeline::Reference).threads(2);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    pub(super) entry: Option<String>,
+    pub(super) input_types: Vec<InputType>,
+    pub(super) pipeline: Pipeline,
+    pub(super) threads: usize,
+    pub(super) target: Target,
+    pub(super) function_name: Option<String>,
+}
+
+impl Options {
+    /// The defaults: the tuned pipeline, for this machine, on all the cores it may use.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The function to compile. By default it is the only public one, else `forward` or `main`.
+    pub fn entry(mut self, name: impl Into<String>) -> Self {
+        self.entry = Some(name.into());
+        self
+    }
+
+    /// Types for the inputs, in order. They matter only where the model does not state its own.
+    pub fn input_types(mut self, types: impl IntoIterator<Item = InputType>) -> Self {
+        self.input_types = types.into_iter().collect();
+        self
+    }
+
+    /// The pipeline. Linalg text takes the reference pipeline whatever this says.
+    pub fn pipeline(mut self, pipeline: Pipeline) -> Self {
+        self.pipeline = pipeline;
+        self
+    }
+
+    /// How many threads a call may use. 0, the default, follows CPU affinity and cgroup limits.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.threads = count;
+        self
+    }
+
+    /// The machine that [`Model::emit`](super::Model::emit) writes code for.
+    pub fn target(mut self, target: Target) -> Self {
+        self.target = target;
+        self
+    }
+
+    /// What [`Model::emit`](super::Model::emit) calls the function: a C identifier, `forward` by
+    /// default.
+    pub fn function_name(mut self, name: impl Into<String>) -> Self {
+        self.function_name = Some(name.into());
+        self
+    }
+}

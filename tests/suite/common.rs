@@ -1,0 +1,65 @@
+//! Runs the `opsmith` command in a scratch folder.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use opsmith::{Tensor, files};
+use tempfile::TempDir;
+
+/// The command under test.
+pub fn opsmith() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_opsmith"))
+}
+
+/// A folder that is removed when the test ends. Commands run inside it.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn write_tensors(&self, name: &str, tensors: &[(&str, Tensor)]) {
+        let named = tensors.iter().map(|(name, data)| (name.to_string(), data.clone()));
+        files::write_tensors(self.path(name), &named.collect::<Vec<_>>()).unwrap();
+    }
+
+    /// Runs `opsmith` with `arguments`, which are split at spaces.
+    pub fn run(&self, arguments: &str) -> Output {
+        let mut command = opsmith();
+        command.args(arguments.split_whitespace());
+        command.current_dir(self.0.path()).output().unwrap()
+    }
+
+    /// The standard output of a command that must succeed.
+    #[track_caller]
+    pub fn succeed(&self, arguments: &str) -> String {
+        let output = self.run(arguments);
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{}: {errors}", output.status);
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Asserts that a command exits with 1, and that its first line of errors holds `cause`.
+    #[track_caller]
+    pub fn refuse(&self, arguments: &str, cause: &str) {
+        let output = self.run(arguments);
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{errors}");
+        let first = errors.lines().next().unwrap_or_default();
+        assert!(first.contains(cause), "expected `{cause}` in: {errors}");
+    }
+}
+
+pub fn floats(shape: &[usize], values: &[f32]) -> Tensor {
+    Tensor::from_slice(shape, values).unwrap()
+}
