@@ -31,8 +31,8 @@ pub use dtype::DType;
 pub use error::{Error, Result};
 #[cfg(feature = "mlir")]
 pub use mlir::Target;
-pub use opt::Opt;
 #[cfg(feature = "mlir")]
 pub use model::{CompiledModel, Emit, InputType, Model, Options, Pipeline};
+pub use opt::Opt;
 pub use runtime::{Signature, Size, TensorSpec, files};
 pub use tensor::{Primitive, Tensor};

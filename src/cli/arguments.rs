@@ -115,24 +115,43 @@ impl Execution {
             };
         };
         // A model may call its own inputs `input_1` and `input_2`, so names and positions never mix.
-        let by_name = |position: usize| (given.iter()).position(|(name, _)| *name == wanted[position].name);
+        let by_name =
+            |position: usize| (given.iter()).position(|(name, _)| *name == wanted[position].name);
         let by_position = |position| position_of(&given, position);
         let named: Vec<_> = (0..wanted.len()).map(by_name).collect();
         let numbered: Vec<_> = (0..wanted.len()).map(by_position).collect();
         let count = |found: &[Option<usize>]| found.iter().flatten().count();
-        let found = if count(&named) >= count(&numbered) { named } else { numbered };
+        let found = if count(&named) >= count(&numbered) {
+            named
+        } else {
+            numbered
+        };
 
-        let names: Vec<_> = given.iter().map(|(name, _)| format!("`{}`", name.escape_debug())).collect();
+        let names: Vec<_> = given
+            .iter()
+            .map(|(name, _)| format!("`{}`", name.escape_debug()))
+            .collect();
         if let Some(position) = found.iter().position(Option::is_none) {
-            let holds = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
+            let holds = if names.is_empty() {
+                "nothing".to_owned()
+            } else {
+                names.join(", ")
+            };
             let missing = &wanted[position];
-            return Err(format!("{path}: input {position} (`{missing}`) is missing; the file holds {holds}").into());
+            return Err(format!(
+                "{path}: input {position} (`{missing}`) is missing; the file holds {holds}"
+            )
+            .into());
         }
         if let Some(index) = (0..given.len()).find(|&index| !found.contains(&Some(index))) {
             let (extra, count) = (&names[index], wanted.len());
             return Err(format!("{path}: {extra} is not among the model's {count} inputs").into());
         }
-        Ok(found.into_iter().flatten().map(|index| given[index].1.clone()).collect())
+        Ok(found
+            .into_iter()
+            .flatten()
+            .map(|index| given[index].1.clone())
+            .collect())
     }
 }
 

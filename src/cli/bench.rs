@@ -38,7 +38,11 @@ pub fn main(arguments: Arguments) -> Outcome {
     let signature = model.signature();
     let first = match execution.inputs {
         Some(_) => execution.arrange(given, signature)?,
-        None => signature.inputs.iter().map(invent).collect::<Outcome<_>>()?,
+        None => signature
+            .inputs
+            .iter()
+            .map(invent)
+            .collect::<Outcome<_>>()?,
     };
     let (mut inputs, mut outputs) = (first.clone(), Vec::new());
     // Every run does the same work, even if the model writes to its inputs or buffers.
@@ -86,7 +90,9 @@ pub fn main(arguments: Arguments) -> Outcome {
 fn invent(spec: &TensorSpec) -> Outcome<Tensor> {
     let size = |size: &Size| match size {
         Size::Fixed(size) => Ok(*size),
-        _ => Err(format!("input `{spec}` has a dynamic size: pass --inputs FILE")),
+        _ => Err(format!(
+            "input `{spec}` has a dynamic size: pass --inputs FILE"
+        )),
     };
     let shape = spec.shape.iter().map(size).collect::<Result<Vec<_>, _>>()?;
     let mut tensor = Tensor::zeros(spec.dtype, &shape)?;

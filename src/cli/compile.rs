@@ -31,7 +31,13 @@ pub struct Arguments {
     #[arg(long, value_enum, value_name = "KIND")]
     emit: Kind,
     /// The file to write, or - for standard output
-    #[arg(short, long, value_name = "OUT", default_value = "-", required_if_eq("emit", "obj"))]
+    #[arg(
+        short,
+        long,
+        value_name = "OUT",
+        default_value = "-",
+        required_if_eq("emit", "obj")
+    )]
     output: PathBuf,
     /// The name of the function in the output [default: forward]
     #[arg(long, value_name = "NAME")]
@@ -63,5 +69,7 @@ pub fn main(arguments: Arguments) -> Outcome {
     if arguments.output.as_os_str() == "-" {
         return print(bytes);
     }
-    Ok(files::write_atomically(&arguments.output, |out| out.write_all(&bytes))?)
+    Ok(files::write_atomically(&arguments.output, |out| {
+        out.write_all(&bytes)
+    })?)
 }

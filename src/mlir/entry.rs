@@ -217,8 +217,16 @@ impl Writer<'_> {
         let ty = self.graph.tensors[self.graph.inputs[input].tensor];
         let (dtype, rank) = (ty.dtype, ty.shape.len());
         let expected = [
-            (Field::Device, dlpack::CPU, "must be in CPU memory".to_owned()),
-            (Field::DType, dlpack::dtype_word(dtype), format!("must be {dtype}")),
+            (
+                Field::Device,
+                dlpack::CPU,
+                "must be in CPU memory".to_owned(),
+            ),
+            (
+                Field::DType,
+                dlpack::dtype_word(dtype),
+                format!("must be {dtype}"),
+            ),
             (Field::Rank, rank as i32, format!("must have rank {rank}")),
         ];
         for (field, expected, cause) in expected {
@@ -248,7 +256,12 @@ impl Writer<'_> {
 
     /// Reads a symbol from the size that defines it, and checks its range.
     fn solve(&mut self, source: &InputSymbol, size: Value) -> Value {
-        let InputSymbol { symbol, scale, offset, .. } = *source;
+        let InputSymbol {
+            symbol,
+            scale,
+            offset,
+            ..
+        } = *source;
         let code = &mut self.code;
         let [scale_value, offset_value, min, max] =
             [scale, offset, symbol.min, symbol.max].map(|n| code.integer(DType::I64, n));
@@ -287,7 +300,8 @@ impl Writer<'_> {
             let name = graph.inputs[source.input].name.escape_debug();
             format!("dimension {} of input `{name}`", source.axis)
         };
-        let size_at = |source: &InputSymbol| SymInt::from(source.symbol) * source.scale + source.offset;
+        let size_at =
+            |source: &InputSymbol| SymInt::from(source.symbol) * source.scale + source.offset;
         let rule = match &sources[..] {
             [] => format!("be {formula}"),
             [source] if (source.input, source.axis) == (input, axis) => {

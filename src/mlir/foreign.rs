@@ -52,23 +52,36 @@ impl Foreign {
         let mut interface = Graph::default();
         let mut port = |label: String, ty: Result<Type<'_>, melior::Error>| {
             let ty = ty.map_err(|cause| error!("{cause}"))?;
-            let (port, dtype) = describe(ty, &label).map_err(|error| error.at(format!("@{name}: {label}")))?;
+            let (port, dtype) =
+                describe(ty, &label).map_err(|error| error.at(format!("@{name}: {label}")))?;
             let shape = port.shape;
             Ok((port, interface.tensors.push(TensorType { dtype, shape })))
         };
-        let inputs = (0..signature.input_count()).map(|n| port(format!("input_{n}"), signature.input(n)));
+        let inputs =
+            (0..signature.input_count()).map(|n| port(format!("input_{n}"), signature.input(n)));
         let (inputs, input_tensors): (Vec<_>, Vec<_>) = inputs.collect::<Result<_>>()?;
-        let results = (0..signature.result_count()).map(|n| port(format!("output_{n}"), signature.result(n)));
+        let results =
+            (0..signature.result_count()).map(|n| port(format!("output_{n}"), signature.result(n)));
         let (results, output_tensors): (Vec<_>, Vec<_>) = results.collect::<Result<_>>()?;
         for (position, tensor) in input_tensors.into_iter().enumerate() {
             let (name, initial) = (format!("input_{position}"), None);
-            interface.inputs.push(Input { name, tensor, initial });
+            interface.inputs.push(Input {
+                name,
+                tensor,
+                initial,
+            });
         }
         for tensor in output_tensors {
-            interface.outputs.push(Output { tensor, writes: None });
+            interface.outputs.push(Output {
+                tensor,
+                writes: None,
+            });
         }
-        (interface.solve_input_symbols()).map_err(|symbol| error!("{} has no size", symbol.name()))?;
-        let quoted = function.attribute("sym_name").map_err(|cause| error!("{cause}"))?;
+        (interface.solve_input_symbols())
+            .map_err(|symbol| error!("{} has no size", symbol.name()))?;
+        let quoted = function
+            .attribute("sym_name")
+            .map_err(|cause| error!("{cause}"))?;
         let callee = Callee {
             symbol: format!("@{quoted}"),
             inputs,
@@ -76,7 +89,12 @@ impl Foreign {
             results,
             has_status: false,
         };
-        Ok(Self { text: text.clone(), name, callee, interface })
+        Ok(Self {
+            text: text.clone(),
+            name,
+            callee,
+            interface,
+        })
     }
 
     /// The text again, with the function renamed if `name` is given.
@@ -93,7 +111,10 @@ impl Foreign {
             }
         }
         if !module.as_operation().verify() {
-            bail!("cannot rename @{} to @{name}: one of the names is in use", self.name);
+            bail!(
+                "cannot rename @{} to @{name}: one of the names is in use",
+                self.name
+            );
         }
         Ok(module.as_operation().to_string())
     }
@@ -115,20 +136,29 @@ impl Foreign {
     }
 }
 
-fn choose<'c, 'a>(functions: &[OperationRef<'c, 'a>], entry: Option<&str>) -> Result<OperationRef<'c, 'a>> {
+fn choose<'c, 'a>(
+    functions: &[OperationRef<'c, 'a>],
+    entry: Option<&str>,
+) -> Result<OperationRef<'c, 'a>> {
     let named = |name: &str| {
         let mut functions = functions.iter().copied();
         functions.find(|&function| symbol_name(function).as_deref() == Some(name))
     };
     let mut public = functions.to_vec();
-    public.retain(|&function| string_attribute(function, "sym_visibility").is_none_or(|v| v == "public"));
+    public.retain(|&function| {
+        string_attribute(function, "sym_visibility").is_none_or(|v| v == "public")
+    });
     let found = match (entry, &public[..]) {
         (Some(name), _) => named(name),
         (None, &[only]) => Some(only),
         (None, _) => named("forward").or_else(|| named("main")),
     };
     found.ok_or_else(|| {
-        let names = scalar::list(functions.iter().filter_map(|&function| symbol_name(function)));
+        let names = scalar::list(
+            functions
+                .iter()
+                .filter_map(|&function| symbol_name(function)),
+        );
         match entry {
             _ if functions.is_empty() => error!("the text holds no function"),
             Some(name) => error!("there is no function `{name}`; the functions are {names}"),
@@ -144,7 +174,9 @@ fn describe(ty: Type<'_>, label: &str) -> Result<(Port, DType)> {
         Ok(DimSize::Static(size)) => SymInt::from(size as i64),
         _ => SymInt::symbol(&format!("{label}.size({axis})"), 0, SymInt::MAX_SIZE),
     };
-    let sizes = tensor.iter().flat_map(|tensor| (0..tensor.rank()).map(|axis| tensor.dim_size(axis)));
+    let sizes = tensor
+        .iter()
+        .flat_map(|tensor| (0..tensor.rank()).map(|axis| tensor.dim_size(axis)));
     let port = Port {
         shape: sizes.enumerate().map(size).collect(),
         element: tensor.map_or(ty, |tensor| tensor.element()).to_string(),
@@ -158,7 +190,9 @@ fn describe(ty: Type<'_>, label: &str) -> Result<(Port, DType)> {
             false => port.element == plain || port.element == format!("s{plain}"),
         }
     };
-    let dtype = DType::all().find(spells).or((port.element == "index").then_some(DType::I64));
+    let dtype = DType::all()
+        .find(spells)
+        .or((port.element == "index").then_some(DType::I64));
     match dtype {
         Some(dtype) if tensor.is_none_or(|tensor| tensor.encoding().is_none()) => Ok((port, dtype)),
         _ => bail!("expected a ranked tensor of bools, integers or floats, found {ty}"),

@@ -17,7 +17,14 @@ use crate::loops::{Dims, Graph};
 use crate::runtime::{Executable, Functions, Signature, Size, TensorSpec};
 
 /// What follows the function's name in each exported symbol.
-const EXPORTS: [&str; 6] = ["", "_create_pool", "_destroy_pool", "_create_context", "_destroy_context", "_message"];
+const EXPORTS: [&str; 6] = [
+    "",
+    "_create_pool",
+    "_destroy_pool",
+    "_create_context",
+    "_destroy_context",
+    "_message",
+];
 
 /// A program with its entry point and its support code.
 struct Whole {
@@ -29,7 +36,12 @@ struct Whole {
 
 impl Whole {
     fn new(interface: &Graph, program: Program, name: &str, target: &Target) -> Self {
-        let Program { mut units, weights, mut messages, slots } = program;
+        let Program {
+            mut units,
+            weights,
+            mut messages,
+            slots,
+        } = program;
         let threads = support::uses_threads(&units);
         let entry = entry::emit(interface, name, &Needs { slots, threads }, &mut messages);
         units.extend(support::units_for(&units, target));
@@ -48,10 +60,23 @@ impl Whole {
     }
 
     /// One module in the LLVM dialect, with the weights, the first state and the messages.
-    fn module<'c>(&self, session: &'c Session, interface: &Graph, name: &str) -> Result<Module<'c>> {
+    fn module<'c>(
+        &self,
+        session: &'c Session,
+        interface: &Graph,
+        name: &str,
+    ) -> Result<Module<'c>> {
         let code = single_module(session, &self.units, &self.messages)?;
-        let state = interface.inputs.iter().filter_map(|input| input.initial.clone());
-        let data = data_text(name, &self.weights, &state.collect::<Vec<_>>(), &self.messages());
+        let state = interface
+            .inputs
+            .iter()
+            .filter_map(|input| input.initial.clone());
+        let data = data_text(
+            name,
+            &self.weights,
+            &state.collect::<Vec<_>>(),
+            &self.messages(),
+        );
         Ok(session.merge(vec![code, session.parse(&data)?]))
     }
 }
@@ -75,21 +100,49 @@ pub(crate) fn signature(graph: &Graph) -> Signature {
         shape: sizes(graph.tensors[tensor].shape),
     };
     let given = graph.inputs.iter().filter(|input| input.initial.is_none());
-    let inputs: Vec<_> = given.map(|input| spec(input.name.clone(), input.tensor)).collect();
-    let results = graph.outputs.iter().filter(|output| output.writes.is_none());
-    let outputs = results.enumerate().map(|(n, output)| spec(format!("output_{n}"), output.tensor));
-    let mut written: Vec<_> = graph.outputs.iter().filter_map(|output| output.writes).collect();
+    let inputs: Vec<_> = given
+        .map(|input| spec(input.name.clone(), input.tensor))
+        .collect();
+    let results = graph
+        .outputs
+        .iter()
+        .filter(|output| output.writes.is_none());
+    let outputs = results
+        .enumerate()
+        .map(|(n, output)| spec(format!("output_{n}"), output.tensor));
+    let mut written: Vec<_> = graph
+        .outputs
+        .iter()
+        .filter_map(|output| output.writes)
+        .collect();
     written.retain(|&input| input < inputs.len());
-    Signature { inputs, outputs: outputs.collect(), written }
+    Signature {
+        inputs,
+        outputs: outputs.collect(),
+        written,
+    }
 }
 
 /// Compiles `program` into this process. Its calls run on up to `threads` threads.
-pub(crate) fn load(interface: &Graph, program: Program, target: &Target, threads: usize) -> Result<Executable> {
+pub(crate) fn load(
+    interface: &Graph,
+    program: Program,
+    target: &Target,
+    threads: usize,
+) -> Result<Executable> {
     const NAME: &str = "opsmith_run";
     let whole = Whole::new(interface, program, NAME, target);
-    let jit = link(&whole.units, &whole.messages, target, crate::runtime::default_threads())?;
+    let jit = link(
+        &whole.units,
+        &whole.messages,
+        target,
+        crate::runtime::default_threads(),
+    )?;
     let functions = Functions::find(|suffix| jit.address(&format!("{NAME}{suffix}")))?;
-    let state = interface.inputs.iter().filter_map(|input| input.initial.clone());
+    let state = interface
+        .inputs
+        .iter()
+        .filter_map(|input| input.initial.clone());
     let parts = crate::runtime::Parts {
         signature: signature(interface),
         messages: whole.messages(),
@@ -106,7 +159,9 @@ pub(crate) fn load(interface: &Graph, program: Program, target: &Target, threads
 
 /// Refuses a name that cannot be a C function, or that compiled code uses for something else.
 pub(crate) fn check_function_name(name: &str) -> Result<()> {
-    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_word = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     if !is_word || !name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') {
         bail!("the function name {name:?} is not a C identifier");
     }
@@ -120,7 +175,8 @@ pub(crate) fn linalg_text(graph: &Graph, name: &str) -> Result<String> {
     if !function.has_status {
         return Ok(function.text);
     }
-    let mut text = "// The last result is a status. Unless it is 0, the others mean nothing.\n".to_owned();
+    let mut text =
+        "// The last result is a status. Unless it is 0, the others mean nothing.\n".to_owned();
     for (status, message) in (1..).zip(messages.iter()).skip(1) {
         text += &format!("// {status}: {}\n", message.replace(char::is_control, " "));
     }
@@ -136,12 +192,19 @@ pub(crate) enum Form {
 }
 
 /// `program` as one self-contained module that exports the function `name`.
-pub(crate) fn standalone(interface: &Graph, program: Program, name: &str, target: &Target, form: Form) -> Result<Vec<u8>> {
+pub(crate) fn standalone(
+    interface: &Graph,
+    program: Program,
+    name: &str,
+    target: &Target,
+    form: Form,
+) -> Result<Vec<u8>> {
     let mut rest = support::units_for(&program.units, target);
     rest.extend(program.units.iter().cloned());
     let is_taken = |suffix: &&str| {
         let uses = ['(', ' '].map(|next| format!("@{name}{suffix}{next}"));
-        rest.iter().any(|unit| uses.iter().any(|text| unit.text.contains(text)))
+        rest.iter()
+            .any(|unit| uses.iter().any(|text| unit.text.contains(text)))
     };
     if name.starts_with("opsmith_") || EXPORTS.iter().any(is_taken) {
         bail!("the function name `{name}` is taken by the compiled code itself");
@@ -153,9 +216,16 @@ pub(crate) fn standalone(interface: &Graph, program: Program, name: &str, target
         return Ok(module.as_operation().to_string().into_bytes());
     }
     let mut module = session.translate(&module)?;
-    module.internalize(|symbol| symbol.strip_prefix(name).is_some_and(|suffix| EXPORTS.contains(&suffix)));
+    module.internalize(|symbol| {
+        symbol
+            .strip_prefix(name)
+            .is_some_and(|suffix| EXPORTS.contains(&suffix))
+    });
     let effort = whole.units.iter().map(|unit| unit.effort).max();
-    let machine = Machine::new(target, effort.unwrap_or(Effort::Loops).max(Effort::Scheduled))?;
+    let machine = Machine::new(
+        target,
+        effort.unwrap_or(Effort::Loops).max(Effort::Scheduled),
+    )?;
     machine.optimize(&mut module)?;
     match form {
         Form::LlvmIr => Ok(module.text().into_bytes()),
@@ -170,10 +240,16 @@ fn data_text(name: &str, weights: &[Tensor], state: &[Tensor], messages: &[Strin
     for (table, kind, tensors) in [("weights", "constant ", weights), ("state", "", state)] {
         let mut items = Vec::new();
         for data in tensors {
-            let (item, bytes) = (format!("opsmith_{table}_{}", items.len()), data.bytes().len());
+            let (item, bytes) = (
+                format!("opsmith_{table}_{}", items.len()),
+                data.bytes().len(),
+            );
             let value = match bytes {
                 0 => "\"\"".to_owned(),
-                _ => format!("dense_resource<weight_{}> : tensor<{bytes}xi8>", resources.len()),
+                _ => format!(
+                    "dense_resource<weight_{}> : tensor<{bytes}xi8>",
+                    resources.len()
+                ),
             };
             resources.extend((bytes > 0).then(|| data.clone()));
             text += &format!(
@@ -184,7 +260,9 @@ fn data_text(name: &str, weights: &[Tensor], state: &[Tensor], messages: &[Strin
         text += &pointer_table("external", &format!("{name}_{table}"), &items);
     }
 
-    let all = ["success"].into_iter().chain(messages.iter().map(String::as_str));
+    let all = ["success"]
+        .into_iter()
+        .chain(messages.iter().map(String::as_str));
     let mut items = Vec::new();
     for message in all.chain(["unknown status"]) {
         let escape = |byte: u8| match byte {
@@ -219,7 +297,10 @@ fn pointer_table(linkage: &str, name: &str, items: &[String]) -> String {
     text += &format!("  %table0 = llvm.mlir.zero : {ty}\n");
     for (n, item) in items.iter().enumerate() {
         text += &format!("  %item{n} = llvm.mlir.addressof @{item} : !llvm.ptr\n");
-        text += &format!("  %table{} = llvm.insertvalue %item{n}, %table{n}[{n}] : {ty}\n", n + 1);
+        text += &format!(
+            "  %table{} = llvm.insertvalue %item{n}, %table{n}[{n}] : {ty}\n",
+            n + 1
+        );
     }
     text + &format!("  llvm.return %table{} : {ty}\n}}\n", items.len())
 }

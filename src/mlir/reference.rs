@@ -67,9 +67,17 @@ pub(crate) fn program(graph: &Graph) -> Result<Program> {
     });
     let callee = Callee {
         symbol: "@model".to_owned(),
-        inputs: graph.inputs.iter().map(|input| port(input.tensor)).collect(),
+        inputs: graph
+            .inputs
+            .iter()
+            .map(|input| port(input.tensor))
+            .collect(),
         weights: weights.collect(),
-        results: graph.outputs.iter().map(|output| port(output.tensor)).collect(),
+        results: graph
+            .outputs
+            .iter()
+            .map(|output| port(output.tensor))
+            .collect(),
         has_status: function.has_status,
     };
     let is_brief = work(&graph.nodes).is_some_and(|work| work < BRIEF_WORK);
@@ -79,7 +87,11 @@ pub(crate) fn program(graph: &Graph) -> Result<Program> {
             model: Arc::from(function.text),
             foreign: false,
         },
-        effort: if is_brief { Effort::Minimal } else { Effort::Loops },
+        effort: if is_brief {
+            Effort::Minimal
+        } else {
+            Effort::Loops
+        },
     };
     Ok(Program {
         units: vec![unit],
@@ -97,7 +109,8 @@ fn work(nodes: &[Node]) -> Option<i64> {
             other => Dims::of_extents(&other.variables()).product(),
         };
         let mut regions = node.operation.regions().into_iter();
-        let inside = regions.try_fold(1_i64, |sum, region| sum.checked_add(work(&region.nodes)?))?;
+        let inside =
+            regions.try_fold(1_i64, |sum, region| sum.checked_add(work(&region.nodes)?))?;
         total.checked_add(inside.checked_mul(trips.range().max.max(0).try_into().ok()?)?)
     })
 }
@@ -109,15 +122,24 @@ fn memref(code: &mut Code, data: Name, sizes: &[Value], port: &Port) -> Name {
         rank => format!("!llvm.struct<(ptr, ptr, i64, array<{rank} x i64>, array<{rank} x i64>)>"),
     };
     let zero = code.integer(DType::I64, 0);
-    let mut fields = vec![("0".to_owned(), data), ("1".to_owned(), data), ("2".to_owned(), zero.name)];
+    let mut fields = vec![
+        ("0".to_owned(), data),
+        ("1".to_owned(), data),
+        ("2".to_owned(), zero.name),
+    ];
     let mut stride = code.integer(DType::I64, 1);
     for (axis, &size) in sizes.iter().enumerate().rev() {
-        fields.extend([(format!("3, {axis}"), size.name), (format!("4, {axis}"), stride.name)]);
+        fields.extend([
+            (format!("3, {axis}"), size.name),
+            (format!("4, {axis}"), stride.name),
+        ]);
         stride = code.simple("arith.muli", stride, size);
     }
     let mut descriptor = code.shared(format!("llvm.mlir.poison : {ty}"));
     for (field, value) in fields {
-        descriptor = code.assign(format_args!("llvm.insertvalue {value}, {descriptor}[{field}] : {ty}"));
+        descriptor = code.assign(format_args!(
+            "llvm.insertvalue {value}, {descriptor}[{field}] : {ty}"
+        ));
     }
     code.assign(format_args!(
         "builtin.unrealized_conversion_cast {descriptor} : {ty} to {}",
@@ -129,7 +151,11 @@ fn memref(code: &mut Code, data: Name, sizes: &[Value], port: &Port) -> Name {
 fn argument(code: &mut Code, array: &str, position: usize, port: &Port) -> Name {
     let address = code.word(array, position);
     let data = code.load_pointer(address);
-    let sizes: Vec<_> = port.shape.iter().map(|&size| code.index(size, &mut ())).collect();
+    let sizes: Vec<_> = port
+        .shape
+        .iter()
+        .map(|&size| code.index(size, &mut ()))
+        .collect();
     let (buffer, ty) = (memref(code, data, &sizes, port), port.shaped("memref"));
     match port.is_scalar {
         true => code.assign(format_args!("memref.load {buffer}[] : {ty}")),
@@ -147,7 +173,10 @@ fn deliver(code: &mut Code, result: Name, position: usize, port: &Port, shape: N
     for axis in 0..port.shape.len() {
         let index = code.shared(format!("arith.constant {axis} : index"));
         let size = code.assign(format_args!("tensor.dim {result}, {index} : {spelling}"));
-        sizes.push(code.pure(DType::I64, format!("arith.index_cast {size} : index to i64")));
+        sizes.push(code.pure(
+            DType::I64,
+            format!("arith.index_cast {size} : index to i64"),
+        ));
         let address = code.word(shape, axis);
         code.store_number(sizes[axis], address);
     }
@@ -176,17 +205,32 @@ fn require(code: &mut Code, condition: Value, status: Value) {
 /// The function that `support/reference.mlir` calls. `interface` defines the sizes' symbols.
 pub(super) fn caller(interface: &Graph, callee: &Callee) -> String {
     let mut code = Code::new(Style::Plain);
-    let parameters = list(callee.inputs.iter().chain(&callee.weights).map(Port::spelling));
+    let parameters = list(
+        callee
+            .inputs
+            .iter()
+            .chain(&callee.weights)
+            .map(Port::spelling),
+    );
     let results = callee.results.iter().map(Port::spelling);
     let results = list(results.chain(callee.has_status.then(|| "i32".to_owned())));
     let symbol = &callee.symbol;
-    code.line(format_args!("func.func private {symbol}({parameters}) -> ({results})"));
+    code.line(format_args!(
+        "func.func private {symbol}({parameters}) -> ({results})"
+    ));
     code.line("func.func private @opsmith_require(!llvm.ptr, i1, i32)");
     code.open(format_args!(
         "func.func @{FUNCTION}(%frame: !llvm.ptr, %context: !llvm.ptr, %inputs: !llvm.ptr, \
          %weights: !llvm.ptr, %symbols: !llvm.ptr) -> i32 {{"
     ));
-    let shape = code.words(callee.results.iter().map(|port| port.shape.len()).max().unwrap_or(0));
+    let shape = code.words(
+        callee
+            .results
+            .iter()
+            .map(|port| port.shape.len())
+            .max()
+            .unwrap_or(0),
+    );
     code.bind_symbols(interface);
     let mut arguments = Vec::new();
     for (array, ports) in [("%inputs", &callee.inputs), ("%weights", &callee.weights)] {
@@ -196,7 +240,12 @@ pub(super) fn caller(interface: &Graph, callee: &Callee) -> String {
     }
     let names: Vec<_> = callee.results.iter().map(|_| code.name()).collect();
     let status = callee.has_status.then(|| code.fresh(DType::I32));
-    let defined = list(names.iter().copied().chain(status.map(|status| status.name)));
+    let defined = list(
+        names
+            .iter()
+            .copied()
+            .chain(status.map(|status| status.name)),
+    );
     let equals = if defined.is_empty() { "" } else { " = " };
     code.line(format_args!(
         "{defined}{equals}func.call {symbol}({}) : ({parameters}) -> ({results})",

@@ -78,7 +78,9 @@ impl Model {
             let lowered = self.lower(options)?;
             let program = lowered.program(options)?;
             let loaded = mlir::load(lowered.interface(), program, &host, threads);
-            loaded.map(CompiledModel).map_err(|error| error.at(&self.name))
+            loaded
+                .map(CompiledModel)
+                .map_err(|error| error.at(&self.name))
         })
     }
 
@@ -89,16 +91,17 @@ impl Model {
         let standalone = |form| {
             let lowered = self.lower(options)?;
             let program = lowered.program(options)?;
-            let module = mlir::standalone(lowered.interface(), program, name, &options.target, form);
+            let module =
+                mlir::standalone(lowered.interface(), program, name, &options.target, form);
             module.map_err(|error| error.at(&self.name))
         };
         on_large_stack(|| match kind {
             Emit::Torch => self.torch_text(options),
             Emit::Linalg => match self.lower(options)? {
                 Lowered::Loops(graph) => Ok(mlir::linalg_text(&graph, name)?.into_bytes()),
-                Lowered::Linalg(function) => {
-                    Ok(function.text(options.function_name.as_deref())?.into_bytes())
-                }
+                Lowered::Linalg(function) => Ok(function
+                    .text(options.function_name.as_deref())?
+                    .into_bytes()),
             },
             Emit::LlvmDialect => standalone(Form::LlvmDialect),
             Emit::LlvmIr => standalone(Form::LlvmIr),

@@ -67,7 +67,11 @@ impl FromStr for InputType {
             "?" => Ok(None),
             number => number.parse().map(Some).map_err(|_| malformed()),
         };
-        let shape = sizes.trim().split_terminator(',').map(size).collect::<Result<_>>()?;
+        let shape = sizes
+            .trim()
+            .split_terminator(',')
+            .map(size)
+            .collect::<Result<_>>()?;
         Ok(Self { dtype, shape })
     }
 }

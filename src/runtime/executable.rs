@@ -46,7 +46,9 @@ impl Functions {
                 run: mem::transmute::<*const (), Run>(address("")?),
                 create_pool: mem::transmute::<*const (), CreatePool>(address("_create_pool")?),
                 destroy_pool: mem::transmute::<*const (), Destroy>(address("_destroy_pool")?),
-                create_context: mem::transmute::<*const (), CreateContext>(address("_create_context")?),
+                create_context: mem::transmute::<*const (), CreateContext>(address(
+                    "_create_context",
+                )?),
                 destroy_context: mem::transmute::<*const (), Destroy>(address("_destroy_context")?),
             })
         }
@@ -101,8 +103,16 @@ impl Executable {
     /// The functions must follow the rules above for this signature, these weights and this state.
     pub(crate) unsafe fn new(parts: Parts, threads: usize) -> Result<Self> {
         let mut state = parts.state.clone();
-        let mut pointers: Vec<_> = parts.weights.iter().map(|data| data.bytes().as_ptr()).collect();
-        pointers.extend(state.iter_mut().map(|data| data.bytes_mut().as_mut_ptr().cast_const()));
+        let mut pointers: Vec<_> = parts
+            .weights
+            .iter()
+            .map(|data| data.bytes().as_ptr())
+            .collect();
+        pointers.extend(
+            state
+                .iter_mut()
+                .map(|data| data.bytes_mut().as_mut_ptr().cast_const()),
+        );
         let no_host = ptr::null_mut();
         // SAFETY: by the caller's promise.
         let pool = unsafe { (parts.functions.create_pool)(threads as i64, no_host, no_host) };
@@ -153,14 +163,21 @@ impl Executable {
         if inputs.len() != signature.inputs.len() {
             let expected = signature.inputs.iter().map(TensorSpec::to_string);
             let (count, expected) = (expected.len(), expected.collect::<Vec<_>>().join("; "));
-            bail!("the model takes {count} inputs ({expected}), but got {}", inputs.len());
+            bail!(
+                "the model takes {count} inputs ({expected}), but got {}",
+                inputs.len()
+            );
         }
         outputs.truncate(signature.outputs.len());
         for (position, spec) in signature.outputs.iter().enumerate() {
-            let fits = |old: &Tensor| (old.dtype(), old.shape().len()) == (spec.dtype, spec.shape.len());
+            let fits =
+                |old: &Tensor| (old.dtype(), old.shape().len()) == (spec.dtype, spec.shape.len());
             if !outputs.get(position).is_some_and(fits) {
-                let shape = spec.fixed_shape().unwrap_or_else(|| vec![0; spec.shape.len()]);
-                let new = Tensor::zeros(spec.dtype, &shape).map_err(|error| error.at(&spec.name))?;
+                let shape = spec
+                    .fixed_shape()
+                    .unwrap_or_else(|| vec![0; spec.shape.len()]);
+                let new =
+                    Tensor::zeros(spec.dtype, &shape).map_err(|error| error.at(&spec.name))?;
                 outputs.splice(position..outputs.len().min(position + 1), [new]);
             }
         }
@@ -170,8 +187,17 @@ impl Executable {
         result
     }
 
-    fn call(&self, context: &mut Context, inputs: &mut [Tensor], outputs: &mut [Tensor]) -> Result<()> {
-        let Context { handle, sizes, descriptors } = context;
+    fn call(
+        &self,
+        context: &mut Context,
+        inputs: &mut [Tensor],
+        outputs: &mut [Tensor],
+    ) -> Result<()> {
+        let Context {
+            handle,
+            sizes,
+            descriptors,
+        } = context;
         let count = inputs.len();
         sizes.clear();
         let shapes = inputs.iter().chain(&*outputs).flat_map(Tensor::shape);
@@ -192,7 +218,8 @@ impl Executable {
         let turn = (!self.parts.state.is_empty()).then(|| lock(&self.state));
         // SAFETY: there is a description for each input and output, of memory that is borrowed for
         // the call, and is unshared wherever the code writes. The context is this call's alone.
-        let status = unsafe { (self.parts.functions.run)(*handle, given.as_ptr(), results.as_mut_ptr()) };
+        let status =
+            unsafe { (self.parts.functions.run)(*handle, given.as_ptr(), results.as_mut_ptr()) };
         drop(turn);
         if status != 0 {
             return Err(self.failure(status, inputs));
@@ -215,11 +242,18 @@ impl Executable {
     }
 
     fn failure(&self, status: i32, inputs: &[Tensor]) -> Error {
-        let message = usize::try_from(status - 1).ok().and_then(|index| self.parts.messages.get(index));
+        let message = usize::try_from(status - 1)
+            .ok()
+            .and_then(|index| self.parts.messages.get(index));
         let Some(message) = message else {
             return error!("the model failed with the unknown status {status}");
         };
-        let Some((&culprit, others)) = self.parts.blamed.get(&status).and_then(|all| all.split_first()) else {
+        let Some((&culprit, others)) = self
+            .parts
+            .blamed
+            .get(&status)
+            .and_then(|all| all.split_first())
+        else {
             return Error::new(message);
         };
         let mut text = format!("{message}, but it is {:?}", inputs[culprit]);

@@ -29,7 +29,9 @@ impl Scratch {
     }
 
     pub fn write_tensors(&self, name: &str, tensors: &[(&str, Tensor)]) {
-        let named = tensors.iter().map(|(name, data)| (name.to_string(), data.clone()));
+        let named = tensors
+            .iter()
+            .map(|(name, data)| (name.to_string(), data.clone()));
         files::write_tensors(self.path(name), &named.collect::<Vec<_>>()).unwrap();
     }
 

@@ -16,8 +16,12 @@ fn is_large(data: &Tensor) -> bool {
 pub(super) fn collect_large(nodes: &[Node], found: &mut Vec<(TensorId, Tensor)>) {
     for node in nodes {
         match &node.operation {
-            Operation::Constant(data) if is_large(data) => found.push((node.results[0], data.clone())),
-            other => (other.regions().iter()).for_each(|region| collect_large(&region.nodes, found)),
+            Operation::Constant(data) if is_large(data) => {
+                found.push((node.results[0], data.clone()))
+            }
+            other => {
+                (other.regions().iter()).for_each(|region| collect_large(&region.nodes, found))
+            }
         }
     }
 }

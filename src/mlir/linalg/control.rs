@@ -22,7 +22,8 @@ type Results = (Vec<Operand>, Option<Value>);
 pub(super) fn can_fail(nodes: &[Node]) -> bool {
     nodes.iter().any(|node| {
         let mut regions = node.operation.regions().into_iter();
-        matches!(node.operation, Operation::Check { .. }) || regions.any(|region| can_fail(&region.nodes))
+        matches!(node.operation, Operation::Check { .. })
+            || regions.any(|region| can_fail(&region.nodes))
     })
 }
 
@@ -30,12 +31,19 @@ pub(super) fn can_fail(nodes: &[Node]) -> bool {
 fn assignment((tensors, status): &Results) -> String {
     let names = tensors.iter().map(|tensor| tensor.name);
     let names = list(names.chain(status.map(|status| status.name)));
-    if names.is_empty() { names } else { names + " = " }
+    if names.is_empty() {
+        names
+    } else {
+        names + " = "
+    }
 }
 
 impl Writer<'_> {
     fn results(&mut self, types: &[TensorType], has_status: bool) -> Results {
-        (self.fresh(types), has_status.then(|| self.code.fresh(DType::I32)))
+        (
+            self.fresh(types),
+            has_status.then(|| self.code.fresh(DType::I32)),
+        )
     }
 
     fn open_if(&mut self, condition: Value, types: &[TensorType], has_status: bool) -> Results {
@@ -75,18 +83,28 @@ impl Writer<'_> {
 
     fn coerce_all(&mut self, operands: Vec<Operand>, types: &[TensorType]) -> Vec<Operand> {
         let pairs = operands.into_iter().zip(types);
-        pairs.map(|(operand, &ty)| self.coerce(operand, ty)).collect()
+        pairs
+            .map(|(operand, &ty)| self.coerce(operand, ty))
+            .collect()
     }
 
     /// Prints a region, but for its terminator.
-    fn region(&mut self, region: &Region, types: &[TensorType], has_status: bool) -> Result<Results> {
+    fn region(
+        &mut self,
+        region: &Region,
+        types: &[TensorType],
+        has_status: bool,
+    ) -> Result<Results> {
         self.frames.push(Frame {
             types: types.to_vec(),
             checks: Vec::new(),
         });
         self.nodes(&region.nodes)?;
         let tensors = self.coerce_all(self.operands(&region.results), types);
-        let mut results = (tensors, has_status.then(|| self.code.integer(DType::I32, 0)));
+        let mut results = (
+            tensors,
+            has_status.then(|| self.code.integer(DType::I32, 0)),
+        );
         let checks = self.frames.pop().into_iter().flat_map(|frame| frame.checks);
         for (outer, status) in checks.rev() {
             self.yield_results(&results);
@@ -131,7 +149,9 @@ impl Writer<'_> {
         let names = |counter: Value, (tensors, status): &Results| {
             let tensors = tensors.iter().map(|tensor| tensor.name);
             let names = [counter.name].into_iter().chain(tensors);
-            names.chain(status.map(|status| status.name)).collect::<Vec<_>>()
+            names
+                .chain(status.map(|status| status.name))
+                .collect::<Vec<_>>()
         };
         let [results, tested, current] = [(); 3].map(|()| self.results(&carried_types, has_status));
         let [trips, tested_counter, counter] = [(); 3].map(|()| self.code.fresh(DType::I64));
@@ -144,16 +164,22 @@ impl Writer<'_> {
             list(starts.map(|(name, start)| format!("{name} = {start}")))
         ));
         let mut goes_on = self.code.compare(Predicate::Less, tested_counter, count);
-        let flag = repeat.proceed.map(|position| extract(&mut self.code, tested.0[position], ""));
+        let flag = repeat
+            .proceed
+            .map(|position| extract(&mut self.code, tested.0[position], ""));
         let succeeded = tested.1.map(|status| self.is_success(status));
         for condition in flag.into_iter().chain(succeeded) {
             goes_on = self.code.simple("arith.andi", goes_on, condition);
         }
         let passed = list(&tested_names);
-        (self.code).line(format_args!("scf.condition({goes_on}) {passed} : {signature}"));
+        (self.code).line(format_args!(
+            "scf.condition({goes_on}) {passed} : {signature}"
+        ));
 
         self.code.reopen("} do {");
-        let arguments = names(counter, &current).into_iter().zip(signature.split(", "));
+        let arguments = names(counter, &current)
+            .into_iter()
+            .zip(signature.split(", "));
         let arguments = list(arguments.map(|(name, ty)| format!("{name}: {ty}")));
         self.code.label(format_args!("bb0({arguments})"));
         self.code.bind_atom(Atom::Symbol(repeat.counter), counter);

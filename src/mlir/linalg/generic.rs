@@ -19,7 +19,9 @@ fn unguarded_loads(roots: &[Element]) -> Vec<Load> {
         for atom in index.atoms() {
             match (atom, atom.operands()) {
                 (Atom::Data(element), _) => found.push(element),
-                (_, Some((left, right))) => [left, right].into_iter().for_each(|i| data_in(i, found)),
+                (_, Some((left, right))) => {
+                    [left, right].into_iter().for_each(|i| data_in(i, found))
+                }
                 _ => {}
             }
         }
@@ -131,7 +133,10 @@ impl Writer<'_> {
         maps.extend(outs.iter().map(|_| dimensions(axes.len())));
 
         let domain = dimensions(loops.len());
-        let maps = list(maps.iter().map(|map| format!("affine_map<({domain}) -> ({map})>")));
+        let maps = list(
+            maps.iter()
+                .map(|map| format!("affine_map<({domain}) -> ({map})>")),
+        );
         let kinds = list((0..loops.len()).map(|axis| match axis < axes.len() {
             true => "\"parallel\"",
             false => "\"reduction\"",
@@ -149,8 +154,14 @@ impl Writer<'_> {
              {reads}outs({}) {{",
             typed(&outs, None)
         ));
-        let arguments: Vec<_> = (ins.iter().chain(&outs)).map(|tensor| code.fresh(tensor.ty.dtype)).collect();
-        let declared = list(arguments.iter().map(|value| format!("{value}: {}", value.ty)));
+        let arguments: Vec<_> = (ins.iter().chain(&outs))
+            .map(|tensor| code.fresh(tensor.ty.dtype))
+            .collect();
+        let declared = list(
+            arguments
+                .iter()
+                .map(|value| format!("{value}: {}", value.ty)),
+        );
         code.label(format_args!("bb0({declared})"));
         for (&element, &argument) in loaded.iter().zip(&arguments) {
             code.bind_element(element, argument);
@@ -166,9 +177,14 @@ impl Writer<'_> {
                 code.bind_atom(Atom::Variable(variable), index);
             }
         }
-        let values: Vec<_> = (values.iter()).map(|&value| code.element(value, &mut self.tensors)).collect();
+        let values: Vec<_> = (values.iter())
+            .map(|&value| code.element(value, &mut self.tensors))
+            .collect();
         let value_types = list(values.iter().map(|value| value.ty));
-        code.line(format_args!("linalg.yield {} : {value_types}", list(&values)));
+        code.line(format_args!(
+            "linalg.yield {} : {value_types}",
+            list(&values)
+        ));
         code.close(format_args!("}} -> ({})", type_list(&types, false)));
         results
     }
@@ -241,6 +257,8 @@ fn indexed_variables(values: &[Element], loaded: &[Element]) -> FxHashSet<Variab
     let mut elements = Uses::of(values.iter().copied()).elements;
     elements.retain(|element| matches!(element.kind(), Kind::Index(_) | Kind::Load(..)));
     let loaded: FxHashSet<_> = loaded.iter().collect();
-    let computed = elements.into_iter().filter(|element| !loaded.contains(element));
+    let computed = elements
+        .into_iter()
+        .filter(|element| !loaded.contains(element));
     Uses::of(computed).variables.into_iter().collect()
 }

@@ -119,7 +119,10 @@ fn extract(code: &mut Code, tensor: Operand, positions: &str) -> Value {
 }
 
 fn from_index(code: &mut Code, index: Name) -> Value {
-    code.pure(DType::I64, format!("arith.index_cast {index} : index to i64"))
+    code.pure(
+        DType::I64,
+        format!("arith.index_cast {index} : index to i64"),
+    )
 }
 
 struct Writer<'a> {
@@ -162,7 +165,9 @@ pub(super) fn emit(
     let outputs: Vec<_> = graph.outputs.iter().map(|output| output.tensor).collect();
     let types = writer.types(&outputs);
     let results = type_list(&types, has_status);
-    (writer.code).open(format_args!("func.func @{name}({arguments}) -> ({results}) {{"));
+    (writer.code).open(format_args!(
+        "func.func @{name}({arguments}) -> ({results}) {{"
+    ));
     writer.read_symbols();
     writer.nodes(&graph.nodes)?;
 
@@ -219,7 +224,8 @@ impl Writer<'_> {
             let size = code.assign(format_args!("tensor.dim {}, {axis} : {ty}", input.name));
             let mut value = from_index(code, size);
             if (source.scale, source.offset) != (1, 0) {
-                let [scale, offset] = [source.scale, source.offset].map(|n| code.integer(DType::I64, n));
+                let [scale, offset] =
+                    [source.scale, source.offset].map(|n| code.integer(DType::I64, n));
                 let scaled = code.simple("arith.subi", value, offset);
                 value = code.simple("arith.divsi", scaled, scale);
             }
@@ -239,8 +245,11 @@ impl Writer<'_> {
     fn placeholders(&mut self, types: &[TensorType]) -> Vec<Operand> {
         let placeholder = |&ty: &TensorType| {
             let dynamic = ty.shape.iter().filter(|size| size.as_constant().is_none());
-            let sizes = self.tensors.positions(&mut self.code, &vec![0.into(); dynamic.count()]);
-            let name = (self.code).assign(format_args!("tensor.empty({sizes}) : {}", tensor_type(ty)));
+            let sizes = self
+                .tensors
+                .positions(&mut self.code, &vec![0.into(); dynamic.count()]);
+            let name =
+                (self.code).assign(format_args!("tensor.empty({sizes}) : {}", tensor_type(ty)));
             Operand { name, ty }
         };
         types.iter().map(placeholder).collect()
@@ -251,7 +260,10 @@ impl Writer<'_> {
         let (from, to) = (tensor_type(operand.ty), tensor_type(ty));
         let name = match from == to {
             true => operand.name,
-            false => (self.code).assign(format_args!("tensor.cast {} : {from} to {to}", operand.name)),
+            false => (self.code).assign(format_args!(
+                "tensor.cast {} : {from} to {to}",
+                operand.name
+            )),
         };
         Operand { name, ty }
     }
@@ -265,10 +277,13 @@ impl Writer<'_> {
         for ty in &types {
             let known = ty.shape.iter().filter_map(|size| size.as_constant());
             let known: Vec<_> = known.map(|size| size as usize).collect();
-            byte_count(ty.dtype, &known).map_err(|error| Error::new(node.origin.describe(&error.to_string())))?;
+            byte_count(ty.dtype, &known)
+                .map_err(|error| Error::new(node.origin.describe(&error.to_string())))?;
         }
         let results = match &node.operation {
-            Operation::Constant(_) if self.tensors.names[node.results[0]].is_some() => return Ok(()),
+            Operation::Constant(_) if self.tensors.names[node.results[0]].is_some() => {
+                return Ok(());
+            }
             Operation::Constant(data) => vec![self.constant(data, types[0])],
             Operation::Map { axes, value } => vec![self.map(axes, *value, types[0])],
             Operation::Reduce(fold) => self.reduce(fold, &types),
@@ -280,16 +295,22 @@ impl Writer<'_> {
                 self.code.bind_atom(Atom::Symbol(*symbol), value);
                 Vec::new()
             }
-            Operation::Check { domain, condition, message } => {
+            Operation::Check {
+                domain,
+                condition,
+                message,
+            } => {
                 let holds = self.all(domain, *condition);
                 let status = self.messages.status(node.origin.describe(message));
                 let status = self.code.integer(DType::I32, status.into());
                 self.require(holds, status);
                 Vec::new()
             }
-            Operation::If { condition, then, otherwise } => {
-                self.branch(*condition, [then, otherwise], &types)?
-            }
+            Operation::If {
+                condition,
+                then,
+                otherwise,
+            } => self.branch(*condition, [then, otherwise], &types)?,
             Operation::Loop(repeat) => self.repeat(repeat, &types)?,
         };
         self.define(&node.results, &results);
@@ -308,7 +329,11 @@ impl Writer<'_> {
                 }))
             };
             if !part.ty.shape.iter().any(|size| size.is(0)) {
-                let slice = format!("[{}] [{}] [{strides}]", mixed(&offsets), mixed(&part.ty.shape));
+                let slice = format!(
+                    "[{}] [{}] [{strides}]",
+                    mixed(&offsets),
+                    mixed(&part.ty.shape)
+                );
                 whole.name = self.code.assign(format_args!(
                     "tensor.insert_slice {} into {}{slice} : {} into {}",
                     part.name,

@@ -25,7 +25,12 @@ impl Writer<'_> {
         let index = code.name();
         let carried: Vec<_> = types.iter().map(|_| code.name()).collect();
         let results: Vec<_> = types.iter().map(|_| code.name()).collect();
-        let starts = list(carried.iter().zip(&initial).map(|(name, start)| format!("{name} = {start}")));
+        let starts = list(
+            carried
+                .iter()
+                .zip(&initial)
+                .map(|(name, start)| format!("{name} = {start}")),
+        );
         code.open(format_args!(
             "{} = scf.for {index} = {zero} to {extent} step {one} iter_args({starts}) -> ({}) {{",
             list(&results),
@@ -41,7 +46,9 @@ impl Writer<'_> {
 
     fn insert(&mut self, value: Value, tensor: Name, ty: TensorType, positions: &str) -> Name {
         let ty = tensor_type(ty);
-        (self.code).assign(format_args!("tensor.insert {value} into {tensor}[{positions}] : {ty}"))
+        (self.code).assign(format_args!(
+            "tensor.insert {value} into {tensor}[{positions}] : {ty}"
+        ))
     }
 
     /// Prints `elements` with the accumulators standing for `running`.
@@ -51,7 +58,9 @@ impl Writer<'_> {
                 code.bind_element(Element::accumulator(value.ty.dtype, position), value);
             }
             let values = elements.iter();
-            values.map(|&element| code.element(element, &mut self.tensors)).collect()
+            values
+                .map(|&element| code.element(element, &mut self.tensors))
+                .collect()
         })
     }
 
@@ -60,24 +69,39 @@ impl Writer<'_> {
         let point = Dims::of_variables(&fold.axes).then(Dims::of_variables(&fold.steps));
         let tensor_types: Vec<_> = types.iter().map(|&ty| tensor_type(ty)).collect();
         let empties = types.iter().map(|&ty| self.empty(ty).name).collect();
-        let names = self.nest(&fold.axes, &tensor_types, empties, &mut |this, mut carried| {
-            let initial = this.step(&fold.initial, &[]);
-            let mut carried_types = tensor_types.clone();
-            carried_types.extend(initial.iter().map(|value| value.ty.to_string()));
-            carried.extend(initial.iter().map(|value| value.name));
-            let mut last = this.nest(&fold.steps, &carried_types, carried, &mut |this, mut carried| {
-                let running = carried[count..].iter().zip(&initial);
-                let running: Vec<_> = running.map(|(&name, &like)| Value { name, ..like }).collect();
-                let positions = this.tensors.positions(&mut this.code, &point);
-                for (which, value) in this.step(&fold.update, &running).into_iter().enumerate() {
-                    carried[which] = this.insert(value, carried[which], types[which], &positions);
-                    carried[count + which] = value.name;
-                }
-                carried
-            });
-            last.truncate(count);
-            last
-        });
+        let names = self.nest(
+            &fold.axes,
+            &tensor_types,
+            empties,
+            &mut |this, mut carried| {
+                let initial = this.step(&fold.initial, &[]);
+                let mut carried_types = tensor_types.clone();
+                carried_types.extend(initial.iter().map(|value| value.ty.to_string()));
+                carried.extend(initial.iter().map(|value| value.name));
+                let mut last = this.nest(
+                    &fold.steps,
+                    &carried_types,
+                    carried,
+                    &mut |this, mut carried| {
+                        let running = carried[count..].iter().zip(&initial);
+                        let running: Vec<_> = running
+                            .map(|(&name, &like)| Value { name, ..like })
+                            .collect();
+                        let positions = this.tensors.positions(&mut this.code, &point);
+                        for (which, value) in
+                            this.step(&fold.update, &running).into_iter().enumerate()
+                        {
+                            carried[which] =
+                                this.insert(value, carried[which], types[which], &positions);
+                            carried[count + which] = value.name;
+                        }
+                        carried
+                    },
+                );
+                last.truncate(count);
+                last
+            },
+        );
         let results = names.into_iter().zip(types);
         results.map(|(name, &ty)| Operand { name, ty }).collect()
     }
@@ -93,20 +117,25 @@ impl Writer<'_> {
             this.insert(value, name, ty, &positions)
         };
         let types = [tensor.clone()];
-        let names = self.nest(&scatter.domain, &types, vec![base.name], &mut |this, carried| {
-            if scatter.condition.as_bool() == Some(true) {
-                return vec![write(this, carried[0])];
-            }
-            let condition = this.step(&[scatter.condition], &[])[0];
-            let result = this.code.name();
-            (this.code).open(format_args!("{result} = scf.if {condition} -> {tensor} {{"));
-            let written = write(this, carried[0]);
-            (this.code).line(format_args!("scf.yield {written} : {tensor}"));
-            this.code.reopen("} else {");
-            (this.code).line(format_args!("scf.yield {} : {tensor}", carried[0]));
-            this.code.close("}");
-            vec![result]
-        });
+        let names = self.nest(
+            &scatter.domain,
+            &types,
+            vec![base.name],
+            &mut |this, carried| {
+                if scatter.condition.as_bool() == Some(true) {
+                    return vec![write(this, carried[0])];
+                }
+                let condition = this.step(&[scatter.condition], &[])[0];
+                let result = this.code.name();
+                (this.code).open(format_args!("{result} = scf.if {condition} -> {tensor} {{"));
+                let written = write(this, carried[0]);
+                (this.code).line(format_args!("scf.yield {written} : {tensor}"));
+                this.code.reopen("} else {");
+                (this.code).line(format_args!("scf.yield {} : {tensor}", carried[0]));
+                this.code.close("}");
+                vec![result]
+            },
+        );
         Operand { name: names[0], ty }
     }
 }

@@ -116,7 +116,10 @@ impl Code {
 
         let otherwise = self.splat(otherwise, then.ty.lanes);
         let result = self.fresh(then.ty);
-        self.open(format_args!("{result} = scf.if {condition} -> {} {{", then.ty));
+        self.open(format_args!(
+            "{result} = scf.if {condition} -> {} {{",
+            then.ty
+        ));
         self.text += &branch;
         self.reopen("} else {");
         self.line(format_args!("scf.yield {otherwise} : {}", then.ty));

@@ -18,7 +18,9 @@ impl Code {
     /// in a loop the stack would grow on every trip.
     pub(crate) fn words(&mut self, count: usize) -> Name {
         let count = self.integer(DType::I64, count.max(1) as i64);
-        self.assign(format_args!("llvm.alloca {count} x i64 : (i64) -> !llvm.ptr"))
+        self.assign(format_args!(
+            "llvm.alloca {count} x i64 : (i64) -> !llvm.ptr"
+        ))
     }
 
     pub(crate) fn load_pointer(&mut self, address: Name) -> Name {
@@ -26,18 +28,26 @@ impl Code {
     }
 
     pub(crate) fn store_pointer(&mut self, pointer: impl Display, address: Name) {
-        self.line(format_args!("llvm.store {pointer}, {address} : !llvm.ptr, !llvm.ptr"));
+        self.line(format_args!(
+            "llvm.store {pointer}, {address} : !llvm.ptr, !llvm.ptr"
+        ));
     }
 
     /// Loads a scalar that is not a bool.
     pub(crate) fn load_number(&mut self, dtype: DType, address: Name) -> Value {
         let value = self.fresh(dtype);
-        self.line(format_args!("{value} = llvm.load {address} : !llvm.ptr -> {}", value.ty));
+        self.line(format_args!(
+            "{value} = llvm.load {address} : !llvm.ptr -> {}",
+            value.ty
+        ));
         value
     }
 
     pub(crate) fn store_number(&mut self, value: Value, address: Name) {
-        self.line(format_args!("llvm.store {value}, {address} : {}, !llvm.ptr", value.ty));
+        self.line(format_args!(
+            "llvm.store {value}, {address} : {}, !llvm.ptr",
+            value.ty
+        ));
     }
 
     /// Binds the input symbols of `graph` to the items of the body's argument `%symbols`.
@@ -55,6 +65,9 @@ impl Code {
 
     pub(crate) fn is_not_null(&mut self, pointer: Name) -> Value {
         let null = self.null();
-        self.pure(DType::Bool, format!("llvm.icmp \"ne\" {pointer}, {null} : !llvm.ptr"))
+        self.pure(
+            DType::Bool,
+            format!("llvm.icmp \"ne\" {pointer}, {null} : !llvm.ptr"),
+        )
     }
 }

@@ -323,7 +323,8 @@ impl Code {
     /// Rounds to nearest, ties to even. LLVM would call a function for each lane.
     fn round_to_bfloat(&mut self, value: Value) -> Value {
         let bits = self.bitcast(value, DType::U32);
-        let [one, sixteen, under_half, nan] = [1, 16, 0x7fff, 0x7fc0].map(|n| self.integer(bits.ty, n));
+        let [one, sixteen, under_half, nan] =
+            [1, 16, 0x7fff, 0x7fc0].map(|n| self.integer(bits.ty, n));
         let kept = self.simple("arith.shrui", bits, sixteen);
         let odd = self.simple("arith.andi", kept, one);
         let bias = self.simple("arith.addi", under_half, odd);

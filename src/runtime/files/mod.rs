@@ -58,7 +58,10 @@ pub fn read_tensors(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::read(&file)?,
             [b'P', b'K', ..] => numpy::read_archive(&file)?,
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => {
-                vec![("input_0".to_owned(), numpy::read_array(&file[..], file.len() as u64)?)]
+                vec![(
+                    "input_0".to_owned(),
+                    numpy::read_array(&file[..], file.len() as u64)?,
+                )]
             }
             _ => bail!("this is not a .safetensors, .npz or .npy file"),
         };
@@ -71,7 +74,9 @@ pub fn read_tensors(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
         Ok(tensors)
     };
     let path = path.as_ref();
-    map(path).and_then(read).map_err(|error| error.at(path.display()))
+    map(path)
+        .and_then(read)
+        .map_err(|error| error.at(path.display()))
 }
 
 /// Writes named tensors atomically: as NumPy data if the extension is `.npz` or `.npy`, and

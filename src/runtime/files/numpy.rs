@@ -44,9 +44,8 @@ fn parse_header(text: &str) -> Result<Header> {
         Some((_, rest)) => Ok(rest),
         None => Err(error!("the .npy header has no `{key}`")),
     };
-    let between = |text: &'_ str, open, close| {
-        Some(text.strip_prefix(open)?.split_once(close)?.0.to_owned())
-    };
+    let between =
+        |text: &'_ str, open, close| Some(text.strip_prefix(open)?.split_once(close)?.0.to_owned());
     let Some(descr) = between(value("descr")?, '\'', '\'') else {
         bail!("structured dtypes are not supported");
     };
@@ -91,18 +90,28 @@ pub(super) fn read_array(mut stream: impl Read, available: u64) -> Result<Tensor
     }
     let mut text = vec![0; length];
     fill(&mut text)?;
-    let Header { dtype, is_big_endian, is_fortran, shape } = parse_header(&String::from_utf8_lossy(&text))?;
+    let Header {
+        dtype,
+        is_big_endian,
+        is_fortran,
+        shape,
+    } = parse_header(&String::from_utf8_lossy(&text))?;
     if byte_count(dtype, &shape)? as u64 > available {
         bail!("the .npy data is truncated: it is too short for {dtype}{shape:?}");
     }
     let mut tensor = Tensor::zeros(dtype, &shape)?;
     fill(tensor.bytes_mut())?;
     // A zip entry compares its checksum only at its end.
-    io::copy(&mut stream, &mut io::sink()).map_err(|cause| error!("the .npy data is corrupt: {cause}"))?;
+    io::copy(&mut stream, &mut io::sink())
+        .map_err(|cause| error!("the .npy data is corrupt: {cause}"))?;
     if is_big_endian {
         (tensor.bytes_mut().chunks_exact_mut(dtype.size())).for_each(<[u8]>::reverse);
     }
-    if is_fortran { to_row_major(&tensor) } else { Ok(tensor) }
+    if is_fortran {
+        to_row_major(&tensor)
+    } else {
+        Ok(tensor)
+    }
 }
 
 /// Reorders data that was stored with its first index varying fastest.
@@ -127,7 +136,10 @@ pub(super) fn read_archive(file: &[u8]) -> Result<Vec<(String, Tensor)>> {
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(corrupt)?;
         let Some(name) = entry.name().strip_suffix(".npy").map(str::to_owned) else {
-            bail!("this zip archive is not a .npz file: it holds `{}`", entry.name().escape_debug());
+            bail!(
+                "this zip archive is not a .npz file: it holds `{}`",
+                entry.name().escape_debug()
+            );
         };
         let available = entry.size().min(file.len() as u64 * MAX_COMPRESSION);
         let tensor = read_array(entry, available).map_err(in_tensor(&name))?;
@@ -141,8 +153,13 @@ pub(super) fn write_array(out: &mut dyn Write, tensor: &Tensor) -> io::Result<()
         return Err(io::Error::other("NumPy has no bfloat16; use .safetensors"));
     };
     let order = if tensor.dtype().size() == 1 { '|' } else { '<' };
-    let sizes: String = tensor.shape().iter().map(|size| format!("{size},")).collect();
-    let header = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let sizes: String = tensor
+        .shape()
+        .iter()
+        .map(|size| format!("{size},"))
+        .collect();
+    let header =
+        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
     // The magic, the version and the length take 10 bytes, and the data starts at a multiple of 64.
     let width = (10 + header.len() + 1).next_multiple_of(64) - 11;
     let length = u16::try_from(width + 1).map_err(io::Error::other)?;

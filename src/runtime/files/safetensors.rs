@@ -59,7 +59,9 @@ pub(super) fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Re
         let dtype = stored(tensor.dtype());
         let entry = json!({"dtype": dtype, "shape": tensor.shape(), "data_offsets": [begin, end]});
         if name == "__metadata__" || header.insert(name.clone(), entry).is_some() {
-            return Err(io::Error::other(format!("the name `{name}` is already taken")));
+            return Err(io::Error::other(format!(
+                "the name `{name}` is already taken"
+            )));
         }
         begin = end;
     }
