@@ -14,8 +14,11 @@
 
 mod dtype;
 mod error;
+mod formula;
+mod import;
 mod ir;
 mod loops;
+mod lower;
 #[cfg(feature = "mlir")]
 mod mlir;
 #[cfg(feature = "mlir")]

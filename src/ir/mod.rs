@@ -31,3 +31,9 @@ pub(crate) use verify::{is_subtype, verify};
 
 /// How deep regions, types, attributes and locations may nest, since code recurses over them.
 pub(crate) const MAX_NESTING: usize = 64;
+
+/// The attribute that holds the model's own name for an argument or a stored tensor.
+pub(crate) const NAME: &str = "opsmith.name";
+
+/// The attribute of a function in which no dynamic size broadcasts, even when it is 1.
+pub(crate) const STRICT_SHAPES: &str = "torch.assume_strict_symbolic_shapes";

@@ -1,5 +1,7 @@
 //! Passes over the torch and onnx dialects, one file each, and the flags that name them.
 
+pub(crate) mod pipeline;
+
 use crate::error::Result;
 use crate::ir::Module;
 

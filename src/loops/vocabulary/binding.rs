@@ -43,7 +43,7 @@ pub(crate) enum Value {
 }
 
 impl Value {
-    fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         match self {
             Self::None => "None".to_owned(),
             Self::Tensor(tensor) => {

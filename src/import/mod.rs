@@ -1,0 +1,3 @@
+//! Readers that turn model files into the IR.
+
+pub(crate) mod pt2;

@@ -1,0 +1,99 @@
+//! Reads what `torch.export.save` writes. Nothing in the file is executed.
+//!
+//! The program becomes one function, `main`, whose stored tensors are literals. A graph that
+//! writes no tensor uses value tensors; any other uses mutable ones, for the passes to resolve.
+
+mod archive;
+mod control;
+mod guards;
+mod nodes;
+mod scalars;
+mod schema;
+mod signature;
+mod sizes;
+mod weights;
+
+use std::sync::Arc;
+
+use memmap2::Mmap;
+
+use self::archive::{Archive, HOW_TO_EXPORT};
+use self::schema::{MAJOR_VERSION, Program, Versions};
+use self::weights::Weights;
+use crate::error::{Error, Result, bail, error};
+use crate::ir::Module;
+
+/// Whether `bytes` start as one of PyTorch's files does: a zip archive or a pickle.
+pub(crate) fn recognises(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"PK") || is_pickle(bytes)
+}
+
+fn is_pickle(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x80, 2..=5, ..])
+}
+
+/// Reads an exported program. If `bytes` are all of `mapping`, weights stay in the mapped file.
+pub(crate) fn read(bytes: &[u8], mapping: Option<&Arc<Mmap>>) -> Result<Module> {
+    let instead = |what| error!("this is {what}, not an exported program").note(HOW_TO_EXPORT);
+    if is_pickle(bytes) {
+        return Err(instead(
+            "a Python pickle or an old checkpoint (`torch.save`)",
+        ));
+    }
+    let mut archive = Archive::open(bytes, mapping)?;
+    if let Some(name) = archive.find("serialized_exported_program.json") {
+        let text = archive.read(&name)?.bytes;
+        return Err(unreadable(&text, "its weights are pickled"));
+    }
+    let Some((root, model)) = program_path(&archive)? else {
+        return Err(instead(archive.describe()));
+    };
+    let order = format!("{root}byteorder");
+    if archive.has(&order) && *archive.read(&order)?.bytes != *b"little" {
+        bail!("the file was written on a big-endian machine, which is not supported");
+    }
+    let text = archive.read(&format!("{root}models/{model}.json"))?.bytes;
+    let program: Program = serde_json::from_slice(&text)
+        .map_err(|cause| unreadable(&text, &format!("its graph is malformed: {cause}")))?;
+    if program.schema_version.major != MAJOR_VERSION {
+        let cause = format!("only schema {MAJOR_VERSION} is known");
+        return Err(unreadable(&text, &cause));
+    }
+    match Weights::open(archive, &root, &model)? {
+        Some(weights) => signature::import(&program, weights),
+        None => Err(unreadable(&text, "its weights are pickled or missing")),
+    }
+}
+
+/// The root folder, and the name of the program under it: the only one, else `model`.
+fn program_path(archive: &Archive) -> Result<Option<(String, String)>> {
+    let split = |name: &str| {
+        let (root, model) = name.strip_suffix(".json")?.rsplit_once("models/")?;
+        let is_program = (root.is_empty() || root.ends_with('/')) && !model.contains('/');
+        is_program.then(|| (root.to_owned(), model.to_owned()))
+    };
+    let mut programs: Vec<_> = archive.names().filter_map(split).collect();
+    if let Some(position) = programs.iter().position(|(_, model)| model == "model") {
+        return Ok(Some(programs.swap_remove(position)));
+    }
+    if programs.len() > 1 {
+        let names: Vec<String> = programs.into_iter().map(|(_, model)| model).collect();
+        bail!("the archive holds several programs ({})", names.join(", "));
+    }
+    Ok(programs.pop())
+}
+
+/// Refuses a program, naming the release that wrote it if it says so.
+fn unreadable(program: &[u8], cause: &str) -> Error {
+    let Ok(versions) = serde_json::from_slice::<Versions>(program) else {
+        return error!("cannot read the exported program: {cause}");
+    };
+    let release = versions.torch_version.as_deref().unwrap_or("2.4 or older");
+    let schema = (versions.schema_version)
+        .map(|version| format!(" (schema {}.{})", version.major, version.minor))
+        .unwrap_or_default();
+    error!("cannot read this program from PyTorch {release}{schema}: {cause}").note(format!(
+        "export it again with PyTorch 2.9 to {}",
+        crate::ops::PYTORCH_VERSION
+    ))
+}

@@ -1,0 +1,209 @@
+//! The function's arguments as the graph's inputs: their names, dtypes and symbolic shapes.
+
+use rustc_hash::FxHashMap;
+
+use crate::DType;
+use crate::error::{Result, bail, error};
+use crate::formula::Formula;
+use crate::ir::{Attribute, Module, NAME, Op, STRICT_SHAPES, Size, Structural, Type, Value};
+use crate::loops::vocabulary::Broadcasting;
+use crate::loops::{Atom, Dims, Element, Graph, Kind, Operation, Predicate, SymInt, Symbol};
+
+pub(super) struct Argument {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Dims,
+}
+
+pub(super) struct Arguments {
+    /// `None` for an argument of type `!torch.none`.
+    pub all: Vec<Option<Argument>>,
+    /// The symbols that stand for a `?`, in order of appearance.
+    fresh: Vec<SymInt>,
+}
+
+pub(crate) fn broadcasting(module: &Module, function: Op) -> Broadcasting {
+    match module.attribute(function, STRICT_SHAPES) {
+        Some(_) => Broadcasting::Static,
+        None => Broadcasting::Dynamic,
+    }
+}
+
+/// The model's own name for an argument, else `input_0`, `input_1`, ….
+pub(crate) fn argument_name(module: &Module, function: Op, position: usize) -> String {
+    let own = || module.argument_attributes(function, position)?.get(NAME);
+    let listed = || {
+        module
+            .attribute(function, "input_names")?
+            .as_array()?
+            .get(position)
+    };
+    (own().or_else(listed).and_then(Attribute::as_str))
+        .map_or_else(|| format!("input_{position}"), str::to_owned)
+}
+
+/// The symbol that a `torch.symbolic_int` declares.
+pub(super) fn declared_symbol(module: &Module, op: Op) -> Option<Symbol> {
+    let limit = |name| {
+        Some(
+            module
+                .attribute(op, name)?
+                .as_int()?
+                .clamp(0, SymInt::MAX_SIZE),
+        )
+    };
+    let (min, max) = (limit("min_val")?, limit("max_val")?);
+    (min <= max).then_some(Symbol::new(
+        module.text_attribute(op, "symbol_name")?,
+        min,
+        max,
+    ))
+}
+
+/// The shape that a `torch.bind_symbolic_shape` gives its tensor.
+fn bound_shape(module: &Module, op: Op) -> Option<Vec<Size>> {
+    let Attribute::Other(map) = module.attribute(op, "shape_expressions")? else {
+        return None;
+    };
+    let (names, results) = map.split_once("->")?;
+    let names = names.split_once('[')?.1.split_once(']')?.0.split(',');
+    let symbol = |&value: &Value| {
+        declared_symbol(module, module.defined_by(value, Structural::SymbolicInt)?)
+    };
+    let symbols = module.operands(op)[1..].iter().map(symbol);
+    let symbols: FxHashMap<&str, Option<Symbol>> = names.map(str::trim).zip(symbols).collect();
+    let leaf = |formula: &Formula| match formula {
+        Formula::Name(name) => symbols.get(name.as_str())?.map(SymInt::from),
+        _ => None,
+    };
+    match Formula::parse(&format!("shape{}", results.trim().strip_suffix('>')?)).ok()? {
+        Formula::Apply(_, sizes) => Some(sizes.iter().map(|size| size.size(&leaf)).collect()),
+        _ => None,
+    }
+}
+
+/// The sizes of a tensor argument: those in its type, and else those that it is bound to.
+pub(crate) fn bound_sizes(module: &Module, argument: Value) -> Option<Vec<Size>> {
+    let mut sizes = module.tensor_type(argument)?.sizes.clone()?;
+    let mut same = vec![argument];
+    while let Some(value) = same.pop() {
+        for user in module.uses(value) {
+            match module.structural(user.op) {
+                Some(Structural::CopyToValueTensor | Structural::StaticInfoCast) => {
+                    same.push(module.result(user.op));
+                }
+                // A binding inside a branch holds only there.
+                Some(Structural::BindSymbolicShape)
+                    if (module.parent_op(user.op))
+                        .is_some_and(|op| module.is(op, Structural::Func)) =>
+                {
+                    let bound =
+                        bound_shape(module, user.op).filter(|bound| bound.len() == sizes.len());
+                    for (size, bound) in sizes.iter_mut().zip(bound.into_iter().flatten()) {
+                        *size = size.or(bound);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    Some(sizes)
+}
+
+/// The symbol in a size of the form `scale * symbol + offset`, which the size then determines.
+fn determined(size: SymInt) -> Option<Symbol> {
+    match size.terms() {
+        [term] => match term.factors[..] {
+            [Atom::Symbol(symbol)] => Some(symbol),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+impl Arguments {
+    pub(super) fn of(module: &Module, function: Op) -> Result<Self> {
+        let values = module.arguments(module.body(function, 0));
+        let shapes: Vec<_> = values
+            .iter()
+            .map(|&value| bound_sizes(module, value))
+            .collect();
+        let sizes = shapes.iter().flatten().flatten().flatten();
+        let known: Vec<Symbol> = sizes.filter_map(|&size| determined(size)).collect();
+        let is_solvable = |&size: &SymInt| {
+            let symbols = Element::from(size).uses().symbols;
+            symbols.iter().all(|symbol| known.contains(symbol))
+        };
+        let (mut all, mut fresh) = (Vec::new(), Vec::new());
+        for (position, (&value, sizes)) in values.iter().zip(&shapes).enumerate() {
+            let name = argument_name(module, function, position);
+            let dtype = input_dtype(module.ty(value))
+                .map_err(|error| error.at(format!("the input `{name}`")))?;
+            let size = |(axis, size): (usize, &Size)| {
+                size.filter(is_solvable).unwrap_or_else(|| {
+                    let symbol =
+                        SymInt::symbol(&format!("{name}.shape[{axis}]"), 0, SymInt::MAX_SIZE);
+                    fresh.push(symbol);
+                    symbol
+                })
+            };
+            let shape = sizes.iter().flatten().enumerate().map(size).collect();
+            all.push(dtype.map(|dtype| Argument { name, dtype, shape }));
+        }
+        Ok(Self { all, fresh })
+    }
+
+    /// Gives one symbol to the unnamed sizes that `graph` always requires to be equal. Returns
+    /// whether that changed a shape.
+    pub(super) fn unify(&mut self, graph: &Graph) -> bool {
+        let mut merged: FxHashMap<SymInt, SymInt> = FxHashMap::default();
+        let root = |merged: &FxHashMap<SymInt, SymInt>, size| {
+            std::iter::successors(Some(size), |size| merged.get(size).copied())
+                .last()
+                .unwrap_or(size)
+        };
+        for node in &graph.nodes {
+            if let Operation::Check {
+                domain, condition, ..
+            } = &node.operation
+                && domain.is_empty()
+                && let Kind::Compare(Predicate::Equal, a, b) = condition.kind()
+                && let (Some(a), Some(b)) = (a.as_index(), b.as_index())
+            {
+                let place = |size| {
+                    self.fresh
+                        .iter()
+                        .position(|&fresh| fresh == root(&merged, size))
+                };
+                if let (Some(a), Some(b)) = (place(a), place(b))
+                    && a != b
+                {
+                    merged.insert(self.fresh[a.max(b)], self.fresh[a.min(b)]);
+                }
+            }
+        }
+        for argument in self.all.iter_mut().flatten() {
+            argument.shape = (argument.shape.into_iter())
+                .map(|size| root(&merged, size))
+                .collect();
+        }
+        !merged.is_empty()
+    }
+}
+
+/// The dtype of the tensor that the caller passes for an argument. A number is a 0-d tensor.
+fn input_dtype(ty: &Type) -> Result<Option<DType>> {
+    Ok(Some(match ty {
+        Type::None => return Ok(None),
+        Type::Int => DType::I64,
+        Type::Float => DType::F64,
+        Type::Bool => DType::Bool,
+        Type::Tensor(tensor) if tensor.rank().is_none() => bail!("its rank is not known"),
+        Type::Tensor(tensor) if tensor.encoding.is_some() => {
+            bail!("sparse tensors are not supported")
+        }
+        Type::Tensor(tensor) => (tensor.dtype())
+            .ok_or_else(|| error!("the dtype {} is not supported", tensor.element))?,
+        other => bail!("an argument of type {other} is not supported"),
+    }))
+}
