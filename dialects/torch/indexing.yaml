@@ -190,3 +190,15 @@ bincount:
     };
     let bins = full([bin_count(self).max(minlength)], 0, weights.dtype());
     aten::index_add(bins, 0, self.to(DType::I64), weights, 1)
+combinations:
+  body: |
+    let length = self.of_rank(1..=1, "self").numel();
+    require((0..=20).contains(&r), "`r` must be from 0 to 20");
+    if r == 0 {
+        return full([0], 0, self.dtype());
+    }
+    let gap = i64::from(!with_replacement);
+    let rises = |i: Dims| i.windows(2).fold(true.into(), |all, pair| (pair[0] + gap).at_most(pair[1]) & all);
+    let found = Compaction::of(map(vec![length; r as usize], rises));
+    let count = (0..r).fold(SymInt::from(1), |count, k| count * (length + k * (1 - 2 * gap)).max(0) / (k + 1));
+    index_matrix(&found.coordinates_of(found.first_positions(count)), count).map(|place| self.at([place.to_index()]))

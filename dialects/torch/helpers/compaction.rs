@@ -120,12 +120,12 @@ pub(crate) fn distinct(x: Tensor, dim: Option<i64>, sorts: bool) -> (Tensor, Ten
     (values, groups, sizes)
 }
 
-/// `indices` if they were asked for, else the empty tensor that PyTorch returns in their place.
-pub(crate) fn if_asked(is_asked: bool, indices: Tensor) -> Tensor {
+/// `result` if it was asked for, else the empty tensor that PyTorch returns in its place.
+pub(crate) fn if_asked(is_asked: bool, result: Tensor) -> Tensor {
     if is_asked {
-        indices
+        result
     } else {
-        full([0], 0, DType::I64)
+        full([0], 0, result.dtype())
     }
 }
 

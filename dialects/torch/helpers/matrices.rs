@@ -1,0 +1,416 @@
+//! Dense linear algebra on batches of small matrices, by the textbook loops.
+//!
+//! The work is done in f64 and rounded once, so results are at least as accurate as LAPACK's.
+//! Nothing is blocked: a large matrix is far slower than it is there.
+
+use super::{math, over_dim};
+use crate::ops::prelude::*;
+
+/// A matrix argument in f64. LAPACK, and so PyTorch, takes only f32 and f64.
+pub(crate) fn operand(x: Tensor, name: &str) -> Tensor {
+    if !matches!(x.dtype(), DType::F32 | DType::F64) {
+        refuse!("`{name}` must be f32 or f64, found {}", x.dtype());
+    }
+    x.of_rank(2..=usize::MAX, name).to(DType::F64)
+}
+
+/// Two matrix arguments of one dtype, in f64 and with one batch shape.
+pub(crate) fn operands(a: Tensor, b: Tensor) -> (Tensor, Tensor) {
+    if a.dtype() != b.dtype() {
+        refuse!(
+            "the matrices have the dtypes {} and {}",
+            a.dtype(),
+            b.dtype()
+        );
+    }
+    batched_alike(operand(a, "A"), operand(b, "B"))
+}
+
+fn batched_alike(a: Tensor, b: Tensor) -> (Tensor, Tensor) {
+    let common = broadcast_shapes([batch(a), batch(b)]);
+    let expanded = |x: Tensor| x.broadcast_to(common.then(x.shape().tail(2)));
+    (expanded(a), expanded(b))
+}
+
+pub(crate) fn batch(x: Tensor) -> Dims {
+    x.shape().without_tail(2)
+}
+
+/// The size of the matrices `x`, which must be square.
+pub(crate) fn side(x: Tensor) -> SymInt {
+    require_equal(
+        x.of_rank(2..=usize::MAX, "A").size(-2),
+        x.size(-1),
+        "the matrix must be square, but its sizes",
+    )
+}
+
+/// The length of the diagonal.
+pub(crate) fn shorter_side(x: Tensor) -> SymInt {
+    x.size(-2).min(x.size(-1))
+}
+
+/// The matrices whose elements are `element(batch index, row, column)`.
+pub(crate) fn build(shape: Dims, element: impl FnOnce(Dims, SymInt, SymInt) -> Element) -> Tensor {
+    map(shape, |index| {
+        element(index.without_tail(2), index.at(-2), index.at(-1))
+    })
+}
+
+impl Tensor {
+    /// An element of one of a batch of matrices.
+    pub(crate) fn cell(self, batch: Dims, row: SymInt, column: SymInt) -> Element {
+        self.at(batch.then([row, column]))
+    }
+}
+
+pub(crate) fn transposed_if(condition: bool, x: Tensor) -> Tensor {
+    if condition {
+        x.view(x.shape().swap(-2, -1), |index| index.swap(-2, -1))
+    } else {
+        x
+    }
+}
+
+pub(crate) fn identity(shape: Dims, dtype: DType) -> Tensor {
+    build(shape, |_, row, column| row.equals(column).to(dtype))
+}
+
+/// The product of matrices with one batch shape.
+pub(crate) fn product(a: Tensor, b: Tensor) -> Tensor {
+    let inner = require_equal(a.size(-1), b.size(-2), "the inner sizes");
+    let sums = reduce(
+        BinaryOp::Add,
+        a.shape().with(-1, b.size(-1)),
+        [inner],
+        |index, step| a.at(index.with(-1, step[0])) * b.at(index.with(-2, step[0])),
+    );
+    sums.to(a.dtype())
+}
+
+/// `X` such that `A X = B`, reading only one triangle of `A`, and not its diagonal if `is_unit`.
+pub(crate) fn substituted(a: Tensor, b: Tensor, is_upper: bool, is_unit: bool) -> Tensor {
+    let size = require_equal(side(a), b.size(-2), "the row counts of the two sides,");
+    let place = |step: SymInt| if is_upper { size - 1 - step } else { step };
+    repeat(size, &[b], |step, x| {
+        let (row, rows) = (place(step), b.shape().with(-2, 1));
+        let known = reduce(BinaryOp::Add, rows, [step], |index, earlier| {
+            a.cell(index.without_tail(2), row, place(earlier[0]))
+                * x[0].at(index.with(-2, place(earlier[0])))
+        });
+        let solved = map(rows, |index| {
+            let rest = b.at(index.with(-2, row)) - known.at(index);
+            if is_unit {
+                rest
+            } else {
+                rest / a.cell(index.without_tail(2), row, row)
+            }
+        });
+        vec![x[0].overwritten(solved, |index| index.with(-2, row))]
+    })[0]
+}
+
+/// LAPACK's `info`: for each matrix, the first diagonal element that `is_bad`, from 1, or else 0.
+fn first_bad_pivot(x: Tensor, is_bad: impl FnOnce(Element) -> Element) -> Tensor {
+    let first = reduce(BinaryOp::Min, batch(x), [shorter_side(x)], |batch, step| {
+        is_bad(x.cell(batch, step[0], step[0])).select(step[0] + 1, i64::MAX)
+    });
+    first.map(|first| first.equals(i64::MAX).select(0, first).to(DType::I32))
+}
+
+/// `info`, after failing the call if it `is_checked` and reports a failure.
+pub(crate) fn checked_info(info: Tensor, is_checked: bool, message: &str) -> Tensor {
+    if is_checked {
+        require(
+            math::holds_everywhere(info.map(|code| code.equals(0))),
+            message,
+        );
+    }
+    info
+}
+
+/// The lower Cholesky factor, from the lower triangle of `a`, and its `info`.
+pub(crate) fn cholesky(a: Tensor) -> (Tensor, Tensor) {
+    let factor = repeat(
+        side(a),
+        &[full(a.shape(), 0, a.dtype())],
+        |column, factor| {
+            let known = reduce(
+                BinaryOp::Add,
+                a.shape().with(-1, 1),
+                [column],
+                |index, earlier| {
+                    let index = index.with(-1, earlier[0]);
+                    factor[0].at(index) * factor[0].at(index.with(-2, column))
+                },
+            );
+            let next = build(known.shape(), |batch, row, zero| {
+                let rest = |row| a.cell(batch, row, column) - known.cell(batch, row, zero);
+                row.less(column).select(0, rest(row) / rest(column).sqrt())
+            });
+            vec![factor[0].overwritten(next, |index| index.with(-1, column))]
+        },
+    )[0];
+    (factor, first_bad_pivot(factor, |pivot| !pivot.greater(0)))
+}
+
+/// `X` such that `L Lᵀ X = B`.
+pub(crate) fn cholesky_solved(lower: Tensor, b: Tensor) -> Tensor {
+    substituted(
+        transposed_if(true, lower),
+        substituted(lower, b, false, false),
+        true,
+        false,
+    )
+}
+
+/// `P A = L U`, as LAPACK stores it.
+pub(crate) struct Lu {
+    /// `U`, and below the diagonal `L`.
+    pub factors: Tensor,
+    /// For each step, the row that it swapped in, from 1.
+    pub pivots: Tensor,
+}
+
+fn swapped(row: SymInt, first: SymInt, second: Element) -> SymInt {
+    row.equals(first)
+        .select(second, row.equals(second).select(first, row))
+        .to_index()
+}
+
+impl Lu {
+    /// Gaussian elimination with partial pivoting.
+    pub(crate) fn of(a: Tensor) -> Self {
+        let (steps, rows) = (shorter_side(a), a.shape().without(-1));
+        let done = repeat(
+            steps,
+            &[a, full(rows.with(-1, steps), 0, DType::I32)],
+            |step, state| {
+                let sizes = map(rows, |index| {
+                    index
+                        .at(-1)
+                        .less(step)
+                        .select(-1, state[0].at(index.then([step])).abs())
+                });
+                let best = over_dim(sizes, -1, true).position_of(BinaryOp::Max, sizes);
+                let factors = build(a.shape(), |batch, row, column| {
+                    let at = |row, column| {
+                        state[0].cell(batch, swapped(row, step, best.at(batch.then([0]))), column)
+                    };
+                    let (own, pivot) = (at(row, column), at(step, step));
+                    let ratio = at(row, step) / pivot.equals(0).select(1, pivot);
+                    let eliminated = column
+                        .equals(step)
+                        .select(ratio, own - ratio * at(step, column));
+                    (row.greater(step) & column.at_least(step)).select(eliminated, own)
+                });
+                vec![
+                    factors,
+                    state[1].overwritten(best.map(|row| row + 1), |index| index.with(-1, step)),
+                ]
+            },
+        );
+        Self {
+            factors: done[0],
+            pivots: done[1],
+        }
+    }
+
+    /// From a caller's tensors; `factors` may have been broadcast.
+    pub(crate) fn given(factors: Tensor, pivots: Tensor) -> Self {
+        require(pivots.dtype() == DType::I32, "the pivots must be i32");
+        require_equal(
+            pivots.size(-1),
+            shorter_side(factors),
+            "the counts of pivots and diagonal elements",
+        );
+        Self {
+            factors,
+            pivots: pivots.broadcast_to(batch(factors).then([shorter_side(factors)])),
+        }
+    }
+
+    pub(crate) fn info(&self, is_checked: bool) -> Tensor {
+        checked_info(
+            first_bad_pivot(self.factors, |pivot| pivot.equals(0)),
+            is_checked,
+            "the matrix is singular",
+        )
+    }
+
+    /// For each row of `A`, the row of `L U` that it became.
+    fn places(&self) -> Tensor {
+        let rows = self.factors.shape().without(-1);
+        let [places] = fold(
+            rows,
+            [self.pivots.size(-1)],
+            |index| [index.at(-1).into()],
+            |index, step, [place]| {
+                let pivot = (self.pivots.at(index.with(-1, step[0])).to(DType::I64) - 1)
+                    .checked(rows.size(-1));
+                [swapped(place.to_index(), step[0], pivot.into()).into()]
+            },
+        );
+        places
+    }
+
+    /// The matrices `P`, `L` and `U` of `A = P L U`.
+    pub(crate) fn unpacked(&self, dtype: DType) -> (Tensor, Tensor, Tensor) {
+        let (x, places) = (self.factors, self.places());
+        let (shape, inner) = (x.shape(), shorter_side(x));
+        let permutation = build(shape.with(-1, x.size(-2)), |batch, row, column| {
+            places.at(batch.then([row])).equals(column)
+        });
+        let lower = build(shape.with(-1, inner), |batch, row, column| {
+            row.greater(column)
+                .select(x.cell(batch, row, column), row.equals(column))
+        });
+        let upper = build(shape.with(-2, inner), |batch, row, column| {
+            row.greater(column).select(0, x.cell(batch, row, column))
+        });
+        (permutation.to(dtype), lower.to(dtype), upper.to(dtype))
+    }
+
+    /// `X` such that `A X = B`, or `Aᵀ X = B`. The batch of `b` includes that of `A`.
+    pub(crate) fn solved(&self, b: Tensor, is_transposed: bool) -> Tensor {
+        require_equal(
+            side(self.factors),
+            b.size(-2),
+            "the row counts of the two sides,",
+        );
+        let places = self.places().broadcast_to(b.shape().without(-1));
+        let place = |index: Dims| index.with(-2, places.at(index.without(-1)).to_index());
+        let a = transposed_if(is_transposed, batched_alike(self.factors, b).0);
+        if is_transposed {
+            substituted(a, substituted(a, b, false, false), true, true).view(b.shape(), place)
+        } else {
+            let moved = full(b.shape(), 0, b.dtype()).overwritten(b, place);
+            substituted(a, substituted(a, moved, false, true), true, false)
+        }
+    }
+
+    pub(crate) fn inverse(&self) -> Tensor {
+        self.solved(identity(self.factors.shape(), DType::F64), false)
+    }
+
+    /// The `op` of `term` over the diagonal of `U`, with each row swap's sign.
+    pub(crate) fn over_diagonal(
+        &self,
+        op: BinaryOp,
+        term: impl FnOnce(Element) -> Element,
+    ) -> Tensor {
+        reduce(
+            op,
+            batch(self.factors),
+            [side(self.factors)],
+            |batch, step| {
+                let pivot = self.factors.cell(batch, step[0], step[0]);
+                term(
+                    self.pivots
+                        .at(batch.then(step))
+                        .equals(step[0] + 1)
+                        .select(pivot, -pivot),
+                )
+            },
+        )
+    }
+}
+
+/// `torch.linalg.solve`, with the factorisation that it used.
+pub(crate) fn solution(a: Tensor, b: Tensor, is_left: bool) -> (Tensor, Lu) {
+    let lu = Lu::of(operand(a, "A"));
+    let is_vector = b.rank() == 1 || b.shape() == a.shape().without(-1);
+    require(
+        is_left || !is_vector,
+        "`B` must be a matrix unless `left` is true",
+    );
+    let (_, columns) = operands(
+        a,
+        if is_vector {
+            b.reshaped(b.shape().then([1]))
+        } else {
+            b
+        },
+    );
+    let x = transposed_if(
+        !is_left,
+        lu.solved(transposed_if(!is_left, columns), !is_left),
+    )
+    .to(a.dtype());
+    (
+        if is_vector {
+            x.reshaped(x.shape().without(-1))
+        } else {
+            x
+        },
+        lu,
+    )
+}
+
+/// `Q X`, or `Qᵀ X`, where `Q` is the product of the reflections that `geqrf` stores.
+pub(crate) fn reflected(vectors: Tensor, scales: Tensor, x: Tensor, is_transposed: bool) -> Tensor {
+    require_same_shape(
+        batch(vectors),
+        scales.of_rank(1..=usize::MAX, "tau").shape().without(-1),
+        "the batches of the reflectors and `tau`",
+    );
+    require_same_shape(
+        vectors.shape().without(-1),
+        x.shape().without(-1),
+        "the reflectors and the matrix, but for their columns,",
+    );
+    let count = scales.size(-1);
+    require(
+        count.at_most(shorter_side(vectors)),
+        "`tau` has more scales than there are reflectors",
+    );
+    repeat(count, &[x], |step, x| {
+        let (x, own) = (
+            x[0],
+            if is_transposed {
+                step
+            } else {
+                count - 1 - step
+            },
+        );
+        let vector = |batch, row: SymInt| {
+            row.greater(own)
+                .select(vectors.cell(batch, row, own), row.equals(own))
+        };
+        let dots = reduce(
+            BinaryOp::Add,
+            x.shape().without(-2),
+            [x.size(-2)],
+            |index, row| vector(index.without(-1), row[0]) * x.at(index.inserted(-2, row[0])),
+        );
+        vec![build(x.shape(), |batch, row, column| {
+            x.cell(batch, row, column)
+                - scales.at(batch.then([own])) * vector(batch, row) * dots.at(batch.then([column]))
+        })]
+    })[0]
+}
+
+/// The matrix exponential: a Taylor series of `A / 2^s`, squared `s` times.
+pub(crate) fn exponential(a: Tensor) -> Tensor {
+    /// The scaled norm is at most 1, and `1 / 19!` is below the precision of f64.
+    const TERMS: i64 = 18;
+    let unit = identity(a.shape().with(-1, side(a)), a.dtype());
+    let norms = aten::linalg_vector_norm(a, 2, [-2, -1], true, None);
+    let halvings = norms.map(|norm| norm.log2().ceil().to(DType::I64).maximum(0));
+    let scaled = a * halvings.map(|count| Element::from(0.5).powf(count.to(DType::F64)));
+    let series = repeat(TERMS, &[unit], |step, sum| {
+        vec![unit + product(scaled, sum[0]) / (TERMS - step)]
+    });
+    let most = over_dim(halvings, None, false).apply(BinaryOp::Max, |index| halvings.at(index));
+    repeat(
+        extent(most.item().maximum(0), 0, f64::MAX_EXP.into()),
+        &series,
+        |step, power| {
+            vec![aten::where_self(
+                halvings.map(|count| count.greater(step)),
+                product(power[0], power[0]),
+                power[0],
+            )]
+        },
+    )[0]
+}

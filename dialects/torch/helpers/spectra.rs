@@ -1,0 +1,273 @@
+//! Singular values by one-sided Jacobi rotations, and what follows from them whatever the signs
+//! and the order of the singular vectors: matrix norms, ranks, pseudo-inverses and roots.
+
+use super::matrices::{
+    batch, build, identity, operand, product, shorter_side, side, transposed_if,
+};
+use super::{math, norm_operand, over_dim, over_dims, sorted_along};
+use crate::ops::prelude::*;
+
+/// Convergence is quadratic, and takes about ten sweeps.
+const MOST_SWEEPS: i64 = 40;
+/// Columns at an angle whose cosine is below this count as orthogonal.
+const ORTHOGONAL: f64 = 1e-15;
+/// So do those whose product is below this, once the greatest element is 1: they are rounding noise.
+const NEGLIGIBLE: f64 = 1e-40;
+
+/// `A = U S Vᵀ` for matrices with at least as many rows as columns, in no particular order.
+pub(crate) struct Svd {
+    /// `U S`.
+    scaled: Tensor,
+    right: Tensor,
+    /// The diagonal of `S`.
+    values: Tensor,
+}
+
+impl Svd {
+    pub(crate) fn of(a: Tensor) -> Self {
+        require(
+            math::holds_everywhere(a.map(math::is_finite)),
+            "the matrix must be finite",
+        );
+        let (rows, columns) = (a.size(-2), a.size(-1));
+        let greatest =
+            over_dims(a, vec![-2, -1], true).apply(BinaryOp::Max, |index| a.at(index).abs());
+        let scale = greatest.map(|size| size.maximum(f64::MIN_POSITIVE));
+        // The identity below the matrix undergoes the same rotations, and so becomes `V`.
+        let stacked = concat(
+            &[a / scale, identity(a.shape().with(-2, columns), a.dtype())],
+            -2,
+        );
+        let stacked = repeat_while(MOST_SWEEPS, true.into(), &[stacked], |_, before| {
+            let after = repeat(columns, &before, |round, x| {
+                vec![rotated(x[0], rows, round)]
+            });
+            (
+                !math::holds_everywhere(aten::eq_tensor(after[0], before[0])),
+                after,
+            )
+        })[0];
+        let left = stacked.narrowed(-2, 0, rows);
+        let lengths = over_dim(left, -2, true).norm(left, 2.0) * scale;
+        let values = lengths.reshaped(batch(a).then([columns]));
+        Self {
+            scaled: left * scale,
+            right: stacked.narrowed(-2, rows, columns),
+            values,
+        }
+    }
+
+    /// `left f(S) Vᵀ`.
+    fn recombined(&self, left: Tensor, f: impl FnOnce(Dims, Element) -> Element) -> Tensor {
+        let weighted = build(left.shape(), |batch, row, column| {
+            left.cell(batch, row, column) * f(batch, self.values.at(batch.then([column])))
+        });
+        product(weighted, transposed_if(true, self.right))
+    }
+
+    /// `V f(S) Vᵀ`.
+    pub(crate) fn symmetric(&self, f: fn(Element) -> Element) -> Tensor {
+        self.recombined(self.right, |_, value| f(value))
+    }
+
+    /// `U Vᵀ`, which is unique only at full rank.
+    pub(crate) fn orthogonal(&self) -> Tensor {
+        let limits = self.limits(None, None, DType::F64);
+        self.recombined(self.scaled, |batch, value| {
+            require(
+                value.greater(limits.at(batch)),
+                "the matrix must have full rank",
+            );
+            1.0 / value
+        })
+    }
+
+    /// For each matrix of `dtype`, the size up to which a singular value counts as zero.
+    fn limits(&self, absolute: Option<Tensor>, relative: Option<Tensor>, dtype: DType) -> Tensor {
+        let shape = batch(self.scaled);
+        let given = |limit: Tensor| limit.to(DType::F64).broadcast_to(shape);
+        let (absolute, relative) = (absolute.map(given), relative.map(given));
+        let greatest =
+            over_dim(self.values, -1, false).apply(BinaryOp::Max, |index| self.values.at(index));
+        let epsilon = if dtype == DType::F32 {
+            f32::EPSILON.into()
+        } else {
+            f64::EPSILON
+        };
+        let usual =
+            Element::from(self.scaled.size(-2).max(self.scaled.size(-1))).to(DType::F64) * epsilon;
+        map(shape, |batch| {
+            let absolute = absolute.map_or(0.0.into(), |limits| limits.at(batch));
+            let relative = relative.map_or(absolute.greater(0).select(0, usual), |limits| {
+                limits.at(batch)
+            });
+            absolute.maximum(relative * greatest.at(batch))
+        })
+    }
+}
+
+/// One round of a sweep, which makes orthogonal the first `rows` of the columns `j` and `round - j`.
+fn rotated(x: Tensor, rows: SymInt, round: SymInt) -> Tensor {
+    let partner = |column: SymInt| (round - column) % x.size(-1);
+    let dots = |other: &dyn Fn(SymInt) -> SymInt| {
+        reduce(
+            BinaryOp::Add,
+            x.shape().without(-2),
+            [rows],
+            |index, row| {
+                let index = index.inserted(-2, row[0]);
+                x.at(index) * x.at(index.with(-1, other(index.at(-1))))
+            },
+        )
+    };
+    let (squares, crossed) = (dots(&|column| column), dots(&partner));
+    let tangents = map(squares.shape(), |index| {
+        let (own, other) = (index.at(-1), partner(index.at(-1)));
+        let (first, second) = (
+            index.with(-1, own.min(other)),
+            index.with(-1, own.max(other)),
+        );
+        let (a, b, cross) = (squares.at(first), squares.at(second), crossed.at(first));
+        let cotangent = (b - a) / (2.0 * cross);
+        let tangent =
+            (1.0 / (cotangent.abs() + (1.0 + cotangent * cotangent).sqrt())).copysign(cotangent);
+        let turns = own.differs(other)
+            & cross
+                .abs()
+                .greater(ORTHOGONAL * (a * b).sqrt() + NEGLIGIBLE);
+        turns.select(own.less(other).select(tangent, -tangent), 0)
+    });
+    build(x.shape(), |batch, row, column| {
+        let tangent = tangents.at(batch.then([column]));
+        (x.cell(batch, row, column) - tangent * x.cell(batch, row, partner(column)))
+            / (1.0 + tangent * tangent).sqrt()
+    })
+}
+
+/// Whether `a` is known to have more columns than rows. The rotations cost less on its transpose.
+fn is_wide(a: Tensor) -> bool {
+    !a.size(-1).is_at_most(a.size(-2)) && a.size(-2).is_at_most(a.size(-1))
+}
+
+/// The singular values of `a`, greatest first.
+pub(crate) fn singular_values(a: Tensor) -> Tensor {
+    let values = Svd::of(transposed_if(is_wide(a), a)).values;
+    sorted_along(values, -1, true)
+        .0
+        .narrowed(-1, 0, shorter_side(a))
+}
+
+/// The symmetric matrices with the lower triangle of `a`.
+pub(crate) fn mirrored(a: Tensor) -> Tensor {
+    build(a.shape().with(-1, side(a)), |batch, row, column| {
+        a.cell(batch, row.max(column), row.min(column))
+    })
+}
+
+/// The eigenvalues of the symmetric `a`, least first. They are its singular values once a shift
+/// has made them all positive.
+pub(crate) fn eigenvalues(a: Tensor) -> Tensor {
+    let shift = aten::sum_dim_intlist(a.map(Element::abs), [-1], true, None);
+    let shift = over_dims(shift, vec![-2], true).apply(BinaryOp::Max, |index| shift.at(index));
+    let values = Svd::of(a + shift * identity(a.shape(), a.dtype())).values;
+    sorted_along(values, -1, false).0 - shift.reshaped(batch(a).then([1]))
+}
+
+/// The decomposition behind `pinv` and `matrix_rank`, its limits, and whether it is of `xᵀ`.
+fn truncated(
+    x: Tensor,
+    absolute: Option<Tensor>,
+    relative: Option<Tensor>,
+    is_symmetric: bool,
+) -> (Svd, Tensor, bool) {
+    let a = if is_symmetric {
+        mirrored(operand(x, "self"))
+    } else {
+        operand(x, "self")
+    };
+    let svd = Svd::of(transposed_if(is_wide(a), a));
+    let limits = svd.limits(absolute, relative, x.dtype());
+    (svd, limits, is_wide(a))
+}
+
+pub(crate) fn pseudo_inverse(
+    x: Tensor,
+    absolute: Option<Tensor>,
+    relative: Option<Tensor>,
+    is_symmetric: bool,
+) -> Tensor {
+    let (svd, limits, is_transposed) = truncated(x, absolute, relative, is_symmetric);
+    let left = build(svd.scaled.shape(), |batch, row, column| {
+        let value = svd.values.at(batch.then([column]));
+        value
+            .greater(0)
+            .select(svd.scaled.cell(batch, row, column) / value, 0)
+    });
+    let inverse = svd.recombined(left, |batch, value| {
+        value.greater(limits.at(batch)).select(1.0 / value, 0)
+    });
+    transposed_if(!is_transposed, inverse).to(x.dtype())
+}
+
+pub(crate) fn rank(
+    x: Tensor,
+    absolute: Option<Tensor>,
+    relative: Option<Tensor>,
+    is_symmetric: bool,
+) -> Tensor {
+    let (Svd { values, .. }, limits, _) = truncated(x, absolute, relative, is_symmetric);
+    let counts = over_dim(values, -1, false).sum(|index| {
+        values
+            .at(index)
+            .greater(limits.at(index.without(-1)))
+            .to(DType::I64)
+    });
+    counts.map(|count| count.minimum(shorter_side(x)))
+}
+
+/// The norm of the matrices in two `dims` of `x`: the nuclear one, or that of an `order`.
+pub(crate) fn matrix_norm(
+    x: Tensor,
+    order: Option<f64>,
+    dims: &[i64],
+    keep: bool,
+    dtype: Option<DType>,
+) -> Tensor {
+    let x = norm_operand(x.of_rank(2..=usize::MAX, "self"), dtype);
+    let &[rows, columns] = dims else {
+        refuse!("a matrix norm needs two dimensions, found {dims:?}");
+    };
+    let shape = Reduction::new(x.shape(), dims, keep).shape();
+    let (rows, columns) = (x.axis(rows), x.axis(columns));
+    let others = (0..x.rank()).filter(|&axis| axis != rows && axis != columns);
+    let a = x.permuted(&others.chain([rows, columns]).collect::<Vec<_>>());
+    let sums = |dim: i64| over_dim(a, dim, false).sum(|index| a.at(index).abs());
+    let sizes = match order.map(f64::abs) {
+        None | Some(2.0) => singular_values(operand(a, "self")),
+        Some(1.0) => sums(-2),
+        Some(f64::INFINITY) => sums(-1),
+        Some(other) => refuse!("a matrix has no norm of order {other}"),
+    };
+    let over = over_dim(sizes, -1, false);
+    let norms = match order {
+        None => over.sum(|index| sizes.at(index)),
+        Some(..0.0) => over.extreme(BinaryOp::Min, sizes),
+        Some(_) => over
+            .apply(BinaryOp::Max, |index| sizes.at(index))
+            .map(|norm| norm.maximum(0)),
+    };
+    norms.to(x.dtype()).reshaped(shape)
+}
+
+/// The condition number in `norm`, which is infinite for a singular matrix.
+pub(crate) fn condition(x: Tensor, norm: impl Fn(Tensor) -> Tensor) -> Tensor {
+    let a = operand(x, "self");
+    let lu = super::matrices::Lu::of(a);
+    let (products, info) = (norm(a) * norm(lu.inverse()), lu.info(false));
+    map(batch(a), |batch| {
+        let product = products.at(batch);
+        (product.is_nan() | info.at(batch).greater(0))
+            .select(f64::INFINITY, product)
+            .to(x.dtype())
+    })
+}
