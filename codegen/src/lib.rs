@@ -101,6 +101,10 @@ pub fn generate(inputs: &Inputs) -> Result<Generated> {
         ("table.rs".into(), emit::table::emit(&model)),
         ("constants.rs".into(), emit::constants::emit(&model)),
         ("variants.rs".into(), emit::variants::emit(&model)),
+        (
+            "typed.rs".into(),
+            emit::typed::emit(&model, entries.keys().copied()),
+        ),
         ("manifest.txt".into(), emit::manifest::emit(&model)),
     ]);
     generated.extend(emit::entries::emit(&model, &files, &entries, &helpers));

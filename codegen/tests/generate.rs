@@ -141,6 +141,7 @@ fn expansions() {
                 + rest.strip_prefix(')').unwrap_or(rest)
         })
     };
+    insta::assert_snapshot!("typed", generated.files["typed.rs"]);
     insta::assert_snapshot!("lowerings", named("entries/samples_yaml.rs"));
     insta::assert_snapshot!(
         "entry_tables",

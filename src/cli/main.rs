@@ -4,6 +4,8 @@ mod arguments;
 mod bench;
 mod check;
 mod compile;
+mod ops;
+mod registry;
 mod run;
 mod summary;
 
@@ -29,6 +31,8 @@ enum Command {
     Bench(bench::Arguments),
     Compile(compile::Arguments),
     Check(check::Arguments),
+    Ops(ops::Arguments),
+    Registry(registry::Arguments),
 }
 
 /// Writes to standard output. Use it and not `print!`, which panics on a closed pipe.
@@ -43,6 +47,8 @@ fn main() -> ExitCode {
         Command::Bench(arguments) => bench::main(arguments),
         Command::Compile(arguments) => compile::main(arguments),
         Command::Check(arguments) => check::main(arguments),
+        Command::Ops(arguments) => ops::main(arguments),
+        Command::Registry(arguments) => registry::main(arguments),
     };
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;

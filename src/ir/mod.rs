@@ -14,6 +14,7 @@ mod parse;
 mod print;
 mod query;
 mod syntax;
+pub(crate) mod typed;
 mod types;
 mod verify;
 

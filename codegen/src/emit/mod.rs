@@ -6,6 +6,7 @@ pub(crate) mod entries;
 mod lowerings;
 pub(crate) mod manifest;
 pub(crate) mod table;
+pub(crate) mod typed;
 pub(crate) mod variants;
 
 use std::collections::HashMap;
