@@ -8,11 +8,14 @@ use std::sync::{Mutex, PoisonError};
 
 use melior::dialect::{arith, func};
 use melior::ir::attribute::{
-    DenseI32ArrayAttribute, FlatSymbolRefAttribute, IntegerAttribute, StringAttribute,
+    DenseI32ArrayAttribute, FlatSymbolRefAttribute, FloatAttribute, IntegerAttribute,
+    StringAttribute,
 };
 use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef, WalkOrder, WalkResult};
-use melior::ir::r#type::IntegerType;
-use melior::ir::{BlockLike, Module, Operation, RegionLike, Value, ValueLike};
+use melior::ir::r#type::{DimSize, IntegerType, MemRefType};
+use melior::ir::{
+    BlockLike, Module, Operation, RegionLike, ShapedTypeLike, Type, Value, ValueLike,
+};
 
 use super::Messages;
 use super::session::{
@@ -32,14 +35,16 @@ const BUFFER_PASSES: &str = "one-shot-bufferize{bufferize-function-boundaries \
     function-boundary-type-conversion=identity-layout-map allow-return-allocs-from-loops},\
     inline{default-pipeline=canonicalize},symbol-dce,buffer-deallocation-pipeline,\
     convert-bufferization-to-memref,func.func(optimize-allocation-liveness),\
-    convert-linalg-to-loops";
+    convert-linalg-to-loops,math-extend-to-supported-types";
 
-/// libm goes first, because MLIR's own `expm1` and `log1p` lose all accuracy near zero.
-const LLVM_PASSES: &str = "func.func(math-extend-to-supported-types),convert-math-to-libm,\
-    expand-strided-metadata,lower-affine,convert-scf-to-cf,convert-to-llvm,\
-    reconcile-unrealized-casts";
+const LLVM_PASSES: &str = "convert-math-to-funcs{min-width-of-fpowi-exponent=33},\
+    convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm,expand-strided-metadata,\
+    lower-affine,convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts";
 
-const ALLOCATOR: &str = "
+/// What the rewrites below call.
+const DECLARATIONS: &str = "
+func.func private @expm1f(f32) -> f32
+func.func private @expm1(f64) -> f64
 llvm.func @opsmith_allocate(!llvm.ptr, i64) -> (!llvm.ptr {llvm.noalias})
 llvm.func @opsmith_release(!llvm.ptr)";
 
@@ -66,7 +71,16 @@ pub(super) fn lower<'c>(
     }
     session.run(&mut module, BUFFER_PASSES).map_err(blame)?;
 
-    let mut module = session.merge(vec![module, session.parse(ALLOCATOR)?]);
+    for operation in top_level(&module) {
+        let name = symbol_name(operation).unwrap_or_default();
+        // The deallocation passes add a helper of their own, which neither fails nor allocates.
+        let is_expected = name == FUNCTION || name.starts_with("dealloc_helper");
+        if has_name(operation, "func.func") && !is_declaration(&operation) && !is_expected {
+            return Err(error!("function @{name} is recursive or cannot be inlined"));
+        }
+    }
+
+    let mut module = session.merge(vec![module, session.parse(DECLARATIONS)?]);
     let mut messages = messages.lock().unwrap_or_else(PoisonError::into_inner);
     guard_operations(session, &module, foreign, &mut messages)?;
     session.run(&mut module, LLVM_PASSES).map_err(blame)?;
@@ -76,15 +90,9 @@ pub(super) fn lower<'c>(
 
 /// The frame argument of [`FUNCTION`], and every op inside it.
 fn contents<'c, 'a>(module: &'a Module<'c>) -> Result<(Value<'c, 'a>, Vec<OperationRef<'c, 'a>>)> {
-    let mut functions = top_level(module);
-    functions.retain(|function| function.has_attribute("function_type"));
-    functions.retain(|function| !is_declaration(function));
-    let is_other = |function: &&OperationRef| symbol_name(**function).as_deref() != Some(FUNCTION);
-    if let Some(other) = functions.iter().find(is_other) {
-        let name = symbol_name(*other).unwrap_or_default();
-        return Err(error!("function @{name} is recursive or cannot be inlined"));
-    }
-    let found = functions.first().and_then(|function| {
+    let mut functions = top_level(module).into_iter();
+    let function = functions.find(|&function| symbol_name(function).as_deref() == Some(FUNCTION));
+    let found = function.and_then(|function| {
         let context = function.region(0).ok()?.first_block()?.argument(0).ok()?;
         let mut operations = Vec::new();
         function.walk(WalkOrder::PreOrder, |operation| {
@@ -98,7 +106,7 @@ fn contents<'c, 'a>(module: &'a Module<'c>) -> Result<(Value<'c, 'a>, Vec<Operat
     found.ok_or_else(|| error!("internal error: @{FUNCTION} is missing"))
 }
 
-/// Turns each assertion, and each foreign integer division, into a check that returns a status.
+/// Gives each assertion, dynamic allocation and foreign integer division a check with a status.
 fn guard_operations<'c>(
     session: &'c Session,
     module: &Module<'c>,
@@ -131,6 +139,8 @@ fn guard_operations<'c>(
             "arith.divsi" | "arith.remsi" | "arith.ceildivsi" | "arith.floordivsi" if foreign => {
                 guard.require_divisor(true, status("integer division by zero, or overflow"))?;
             }
+            "memref.alloc" if operation.operand_count() > 0 => guard.require_size()?,
+            "math.expm1" => guard.call_expm1()?,
             _ => {}
         }
     }
@@ -168,6 +178,60 @@ impl<'c, 'a> Guard<'c, 'a> {
         let arguments = [self.frame, condition, status];
         self.insert(func::call(context, callee, &arguments, &[], location));
         Some(())
+    }
+
+    /// MLIR would lower the op to `exp(x) - 1`, which loses all accuracy near zero.
+    fn call_expm1(&self) -> Result<()> {
+        let (context, operand) = (self.session.context(), self.operand(0)?);
+        let callee = match operand.r#type().to_string().as_str() {
+            "f32" => FlatSymbolRefAttribute::new(context, "expm1f"),
+            "f64" => FlatSymbolRefAttribute::new(context, "expm1"),
+            other => return Err(error!("math.expm1 on {other} is not supported")),
+        };
+        let call = func::call(
+            context,
+            callee,
+            &[operand],
+            &[operand.r#type()],
+            self.operation.location(),
+        );
+        if let (Ok(old), Some(new)) = (self.operation.result(0), self.insert(call)) {
+            // SAFETY: both values are live, and have the same type.
+            unsafe { mlir_sys::mlirValueReplaceAllUsesOfWith(old.to_raw(), new.to_raw()) };
+            drop(detach(self.operation));
+        }
+        Ok(())
+    }
+
+    /// Rules out dynamic sizes that are negative, or whose product would wrap around.
+    fn require_size(&self) -> Result<()> {
+        let (context, location) = (self.session.context(), self.operation.location());
+        let (whole, float) = (IntegerType::new(context, 64).into(), Type::float64(context));
+        let number = |value| {
+            let value = FloatAttribute::new(context, float, value).into();
+            self.insert(arith::constant(context, value, location))
+        };
+        let build = || {
+            let ty = MemRefType::try_from(self.operation.result(0).ok()?.r#type()).ok()?;
+            let fixed = (0..ty.rank()).filter_map(|axis| match ty.dim_size(axis) {
+                Ok(DimSize::Static(size)) => Some(size as f64),
+                _ => None,
+            });
+            let mut count = number(fixed.product())?;
+            for index in 0..self.operation.operand_count() {
+                let size = self.insert(arith::index_cast(
+                    self.operand(index).ok()?,
+                    whole,
+                    location,
+                ))?;
+                let size = self.insert(arith::uitofp(size, float, location))?;
+                count = self.insert(arith::mulf(count, size, location))?;
+            }
+            let (less, limit) = (arith::CmpfPredicate::Olt, number(2f64.powi(56))?);
+            let fits = self.insert(arith::cmpf(context, less, count, limit, location))?;
+            self.require(fits, Messages::OUT_OF_MEMORY)
+        };
+        build().ok_or_else(|| error!("internal error: cannot check an allocation"))
     }
 
     /// Rules out the operands on which the processor traps: a zero divisor, and `MIN / -1`.

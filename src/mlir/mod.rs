@@ -13,6 +13,8 @@ mod scalar;
 mod session;
 mod support;
 mod target;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use compile::on_large_stack;
 pub(crate) use foreign::Foreign;
