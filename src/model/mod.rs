@@ -9,7 +9,7 @@ use std::path::Path;
 
 pub use compiled::CompiledModel;
 pub use options::{Emit, InputType, Options, Pipeline};
-use source::Source;
+use source::{Source, in_model};
 
 use crate::error::{Result, bail};
 use crate::loops::Graph;
@@ -34,7 +34,7 @@ impl Model {
         let path = path.as_ref();
         let name = path.display().to_string();
         let file = files::map(path).map_err(|error| error.at(&name))?;
-        let source = on_large_stack(|| Source::read(&file, path))?;
+        let source = on_large_stack(|| Source::read(&file, path)).map_err(in_model(&name))?;
         Ok(Self { source, name })
     }
 
@@ -53,14 +53,14 @@ impl Model {
     /// # Ok::<(), opsmith::Error>(())
     /// ```
     pub fn parse(text: &str, name: &str) -> Result<Self> {
-        let source = on_large_stack(|| Source::parse(text, name))?;
+        let source = on_large_stack(|| Source::parse(text, name)).map_err(in_model(name))?;
         let name = name.to_owned();
         Ok(Self { source, name })
     }
 
     /// Checks that every op can be lowered, and finds the model's inputs and outputs.
     pub fn check(&self, options: &Options) -> Result<Signature> {
-        on_large_stack(|| Ok(mlir::signature(self.lower(options)?.interface())))
+        self.work(|| Ok(mlir::signature(self.lower(options)?.interface())))
     }
 
     /// Compiles the model to machine code in this process.
@@ -74,13 +74,10 @@ impl Model {
             count @ ..=MAX_THREADS => count,
             count => bail!("cannot use {count} threads: the limit is {MAX_THREADS}"),
         };
-        on_large_stack(|| {
+        self.work(|| {
             let lowered = self.lower(options)?;
             let program = lowered.program(options)?;
-            let loaded = mlir::load(lowered.interface(), program, &host, threads);
-            loaded
-                .map(CompiledModel)
-                .map_err(|error| error.at(&self.name))
+            mlir::load(lowered.interface(), program, &host, threads).map(CompiledModel)
         })
     }
 
@@ -91,11 +88,9 @@ impl Model {
         let standalone = |form| {
             let lowered = self.lower(options)?;
             let program = lowered.program(options)?;
-            let module =
-                mlir::standalone(lowered.interface(), program, name, &options.target, form);
-            module.map_err(|error| error.at(&self.name))
+            mlir::standalone(lowered.interface(), program, name, &options.target, form)
         };
-        on_large_stack(|| match kind {
+        self.work(|| match kind {
             Emit::Torch => self.torch_text(options),
             Emit::Linalg => match self.lower(options)? {
                 Lowered::Loops(graph) => Ok(mlir::linalg_text(&graph, name)?.into_bytes()),
@@ -107,6 +102,10 @@ impl Model {
             Emit::LlvmIr => standalone(Form::LlvmIr),
             Emit::Object => standalone(Form::Object),
         })
+    }
+
+    fn work<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        on_large_stack(work).map_err(in_model(&self.name))
     }
 }
 

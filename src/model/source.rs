@@ -6,41 +6,92 @@ use std::sync::Arc;
 use memmap2::Mmap;
 
 use super::{Lowered, Model, Options};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
+use crate::import::pt2;
+use crate::ir::{self, Module, Op, TensorKind};
+use crate::loops::SymInt;
+use crate::lower;
 use crate::mlir::Foreign;
+use crate::passes::pipeline;
 
 pub(super) enum Source {
+    /// Torch ops, whatever format they came in.
+    Torch(Box<Module>),
     /// MLIR text in upstream dialects.
     Upstream(Arc<str>),
 }
 
+/// Makes an error start with the model's name, unless its location already does.
+pub(super) fn in_model(name: &str) -> impl Fn(Error) -> Error {
+    move |error| match error.to_string().starts_with(&format!("{name}:")) {
+        true => error,
+        false => error.at(name),
+    }
+}
+
 impl Source {
     pub(super) fn read(file: &Arc<Mmap>, path: &Path) -> Result<Self> {
-        let name = path.display().to_string();
+        if pt2::recognises(file) {
+            return Ok(Self::Torch(Box::new(pt2::read(file, Some(file))?)));
+        }
         match str::from_utf8(file) {
-            Ok(text) => Self::parse(text, &name),
-            Err(_) => bail!("{name}: this is neither a .pt2 archive nor MLIR text"),
+            Ok(text) => Self::parse(text, &path.display().to_string()),
+            Err(_) => bail!("this is neither a .pt2 archive nor MLIR text"),
         }
     }
 
-    pub(super) fn parse(text: &str, _name: &str) -> Result<Self> {
+    pub(super) fn parse(text: &str, name: &str) -> Result<Self> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        Ok(Self::Upstream(text.into()))
+        if !ir::is_torch_text(text) {
+            return Ok(Self::Upstream(text.into()));
+        }
+        let module = ir::parse(text, name)?;
+        ir::verify(&module)?;
+        Ok(Self::Torch(Box::new(module)))
     }
+}
+
+/// A copy of `module` that holds only the entry function, ready to be lowered.
+fn prepare(module: &Module, options: &Options) -> Result<(Module, Op)> {
+    let input_type = |position: usize, _: &str| {
+        let given = options.input_types.get(position)?;
+        let size = |size: &Option<usize>| size.map(SymInt::from);
+        Some(ir::TensorType::new(
+            TensorKind::Value,
+            given.shape.iter().map(size),
+            given.dtype,
+        ))
+    };
+    let mut module = module.clone();
+    let function = pipeline::prepare(&mut module, options.entry.as_deref(), &input_type)?;
+    Ok((module, function))
 }
 
 impl Model {
     pub(super) fn lower(&self, options: &Options) -> Result<Lowered> {
         match &self.source {
-            Source::Upstream(text) => Foreign::parse(text, options.entry.as_deref())
-                .map(Lowered::Linalg)
-                .map_err(|error| error.at(&self.name)),
+            Source::Torch(module) => {
+                let (module, function) = prepare(module, options)?;
+                lower::lower(&module, function).map(Lowered::Loops)
+            }
+            Source::Upstream(text) => {
+                Foreign::parse(text, options.entry.as_deref()).map(Lowered::Linalg)
+            }
         }
     }
 
-    pub(super) fn torch_text(&self, _options: &Options) -> Result<Vec<u8>> {
-        match &self.source {
-            Source::Upstream(_) => bail!("{}: linalg cannot be raised to torch ops", self.name),
+    pub(super) fn torch_text(&self, options: &Options) -> Result<Vec<u8>> {
+        let Source::Torch(module) = &self.source else {
+            bail!("linalg cannot be raised to torch ops");
+        };
+        let (mut module, function) = prepare(module, options)?;
+        if let Some(name) = &options.function_name {
+            module.set_attribute(
+                function,
+                "sym_name",
+                ir::Attribute::String(name.as_str().into()),
+            );
         }
+        Ok(module.to_string().into_bytes())
     }
 }

@@ -4,7 +4,6 @@ use std::ffi::CStr;
 use std::{ptr, slice};
 
 use melior::ir::Module;
-use melior::ir::operation::OperationLike;
 
 use super::{c_string, consume, ffi, initialize_targets, take_message};
 use crate::error::{Result, bail};
