@@ -1,6 +1,12 @@
 //! Passes over the torch and onnx dialects, one file each, and the flags that name them.
 
 pub(crate) mod pipeline;
+pub(crate) mod calling_conventions;
+pub(crate) mod cse;
+pub(crate) mod dce;
+pub(crate) mod globalize;
+pub(crate) mod inline;
+pub(crate) mod inline_slots;
 
 use crate::error::Result;
 use crate::ir::Module;
@@ -23,5 +29,44 @@ pub(crate) struct Pass {
 
 /// Every pass that has a flag.
 pub(crate) const PASSES: &[Pass] = &[
-    // Pass { name: "cse", summary: "…", run: |module, _| cse::eliminate(module) },
+    Pass {
+        name: "torch-globalize-object-graph",
+        summary: "Turn nn.Module objects into global slots and plain functions",
+        run: |module, _| globalize::globalize_object_graph(module),
+    },
+    Pass {
+        name: "torch-inline-global-slots",
+        summary: "Move global slots into the functions that use them",
+        run: |module, _| inline_slots::inline_global_slots(module),
+    },
+    Pass {
+        name: "torch-adjust-calling-conventions",
+        summary: "Apply torch.type_bound, and flatten tuple and None results",
+        run: |module, _| calling_conventions::adjust_calling_conventions(module),
+    },
+    Pass {
+        name: "torch-flatten-object-graph",
+        summary: "Globalize, inline calls and slots, and adjust calling conventions",
+        run: |module, _| globalize::flatten(module),
+    },
+    Pass {
+        name: "inline",
+        summary: "Replace each call with the callee's body",
+        run: |module, _| inline::inline_calls(module),
+    },
+    Pass {
+        name: "symbol-dce",
+        summary: "Erase private functions that nothing public leads to",
+        run: |module, _| dce::remove_dead_functions(module),
+    },
+    Pass {
+        name: "cse",
+        summary: "Merge equal pure ops",
+        run: |module, _| cse::eliminate_common(module),
+    },
+    Pass {
+        name: "dce",
+        summary: "Erase ops whose results nothing uses",
+        run: |module, _| dce::remove_dead_code(module),
+    },
 ];
