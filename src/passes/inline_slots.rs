@@ -3,7 +3,7 @@
 //! A slot that a function only reads becomes its initial value. One that it assigns becomes SSA
 //! values, threaded through `If` and `Loop`, between a read of a state tensor at the start and a
 //! write to it at the end. Every `tensor.literal` that comes from a slot is named by
-//! [`STATE_NAME`]: what is written to it must last until the next call.
+//! [`NAME`]: what is written to it must last until the next call.
 
 use std::sync::Arc;
 
@@ -14,14 +14,11 @@ use super::inline::{self, Functions, all_ops};
 use super::{cse, dce};
 use crate::error::Result;
 use crate::ir::{
-    Attribute, Block, Builder, Constant, Elements, Module, Op, OpKind, Position, Structural,
+    Attribute, Block, Builder, Constant, Elements, Module, NAME, Op, OpKind, Position, Structural,
     TensorKind, Type, Value, ValueMap, is_subtype,
 };
 use crate::ops::{OpId, aten};
 use crate::{DType, Tensor};
-
-/// The attribute that names a `tensor.literal` after its slot.
-pub(crate) const STATE_NAME: &str = "opsmith.name";
 
 struct Slot {
     bound: Type,
@@ -220,7 +217,7 @@ fn copy_initial_values<'a>(
                 };
                 builder
                     .module
-                    .set_attribute(copy, STATE_NAME, Attribute::string(name));
+                    .set_attribute(copy, NAME, Attribute::string(name));
                 literals += 1;
             }
         }
@@ -291,7 +288,7 @@ fn load_state(builder: &mut Builder, name: &str, slot: &Slot) -> Result<Option<(
     if let Some(literal) = builder.module.defining_op(state) {
         builder
             .module
-            .set_attribute(literal, STATE_NAME, Attribute::string(name));
+            .set_attribute(literal, NAME, Attribute::string(name));
     }
     // The slot starts as a copy, so that the last write cannot show in a value read earlier.
     let contents = builder.copy_to(TensorKind::Value, state);

@@ -1,12 +1,12 @@
 //! Passes over the torch and onnx dialects, one file each, and the flags that name them.
 
-pub(crate) mod pipeline;
 pub(crate) mod calling_conventions;
 pub(crate) mod cse;
 pub(crate) mod dce;
 pub(crate) mod globalize;
 pub(crate) mod inline;
 pub(crate) mod inline_slots;
+pub(crate) mod pipeline;
 
 use crate::error::Result;
 use crate::ir::Module;

@@ -1,5 +1,6 @@
 //! The passes in order: those that running a model needs, and those that reach the backend contract.
 
+use super::globalize::flatten;
 use crate::error::{Result, bail};
 use crate::ir::{Builder, Module, Op, Position, Structural, TensorType, Type};
 use crate::lower::argument_name;
@@ -25,16 +26,12 @@ pub(crate) fn prepare(
     Ok(function)
 }
 
-fn flatten(_module: &mut Module) -> Result<()> {
-    Ok(())
-}
-
 fn resolve_writes(_module: &mut Module) -> Result<()> {
     Ok(())
 }
 
 /// The function that `name` names; by default the only public one, else `forward` or `main`.
-fn entry_function(module: &Module, name: Option<&str>) -> Result<Op> {
+pub(crate) fn entry_function(module: &Module, name: Option<&str>) -> Result<Op> {
     let mut functions = module.functions();
     let named = |name| (functions.iter().copied()).find(|&op| module.symbol_name(op) == Some(name));
     let chosen = match name {

@@ -3,5 +3,5 @@
 
 mod command_line;
 mod common;
-mod registry;
 mod passes;
+mod registry;
