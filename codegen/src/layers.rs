@@ -4,6 +4,7 @@
 //! with any release, a later layer takes no op away, and does not change the signature of an op that
 //! has an entry: a model that passes an argument which the entry does not know is then refused.
 
+use crate::binding::{result_type, rust_type};
 use crate::registry::{Op, Registry};
 
 /// Adds `layer`'s ops to `registry`. Returns the names of those that kept their old signature.
@@ -36,21 +37,14 @@ pub(crate) fn overlay(
     kept
 }
 
-/// All that an entry's code depends on.
-fn signature(op: &Op) -> (Vec<(&str, String)>, Vec<String>) {
+/// All that an entry's code depends on: its variables, their Rust types, and its result's.
+fn signature(op: &Op) -> (Vec<(&str, String)>, String) {
     let arguments = op
         .schema
         .arguments
         .iter()
-        .map(|argument| (argument.name.as_str(), argument.ty.plain()));
-    (
-        arguments.collect(),
-        op.schema
-            .returns
-            .iter()
-            .map(|result| result.ty.plain())
-            .collect(),
-    )
+        .map(|argument| (argument.name.as_str(), rust_type(&argument.ty, false)));
+    (arguments.collect(), result_type(&op.schema))
 }
 
 /// Models leave out what equals their own release's default, so those defaults must apply.

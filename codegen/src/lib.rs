@@ -3,6 +3,7 @@
 //! [`generate`] reads what PyTorch declares (`registry/`) and what each op means (`dialects/`), and
 //! returns Rust source, which opsmith's build script writes to `OUT_DIR`.
 
+mod binding;
 mod emit;
 mod entries;
 mod error;

@@ -310,6 +310,18 @@ fn entries_keep_their_baseline_signatures_in_another_release() {
 }
 
 #[test]
+fn a_symbolic_argument_stays_symbolic_in_a_release_where_it_is_not() {
+    let project = Project::new("view:\n  view: self.reshaped(size)");
+    project.registry(
+        "old/registry/pytorch.yaml",
+        "0.9",
+        &["aten::view(Tensor(a) self, int[] size) -> Tensor(a)"],
+    );
+    let files = project.generate(&["old"]).unwrap().files;
+    assert!(files["entries/ops_yaml.rs"].contains("let size: Dims"));
+}
+
+#[test]
 fn an_extension_adds_ops_entries_and_helpers() {
     let project = Project::new("relu:\n  body: self");
     project.registry(

@@ -28,3 +28,25 @@ fn operands<const N: usize>(module: &Module, op: Op, id: OpId) -> Option<[Value;
     let matches = module.registry_op(op) == Some(id);
     matches.then(|| module.operands(op).try_into().ok())?
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::Constant;
+
+    #[test]
+    fn a_built_op_reads_back_with_its_defaults() {
+        let mut module = Module::default();
+        let top = module.top();
+        let (_, body) = Builder::at_end(&mut module, top).function("f", []);
+        let mut builder = Builder::at_end(&mut module, body);
+        let (left, right) = (builder.int(2), builder.int(3));
+        let sum = aten::add_tensor(&mut builder, left, right, None, Type::Number);
+
+        let op = module.defining_op(sum).unwrap();
+        let add = aten::AddTensorOperands::of(&module, op).unwrap();
+        assert_eq!((add.self_, add.other), (left, right));
+        assert_eq!(module.constant(add.alpha), Some(Constant::Int(1)));
+        assert!(aten::SubTensorOperands::of(&module, op).is_none());
+    }
+}

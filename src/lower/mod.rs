@@ -12,7 +12,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub(crate) use arguments::{argument_name, bound_sizes, broadcasting};
 pub(crate) use conform::conform;
-pub(crate) use support::{can_run, run, scalar_value};
+pub(crate) use support::{BUILT_IN, can_run, run, scalar_value};
 
 use self::arguments::Arguments;
 use self::support::Liveness;

@@ -50,7 +50,7 @@ pub(crate) fn scalar_value(constant: Constant) -> Value {
 }
 
 /// Ops of the registry that are about control or identity, and so need more than an entry has.
-const BUILT_IN: [OpId; 4] = [
+pub(crate) const BUILT_IN: [OpId; 4] = [
     prim::RAISEEXCEPTION,
     prim::UNCHECKED_CAST,
     prim::UNINITIALIZED,

@@ -80,6 +80,7 @@ pub fn find(name: &str) -> Result<Vec<OpInfo>> {
 /// Whether lowering can handle the op, by itself or through its functional partner.
 pub(super) fn lowers(op: OpId) -> bool {
     op.has_entry()
+        || crate::lower::BUILT_IN.contains(&op)
         || op
             .variant()
             .is_some_and(|variant| lowers(variant.functional))

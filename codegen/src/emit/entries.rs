@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::binding::{result_type, rust_type};
 use super::{HEADER, Rows, by_namespace, lowerings};
+use crate::binding::{result_type, rust_type};
 use crate::entries::{Entry, File, Meaning};
 use crate::model::Model;
 use crate::names::rust_name;

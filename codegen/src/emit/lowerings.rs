@@ -1,6 +1,6 @@
 //! `entries/*.rs`: one file for each YAML file, with one function for each of its ops.
 
-use super::binding::{result_type, rust_type};
+use crate::binding::{result_type, rust_type};
 use crate::entries::code::Code;
 use crate::entries::{Entry, Meaning};
 use crate::model::Model;

@@ -1,6 +1,5 @@
 //! One module per generated file.
 
-mod binding;
 pub(crate) mod constants;
 pub(crate) mod entries;
 mod lowerings;

@@ -7,7 +7,7 @@ use super::sizes::Sizes;
 use crate::DType;
 use crate::dtype::Category;
 use crate::error::{Result, bail, error};
-use crate::ir::{Builder, Constant, Location, OpKind, Structural, TensorKind, Type, Value};
+use crate::ir::{Builder, Constant, Location, OpKind, Structural, TensorKind, Type, Value, typed};
 use crate::ops::{self, Aliasing, OpId, aten};
 
 pub(super) struct Importer<'a, 'm> {
@@ -398,7 +398,7 @@ impl<'a> Importer<'a, '_> {
             (ops::Type::Int, Type::Bool | Type::Tensor(_)) => self.to_scalar(value, &Type::Int),
             (ops::Type::Bool, Type::Int) => self.to_scalar(value, &Type::Bool),
             (ops::Type::Scalar, Type::Tensor(_)) => {
-                Ok(self.builder.value(aten::ITEM, &[value], Type::Number))
+                Ok(typed::aten::item(&mut self.builder, value, Type::Number))
             }
             _ => Ok(value),
         }
@@ -430,10 +430,17 @@ impl<'a> Importer<'a, '_> {
                 _ if number.is_float() => DType::F32,
                 _ => number,
             };
-            let arguments = [operands[position], self.builder.dtype(dtype)];
+            let (number, code) = (operands[position], Some(self.builder.dtype(dtype)));
             let ty = crate::ir::TensorType::new(self.kind, [None; 0], dtype);
-            let op = (self.builder).call(aten::SCALAR_TENSOR, &arguments, [ty.into()])?;
-            operands[position] = self.builder.module.result(op);
+            operands[position] = typed::aten::scalar_tensor(
+                &mut self.builder,
+                number,
+                code,
+                None,
+                None,
+                None,
+                ty.into(),
+            );
         }
         Ok(id)
     }

@@ -10,7 +10,7 @@ use super::weights::{View, Weights};
 use crate::error::{Result, bail, error};
 use crate::ir::{
     Attribute, Builder, Elements, Location, Module, NAME, Op, STRICT_SHAPES, Structural,
-    TensorKind, Type, Value,
+    TensorKind, Type, Value, typed,
 };
 use crate::loops::{Atom, Symbol};
 
@@ -253,9 +253,7 @@ impl<'a> Importer<'a, '_> {
             // A decomposed graph leaves the conversion and the broadcast to the final copy.
             false => {
                 let old = self.builder.copy_to(TensorKind::Value, destination);
-                let copy =
-                    (self.builder).call(crate::ops::aten::COPY, &[old, value], [ty.into()])?;
-                self.builder.module.result(copy)
+                typed::aten::copy(&mut self.builder, old, value, None, ty.into())
             }
         };
         self.builder

@@ -3,7 +3,7 @@
 use crate::schema::{Schema, Type, TypeKind};
 
 /// The type of an argument; under `runtime` its value may be unknown until the model runs.
-pub(super) fn rust_type(ty: &Type, runtime: bool) -> String {
+pub(crate) fn rust_type(ty: &Type, runtime: bool) -> String {
     match &ty.kind {
         TypeKind::Optional(inner) => format!("Option<{}>", rust_type(inner, runtime)),
         TypeKind::List(inner, _) => match rust_type(inner, runtime).as_str() {
@@ -27,7 +27,7 @@ pub(super) fn rust_type(ty: &Type, runtime: bool) -> String {
 }
 
 /// The type of all of an op's results together.
-pub(super) fn result_type(schema: &Schema) -> String {
+pub(crate) fn result_type(schema: &Schema) -> String {
     let types: Vec<_> = schema
         .returns
         .iter()
