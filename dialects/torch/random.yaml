@@ -67,6 +67,10 @@ random.to:
   body: aten::random_from(self, 0, to, Value::None)
 random.from:
   body: random::integers(self.shape(), from.into(), to.unwrap_or(random::whole_limit(self.dtype())).into(), self.dtype())
+randperm, randperm.generator:
+  body: sorted_along(random::uniform([n].into(), 0.0, 1.0, DType::F64), 0, false).1.to(dtype.unwrap_or(DType::I64))
+multinomial:
+  body: random::multinomial(self, num_samples, replacement)
 
 # Dropout
 

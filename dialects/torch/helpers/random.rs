@@ -4,7 +4,7 @@
 
 use std::f64::consts::TAU;
 
-use super::math;
+use super::{cumulative, insertion_points, math};
 use crate::ops::prelude::*;
 
 /// 2⁶⁴ divided by the golden ratio, which spreads consecutive counters.
@@ -126,6 +126,35 @@ pub(crate) fn integers(shape: Dims, low: Element, high: Element, dtype: DType) -
     sample(shape, |draw| {
         ((draw.bits % count).to(DType::I64) + low).to(dtype)
     })
+}
+
+/// `count` positions in each row of `weights`, drawn in proportion to them.
+pub(crate) fn multinomial(weights: Tensor, count: SymInt, replacement: bool) -> Tensor {
+    let weights = weights.of_rank(1..=2, "self").map(|weight| {
+        require(
+            math::is_finite(weight) & weight.at_least(0),
+            "a probability is negative, infinite or NaN",
+        );
+        weight.to(DType::F64)
+    });
+    require(count.greater(0), "`num_samples` must be positive");
+    let sums = cumulative(BinaryOp::Add, weights, -1, None);
+    let total = |index: Dims| sums.at_or(index.with(-1, weights.size(-1) - 1), 0);
+    let points = sample(weights.shape().with(-1, count), |draw| {
+        require(
+            total(draw.index).greater(0),
+            "the probabilities of a row add up to zero",
+        );
+        draw.unit() * total(draw.index)
+    });
+    if replacement {
+        return insertion_points(sums, points, false);
+    }
+    // A race in which each position arrives after an exponential time, at the rate of its weight.
+    let speeds = sample(weights.shape(), |draw| {
+        weights.at(draw.index) / draw.exponential()
+    });
+    aten::topk(speeds, count, -1, true, true).1
 }
 
 /// The shape of a mask that keeps or drops whole channels.

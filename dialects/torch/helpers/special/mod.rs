@@ -1,0 +1,51 @@
+//! Special functions. They compute in f64, whatever their operands' dtype, and return an f64.
+
+mod bessel;
+mod error_function;
+mod fits;
+mod gamma;
+mod polynomials;
+
+pub(crate) use bessel::*;
+pub(crate) use error_function::*;
+pub(crate) use gamma::*;
+pub(crate) use polynomials::*;
+
+use crate::ops::prelude::*;
+
+/// A Chebyshev series on an interval.
+struct Fit {
+    low: f64,
+    high: f64,
+    terms: &'static [f64],
+}
+
+impl Fit {
+    /// By Clenshaw's recurrence.
+    fn at(&self, x: Element) -> Element {
+        let t =
+            x * (2.0 / (self.high - self.low)) - (self.high + self.low) / (self.high - self.low);
+        let step = |(next, after): (Element, Element), &term: &f64| {
+            (2.0 * t * next + (term - after), next)
+        };
+        let (next, after) = self.terms[1..]
+            .iter()
+            .rev()
+            .fold((0.0.into(), 0.0.into()), step);
+        t * next + (self.terms[0] - after)
+    }
+}
+
+fn wide(x: Element) -> Element {
+    x.to(DType::F64)
+}
+
+/// The value of the first condition that holds, else `otherwise`.
+fn first_of<const N: usize>(cases: [(Element, f64); N], otherwise: Element) -> Element {
+    cases
+        .into_iter()
+        .rev()
+        .fold(otherwise, |rest, (condition, value)| {
+            condition.select(value, rest)
+        })
+}
