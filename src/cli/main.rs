@@ -5,6 +5,7 @@ mod bench;
 mod check;
 mod compile;
 mod ops;
+mod opt;
 mod registry;
 mod run;
 mod summary;
@@ -31,6 +32,7 @@ enum Command {
     Bench(bench::Arguments),
     Compile(compile::Arguments),
     Check(check::Arguments),
+    Opt(opt::Arguments),
     Ops(ops::Arguments),
     Registry(registry::Arguments),
 }
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
         Command::Bench(arguments) => bench::main(arguments),
         Command::Compile(arguments) => compile::main(arguments),
         Command::Check(arguments) => check::main(arguments),
+        Command::Opt(arguments) => opt::main(arguments),
         Command::Ops(arguments) => ops::main(arguments),
         Command::Registry(arguments) => registry::main(arguments),
     };

@@ -198,3 +198,11 @@ fn describe(ty: Type<'_>, label: &str) -> Result<(Port, DType)> {
         _ => bail!("expected a ranked tensor of bools, integers or floats, found {ty}"),
     }
 }
+
+/// Any text in upstream dialects, verified and as MLIR prints it.
+pub(crate) fn reprint(text: &str) -> Result<String> {
+    Ok(Session::new()
+        .parse_foreign(text)?
+        .as_operation()
+        .to_string())
+}

@@ -17,7 +17,7 @@ mod target;
 mod tests;
 
 pub(crate) use compile::on_large_stack;
-pub(crate) use foreign::Foreign;
+pub(crate) use foreign::{Foreign, reprint};
 pub(crate) use output::{Form, check_function_name, linalg_text, load, signature, standalone};
 pub(crate) use program::{Effort, Lowering, Messages, Program, Unit};
 pub use target::Target;

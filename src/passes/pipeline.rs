@@ -31,7 +31,7 @@ fn resolve_writes(_module: &mut Module) -> Result<()> {
 }
 
 /// The function that `name` names; by default the only public one, else `forward` or `main`.
-pub(crate) fn entry_function(module: &Module, name: Option<&str>) -> Result<Op> {
+fn entry_function(module: &Module, name: Option<&str>) -> Result<Op> {
     let mut functions = module.functions();
     let named = |name| (functions.iter().copied()).find(|&op| module.symbol_name(op) == Some(name));
     let chosen = match name {
