@@ -1,3 +1,4 @@
 //! Readers that turn model files into the IR.
 
+pub(crate) mod numbers;
 pub(crate) mod pt2;

@@ -1,6 +1,6 @@
 //! The function's arguments as the graph's inputs: their names, dtypes and symbolic shapes.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::DType;
 use crate::error::{Result, bail, error};
@@ -83,7 +83,7 @@ fn bound_shape(module: &Module, op: Op) -> Option<Vec<Size>> {
 }
 
 /// The sizes of a tensor argument: those in its type, and else those that it is bound to.
-pub(crate) fn bound_sizes(module: &Module, argument: Value) -> Option<Vec<Size>> {
+fn bound_sizes(module: &Module, argument: Value) -> Option<Vec<Size>> {
     let mut sizes = module.tensor_type(argument)?.sizes.clone()?;
     let mut same = vec![argument];
     while let Some(value) = same.pop() {
@@ -121,33 +121,48 @@ fn determined(size: SymInt) -> Option<Symbol> {
     }
 }
 
+/// The symbol for a size that the model gives no name.
+fn unnamed_size(argument: &str, axis: usize) -> SymInt {
+    SymInt::symbol(&format!("{argument}.shape[{axis}]"), 0, SymInt::MAX_SIZE)
+}
+
+/// The sizes of each argument of known rank, every one as a formula that the inputs determine.
+pub(crate) fn argument_sizes(module: &Module, function: Op) -> Vec<Option<Vec<Size>>> {
+    let values = module.arguments(module.body(function, 0)).iter();
+    let mut shapes: Vec<_> = values.map(|&value| bound_sizes(module, value)).collect();
+    let sizes = shapes.iter().flatten().flatten().flatten();
+    let known: FxHashSet<Symbol> = sizes.filter_map(|&size| determined(size)).collect();
+    let is_solvable = |&size: &SymInt| {
+        let symbols = Element::from(size).uses().symbols;
+        symbols.iter().all(|symbol| known.contains(symbol))
+    };
+    for (position, shape) in shapes.iter_mut().enumerate() {
+        let name = argument_name(module, function, position);
+        for (axis, size) in shape.iter_mut().flatten().enumerate() {
+            *size = size
+                .filter(is_solvable)
+                .or_else(|| Some(unnamed_size(&name, axis)));
+        }
+    }
+    shapes
+}
+
 impl Arguments {
     pub(super) fn of(module: &Module, function: Op) -> Result<Self> {
-        let values = module.arguments(module.body(function, 0));
-        let shapes: Vec<_> = values
-            .iter()
-            .map(|&value| bound_sizes(module, value))
-            .collect();
-        let sizes = shapes.iter().flatten().flatten().flatten();
-        let known: Vec<Symbol> = sizes.filter_map(|&size| determined(size)).collect();
-        let is_solvable = |&size: &SymInt| {
-            let symbols = Element::from(size).uses().symbols;
-            symbols.iter().all(|symbol| known.contains(symbol))
-        };
+        let values = module.arguments(module.body(function, 0)).iter();
         let (mut all, mut fresh) = (Vec::new(), Vec::new());
-        for (position, (&value, sizes)) in values.iter().zip(&shapes).enumerate() {
+        let mut names = FxHashSet::default();
+        for (position, (&value, sizes)) in values.zip(argument_sizes(module, function)).enumerate()
+        {
             let name = argument_name(module, function, position);
+            if !names.insert(name.clone()) {
+                bail!("two inputs have the name `{name}`");
+            }
             let dtype = input_dtype(module.ty(value))
                 .map_err(|error| error.at(format!("the input `{name}`")))?;
-            let size = |(axis, size): (usize, &Size)| {
-                size.filter(is_solvable).unwrap_or_else(|| {
-                    let symbol =
-                        SymInt::symbol(&format!("{name}.shape[{axis}]"), 0, SymInt::MAX_SIZE);
-                    fresh.push(symbol);
-                    symbol
-                })
-            };
-            let shape = sizes.iter().flatten().enumerate().map(size).collect();
+            let shape: Dims = sizes.into_iter().flatten().flatten().collect();
+            let unnamed = (0..shape.len()).map(|axis| unnamed_size(&name, axis));
+            fresh.extend(unnamed.filter(|size| shape.contains(size)));
             all.push(dtype.map(|dtype| Argument { name, dtype, shape }));
         }
         Ok(Self { all, fresh })

@@ -10,7 +10,7 @@ mod walk;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub(crate) use arguments::{argument_name, bound_sizes, broadcasting};
+pub(crate) use arguments::{argument_name, argument_sizes, broadcasting};
 pub(crate) use conform::conform;
 pub(crate) use support::{BUILT_IN, can_run, run, scalar_value};
 

@@ -12,7 +12,7 @@ use crate::ir::{self, Module, Op, TensorKind};
 use crate::loops::SymInt;
 use crate::lower;
 use crate::mlir::Foreign;
-use crate::passes::pipeline;
+use crate::passes::{PassOptions, pipeline};
 
 pub(super) enum Source {
     /// Torch ops, whatever format they came in.
@@ -85,6 +85,7 @@ impl Model {
             bail!("linalg cannot be raised to torch ops");
         };
         let (mut module, function) = prepare(module, options)?;
+        pipeline::lower_to_backend_contract(&mut module, &PassOptions::default())?;
         if let Some(name) = &options.function_name {
             module.set_attribute(
                 function,

@@ -21,7 +21,7 @@ pub(crate) fn call(op: OpId, operands: &[Value]) -> Vec<Value> {
         };
         operands.push(default.into_value());
     }
-    (entry.lower)(&operands)
+    super::trace::observed(op, operands, entry.lower)
 }
 
 impl IntoValue for Literal {

@@ -9,6 +9,7 @@ mod schema;
 mod table;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod variant;
 mod view;
 
@@ -17,6 +18,7 @@ use std::fmt;
 pub(crate) use call::call;
 pub(crate) use entry::{Entry, EntryKind, helpers, prelude};
 pub(crate) use schema::{Argument, Literal, Schema, Type};
+pub(crate) use trace::{Call, trace};
 pub(crate) use variant::{Source, Variant, VariantKind, Write};
 pub(crate) use view::Inverse;
 

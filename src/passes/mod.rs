@@ -1,12 +1,17 @@
 //! Passes over the torch and onnx dialects, one file each, and the flags that name them.
 
+pub(crate) mod backend_contract;
 pub(crate) mod calling_conventions;
 pub(crate) mod cse;
 pub(crate) mod dce;
+pub(crate) mod decompose;
+pub(crate) mod fold;
 pub(crate) mod globalize;
+mod inference;
 pub(crate) mod inline;
 pub(crate) mod inline_slots;
 pub(crate) mod pipeline;
+pub(crate) mod refine_types;
 
 use crate::error::Result;
 use crate::ir::Module;
@@ -68,5 +73,35 @@ pub(crate) const PASSES: &[Pass] = &[
         name: "dce",
         summary: "Erase ops whose results nothing uses",
         run: |module, _| dce::remove_dead_code(module),
+    },
+    Pass {
+        name: "torch-refine-types",
+        summary: "Infer dtypes, ranks and sizes",
+        run: |module, _| refine_types::refine_types(module),
+    },
+    Pass {
+        name: "torch-decompose-complex-ops",
+        summary: "Replace composite ops with their parts, but for `legal-ops`",
+        run: decompose::decompose,
+    },
+    Pass {
+        name: "canonicalize",
+        summary: "Fold constants, sizes and decided branches, and erase what that leaves dead",
+        run: |module, _| fold::fold(module).and_then(|()| dce::remove_dead_code(module)),
+    },
+    Pass {
+        name: "torch-verify-backend-contract",
+        summary: "Check value semantics, ranks, dtypes and decomposition",
+        run: |module, options| backend_contract::verify(module, options),
+    },
+    Pass {
+        name: "torch-verify-backend-contract-no-decompositions",
+        summary: "Check value semantics, ranks and dtypes",
+        run: |module, _| backend_contract::verify_types(module),
+    },
+    Pass {
+        name: "torch-lower-to-backend-contract",
+        summary: "Run every pass that the backend contract needs, and check it",
+        run: pipeline::lower_to_backend_contract,
     },
 ];

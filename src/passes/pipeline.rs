@@ -1,9 +1,14 @@
 //! The passes in order: those that running a model needs, and those that reach the backend contract.
 
 use super::globalize::flatten;
+use super::refine_types::refine_types;
+use super::{PassOptions, backend_contract, cse, dce, decompose, fold};
 use crate::error::{Result, bail};
 use crate::ir::{Builder, Module, Op, Position, Structural, TensorType, Type};
 use crate::lower::argument_name;
+
+/// Folding a branch may make a type known, which decides another branch.
+const MAX_ROUNDS: usize = 8;
 
 /// Readies the entry function for [`lower`](crate::lower::lower), and returns it. Lowering infers,
 /// folds and skips dead ops by itself, so this does no more than it must.
@@ -27,6 +32,30 @@ pub(crate) fn prepare(
 }
 
 fn resolve_writes(_module: &mut Module) -> Result<()> {
+    Ok(())
+}
+
+/// Takes every public function to the backend contract, or says which op keeps it from there.
+pub(crate) fn lower_to_backend_contract(module: &mut Module, options: &PassOptions) -> Result<()> {
+    flatten(module)?;
+    resolve_writes(module)?;
+    simplify(module)?;
+    decompose::decompose(module, options)?;
+    simplify(module)?;
+    backend_contract::verify_types(module)
+}
+
+fn simplify(module: &mut Module) -> Result<()> {
+    for _ in 0..MAX_ROUNDS {
+        let before = module.walk(module.top()).len();
+        refine_types(module)?;
+        fold::fold(module)?;
+        cse::eliminate_common(module)?;
+        dce::remove_dead_code(module)?;
+        if module.walk(module.top()).len() == before {
+            break;
+        }
+    }
     Ok(())
 }
 

@@ -4,9 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::schema::{self, Argument, Graph, Node};
 use super::sizes::Sizes;
-use crate::DType;
-use crate::dtype::Category;
 use crate::error::{Result, bail, error};
+use crate::import::numbers::{item_type, with_tensor_operands};
 use crate::ir::{Builder, Constant, Location, OpKind, Structural, TensorKind, Type, Value, typed};
 use crate::ops::{self, Aliasing, OpId, aten};
 
@@ -178,7 +177,7 @@ impl<'a> Importer<'a, '_> {
         let id = match id {
             aten::SYM_SIZE_INT => aten::SIZE_INT,
             aten::SYM_NUMEL => aten::NUMEL,
-            _ => self.with_tensor_operands(id, &mut operands)?,
+            _ => with_tensor_operands(&mut self.builder, self.kind, id, &mut operands)?,
         };
         let types = self.result_types(scope, node, id)?;
         let op = self.builder.op(id, &operands, types);
@@ -378,16 +377,7 @@ impl<'a> Importer<'a, '_> {
         };
         let items = items.into_iter().map(|item| self.converted(item, element));
         let items: Vec<Value> = items.collect::<Result<_>>()?;
-        let element = match element {
-            ops::Type::Tensor => Type::unknown_tensor(self.kind),
-            ops::Type::Optional(_) => Type::optional(Type::unknown_tensor(self.kind)),
-            ops::Type::Float => Type::Float,
-            ops::Type::Bool => Type::Bool,
-            ops::Type::Str => Type::Str,
-            ops::Type::Scalar => Type::Number,
-            _ => Type::Int,
-        };
-        Ok(self.builder.list(element, &items))
+        Ok(self.builder.list(item_type(element, self.kind), &items))
     }
 
     fn converted(&mut self, value: Value, declared: ops::Type) -> Result<Value> {
@@ -403,58 +393,4 @@ impl<'a> Importer<'a, '_> {
             _ => Ok(value),
         }
     }
-
-    /// Python passes numbers for tensors, which the dialect does not allow. Picks the overload that
-    /// takes a `Scalar` there, or else makes a tensor that promotes as the number does.
-    fn with_tensor_operands(&mut self, mut id: OpId, operands: &mut [Value]) -> Result<OpId> {
-        for position in 0..operands.len() {
-            let number = match self.builder.module.ty(operands[position]) {
-                Type::Bool => DType::Bool,
-                Type::Int => DType::I64,
-                Type::Float => DType::F64,
-                _ => continue,
-            };
-            if id.schema().arguments[position].ty.required() != ops::Type::Tensor {
-                continue;
-            }
-            if let Some(overload) = scalar_overload(id, position) {
-                id = overload;
-                continue;
-            }
-            let module = &*self.builder.module;
-            let partner = operands.iter().find_map(|&other| module.tensor_type(other));
-            let dtype = match partner.and_then(|ty| Some((ty.dtype()?, ty.rank()?))) {
-                _ if !id.is_read_only() => number,
-                Some((other, 0)) if other.category() >= number.category() => other,
-                Some((other, _)) if other.category() == Category::Float => number,
-                _ if number.is_float() => DType::F32,
-                _ => number,
-            };
-            let (number, code) = (operands[position], Some(self.builder.dtype(dtype)));
-            let ty = crate::ir::TensorType::new(self.kind, [None; 0], dtype);
-            operands[position] = typed::aten::scalar_tensor(
-                &mut self.builder,
-                number,
-                code,
-                None,
-                None,
-                None,
-                ty.into(),
-            );
-        }
-        Ok(id)
-    }
-}
-
-/// The overload that differs from `id` only by taking a `Scalar` at `position`.
-fn scalar_overload(id: OpId, position: usize) -> Option<OpId> {
-    let (stem, overload) = match id.name().rsplit_once('.')? {
-        (stem, overload) if stem.contains('.') => (stem, overload),
-        _ => (id.name(), "Tensor"),
-    };
-    let other = OpId::from_name(&format!("{stem}.{}", overload.replace("Tensor", "Scalar")))?;
-    let types = |op: OpId| op.schema().arguments.iter().map(|argument| argument.ty);
-    let mut wanted: Vec<ops::Type> = types(id).collect();
-    wanted[position] = ops::Type::Scalar;
-    types(other).eq(wanted).then_some(other)
 }

@@ -20,7 +20,8 @@ pub(crate) use control::{branch, repeat, repeat_while};
 pub(crate) use pointwise::{Pointwise, Promotion, result_type};
 pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan, scan_along};
 pub(crate) use recorder::{
-    Broadcasting, input, node_count, output, random_key, record, set_origin, state, write_back,
+    Broadcasting, forget_checks, input, node_count, output, placeholder, random_key, record,
+    set_origin, state, unknown_size, write_back,
 };
 pub(crate) use reduction::Reduction;
 pub(crate) use tensor::Tensor;

@@ -183,6 +183,21 @@ pub(crate) fn node_count() -> usize {
     with(|recorder| recorder.node_count)
 }
 
+/// A tensor that nothing defines, for a scratch graph.
+pub(crate) fn placeholder(dtype: DType, shape: Dims) -> Tensor {
+    with(|recorder| recorder.declare(dtype, shape))
+}
+
+/// A size that nothing defines, for a scratch graph.
+pub(crate) fn unknown_size() -> SymInt {
+    with(|recorder| recorder.symbol(0, SymInt::MAX_SIZE)).into()
+}
+
+/// Has the next checks recorded even if they repeat earlier ones.
+pub(crate) fn forget_checks() {
+    with(|recorder| recorder.scope().checked.clear());
+}
+
 fn add_input(name: &str, dtype: DType, shape: Dims, initial: Option<crate::Tensor>) -> Tensor {
     with(|recorder| {
         let tensor = recorder.declare(dtype, shape);
