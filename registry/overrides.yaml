@@ -1,7 +1,10 @@
 # Where a schema's annotations do not tell the truth. Kept by hand; every exception gives its cause.
 #
 #   aliasing: never | maybe | always   whether the results share memory with the first argument
+#   aliases_if: strides_allow | contiguous | unchanged | not_training | one_operand | undecided
+#                                      when they do, if only sometimes; see AliasCondition in src/ops
 #   writes: [arguments], when: flag    arguments written without an annotation (if `flag` is true)
+#   per_instance: true                 those are statistics of each sample, averaged over the batch
 #   value_semantics: false             the op depends on or exposes its operands' identity
 #   read_only: true                    a variadic op that writes none of its operands
 #   effect: true                       the op must run even when its results are unused
@@ -10,22 +13,40 @@
 #   unpaired: true                     a variant that does not mean what its apparent partner means
 format: 1
 overrides:
-  - ops: [reshape, reshape_as, flatten.using_ints, ravel, contiguous]
+  - ops: [reshape, reshape_as, flatten.using_ints]
     aliasing: maybe
+    aliases_if: strides_allow
     cause: Annotated as a view, but copies when the operand's strides do not allow one.
+
+  - ops: [contiguous, ravel]
+    aliasing: maybe
+    aliases_if: contiguous
+    cause: Annotated as a view, but copies an operand that is not contiguous.
 
   - ops: [to.device, to.dtype, to.dtype_layout, to.other, to.prim_Device, to.prim_dtype, to.prim_other,
           _autocast_to_full_precision, _autocast_to_reduced_precision]
     aliasing: maybe
+    aliases_if: unchanged
     cause: Annotated as a view, but copies when the dtype or the memory format changes.
 
   - ops: [type_as, sum_to_size, conj_physical]
     aliasing: maybe
+    aliases_if: unchanged
     cause: Not annotated, but returns its operand when there is nothing to change.
 
   - ops: [dropout, feature_dropout, alpha_dropout, feature_alpha_dropout]
     aliasing: maybe
+    aliases_if: not_training
     cause: Not annotated, but returns its operand outside training.
+
+  - ops: [einsum, cartesian_prod]
+    aliases_if: one_operand
+    cause: Not annotated, but the result may be a view of a lone operand.
+
+  - ops: [broadcast_tensors, meshgrid, meshgrid.indexing, atleast_1d.Sequence, atleast_2d.Sequence,
+          atleast_3d.Sequence]
+    aliases_if: undecided
+    cause: Not annotated, but the results are views of the list's items.
 
   - ops: [_unsafe_view, unsafe_chunk, unsafe_split.Tensor, unsafe_split_with_sizes, atleast_1d, atleast_2d, atleast_3d]
     aliasing: always
@@ -39,6 +60,7 @@ overrides:
   - ops: [instance_norm]
     writes: [running_mean, running_var]
     when: use_input_stats
+    per_instance: true
     cause: Updates the running statistics when it measures the input, without an annotation.
 
   - ops: [batch_norm_update_stats, batch_norm_gather_stats, batch_norm_gather_stats_with_counts]
@@ -65,6 +87,10 @@ overrides:
   - ops: [requires_grad_, _coalesced_]
     metadata_only: true
     cause: Sets a flag of the tensor, but lacks the inplace_view tag.
+
+  - ops: [set_.source_Tensor]
+    unpaired: true
+    cause: Makes the tensor an alias of the source, where its partner makes a copy.
 
   - ops: [sum.IntList_out, nansum.out, prod.int_out, mean.out, mean.dtype_out, cumsum.out, cumprod.out]
     dtype_from_out: true

@@ -17,6 +17,18 @@ pub(crate) enum Aliasing {
     Always,
 }
 
+/// When results share memory with operands. `src/ops` documents it, and gets its `Debug` form.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum AliasCondition {
+    StridesAllow,
+    Contiguous,
+    Unchanged,
+    NotTraining,
+    OneOperand,
+    Undecided,
+}
+
 /// One exception, which applies to each of its `ops`. The file's header explains the keys.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,9 +36,12 @@ pub(crate) struct Override {
     pub ops: Vec<String>,
     pub cause: String,
     pub aliasing: Option<Aliasing>,
+    pub aliases_if: Option<AliasCondition>,
     #[serde(default)]
     pub writes: Vec<String>,
     pub when: Option<String>,
+    #[serde(default)]
+    pub per_instance: bool,
     pub value_semantics: Option<bool>,
     #[serde(default)]
     pub read_only: bool,

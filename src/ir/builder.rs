@@ -91,6 +91,17 @@ impl<'m> Builder<'m> {
         Ok(self.op(id, &operands, results))
     }
 
+    /// As [`call`](Self::call), for an op with one result, and returns that.
+    pub(crate) fn call_value(
+        &mut self,
+        id: OpId,
+        operands: &[Value],
+        ty: impl Into<Type>,
+    ) -> Result<Value> {
+        let op = self.call(id, operands, [ty.into()])?;
+        Ok(self.module.result(op))
+    }
+
     /// The default of one of an op's arguments.
     pub(crate) fn default_operand(&mut self, id: OpId, index: usize) -> Result<Value> {
         let argument = &id.schema().arguments[index];

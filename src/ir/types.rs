@@ -227,6 +227,19 @@ impl Type {
         }
     }
 
+    /// Whether this is a mutable tensor, or may hold one.
+    pub(crate) fn has_mutable_tensor(&self) -> bool {
+        self.contains(&|ty| ty.is_tensor(TensorKind::Mutable))
+    }
+
+    /// This type with value tensors in place of mutable ones.
+    pub(crate) fn with_value_tensors(&self) -> Self {
+        self.map_tensors(&|tensor| match tensor.kind {
+            TensorKind::Mutable => tensor.with_kind(TensorKind::Value),
+            _ => tensor.clone(),
+        })
+    }
+
     /// This type as its text gives it: symbolic sizes become unknown.
     pub(crate) fn without_symbols(&self) -> Self {
         let keep = |size: &Size| size.filter(|size| size.as_constant().is_some());

@@ -40,12 +40,31 @@ pub(crate) enum Aliasing {
     Always,
 }
 
+/// When the results of an op share memory with its operands, if they do only sometimes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AliasCondition {
+    /// Some strides give the new shape: `reshape`.
+    StridesAllow,
+    /// The operand is already dense in the `memory_format`: `contiguous`.
+    Contiguous,
+    /// The dtype, the `size` and the `memory_format` stay, and no `copy` is asked for: `to`.
+    Unchanged,
+    /// `train` is false or `p` is zero: `dropout`.
+    NotTraining,
+    /// It never does unless its list holds just one tensor: `einsum`.
+    OneOperand,
+    /// Any result may share memory with any operand: `broadcast_tensors`.
+    Undecided,
+}
+
 /// Arguments that an op writes although its schema does not say so: `batch_norm`'s statistics.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HiddenWrites {
     pub arguments: &'static [usize],
     /// The `bool` argument that turns the writes on; without one they always happen.
     pub when: Option<usize>,
+    /// Whether the statistics are measured for each sample and then averaged, not over the batch.
+    pub per_instance: bool,
 }
 
 /// torch-mlir's definition of an op, which may be older than the live schema.
@@ -161,6 +180,13 @@ impl OpId {
         } else {
             Aliasing::Never
         }
+    }
+
+    /// The condition of an op that [may alias](Aliasing::Maybe), or whose results are views of a
+    /// list's items.
+    pub fn alias_condition(self) -> Option<AliasCondition> {
+        let listed = self.row_in(&table::ALIAS_CONDITIONS).copied();
+        listed.or((self.aliasing() == Aliasing::Maybe).then_some(AliasCondition::Undecided))
     }
 
     pub fn hidden_writes(self) -> Option<HiddenWrites> {

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Argument, HiddenWrites, Literal, Schema, TorchMlirOp, Type};
+use super::{AliasCondition, Argument, HiddenWrites, Literal, Schema, TorchMlirOp, Type};
 
 /// A name; positions in `ARGUMENT_LISTS` (arguments, results), `FLAGS` and `TAGS`; the schema's text.
 pub(super) struct Row(pub &'static str, u16, u16, pub u16, pub u16, &'static str);

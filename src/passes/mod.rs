@@ -10,7 +10,10 @@ pub(crate) mod globalize;
 mod inference;
 pub(crate) mod inline;
 pub(crate) mod inline_slots;
+mod layouts;
+pub(crate) mod maximize_value_semantics;
 pub(crate) mod pipeline;
+pub(crate) mod reduce_op_variants;
 pub(crate) mod refine_types;
 
 use crate::error::Result;
@@ -103,5 +106,15 @@ pub(crate) const PASSES: &[Pass] = &[
         name: "torch-lower-to-backend-contract",
         summary: "Run every pass that the backend contract needs, and check it",
         run: pipeline::lower_to_backend_contract,
+    },
+    Pass {
+        name: "torch-reduce-op-variants",
+        summary: "Replace in-place, out= and _copy forms with functional ops on value tensors",
+        run: |module, _| reduce_op_variants::reduce_op_variants(module),
+    },
+    Pass {
+        name: "torch-maximize-value-semantics",
+        summary: "Replace mutable tensors, their views and their writes with values",
+        run: |module, _| maximize_value_semantics::maximize_value_semantics(module),
     },
 ];

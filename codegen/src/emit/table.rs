@@ -15,8 +15,9 @@ pub(crate) fn emit(model: &Model) -> String {
         mut tags,
         mut torch_mlir,
         mut hidden_writes,
+        mut conditions,
         mut causes,
-    ]: [Rows; 8] = Default::default();
+    ]: [Rows; 9] = Default::default();
     for (id, op) in model.registry.ops.iter().enumerate() {
         let mut list = |arguments: &[Argument]| {
             let positions: Vec<_> = arguments
@@ -47,9 +48,14 @@ pub(crate) fn emit(model: &Model) -> String {
                 known.def, known.operands, known.results
             ));
         }
+        let overrides = || model.overrides[id].iter();
+        if let Some(condition) = overrides().find_map(|exception| exception.aliases_if) {
+            conditions.push(format!("({id}, AliasCondition::{condition:?})"));
+        }
         if let Some((arguments, when)) = &traits.hidden_writes {
+            let per_instance = overrides().any(|exception| exception.per_instance);
             hidden_writes.push(format!(
-                "({id}, HiddenWrites {{ arguments: &{arguments:?}, when: {when:?} }})"
+                "({id}, HiddenWrites {{ arguments: &{arguments:?}, when: {when:?}, per_instance: {per_instance} }})"
             ));
         }
         if !model.overrides[id].is_empty() {
@@ -73,6 +79,7 @@ pub(crate) fn emit(model: &Model) -> String {
         tags.to_static("TAGS", "&[&str]"),
         torch_mlir.to_static("TORCH_MLIR", "(u16, TorchMlirOp)"),
         hidden_writes.to_static("HIDDEN_WRITES", "(u16, HiddenWrites)"),
+        conditions.to_static("ALIAS_CONDITIONS", "(u16, AliasCondition)"),
         causes.to_static("OVERRIDE_CAUSES", "(u16, &str)"),
     ]
     .concat()
