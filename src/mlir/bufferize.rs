@@ -11,10 +11,12 @@ use melior::ir::attribute::{
     DenseI32ArrayAttribute, FlatSymbolRefAttribute, FloatAttribute, IntegerAttribute,
     StringAttribute,
 };
-use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef, WalkOrder, WalkResult};
+use melior::ir::operation::{
+    OperationBuilder, OperationLike, OperationMutLike, OperationRef, WalkOrder, WalkResult,
+};
 use melior::ir::r#type::{DimSize, IntegerType, MemRefType};
 use melior::ir::{
-    BlockLike, Module, Operation, RegionLike, ShapedTypeLike, Type, Value, ValueLike,
+    BlockLike, Module, Operation, RegionLike, ShapedTypeLike, Type, TypeLike, Value, ValueLike,
 };
 
 use super::Messages;
@@ -33,7 +35,12 @@ const FOREIGN_PASSES: &str = "symbol-dce,convert-elementwise-to-linalg,\
 
 const BUFFER_PASSES: &str = "one-shot-bufferize{bufferize-function-boundaries \
     function-boundary-type-conversion=identity-layout-map allow-return-allocs-from-loops},\
-    inline{default-pipeline=canonicalize},symbol-dce,buffer-deallocation-pipeline,\
+    inline{default-pipeline=canonicalize},symbol-dce,expand-realloc{emit-deallocs=false},\
+    canonicalize";
+
+/// The rest of `buffer-deallocation-pipeline`, which [`pin_region_results`] interrupts.
+const DEALLOCATION_PASSES: &str = "ownership-based-buffer-deallocation,canonicalize,\
+    buffer-deallocation-simplification,bufferization-lower-deallocations,cse,canonicalize,\
     convert-bufferization-to-memref,func.func(optimize-allocation-liveness),\
     convert-linalg-to-loops,math-extend-to-supported-types";
 
@@ -70,6 +77,10 @@ pub(super) fn lower<'c>(
         session.run(&mut module, FOREIGN_PASSES)?;
     }
     session.run(&mut module, BUFFER_PASSES).map_err(blame)?;
+    pin_region_results(&module)?;
+    session
+        .run(&mut module, DEALLOCATION_PASSES)
+        .map_err(blame)?;
 
     for operation in top_level(&module) {
         let name = symbol_name(operation).unwrap_or_default();
@@ -104,6 +115,33 @@ fn contents<'c, 'a>(module: &'a Module<'c>) -> Result<(Value<'c, 'a>, Vec<Operat
         Some((unsafe { Value::from_raw(context.to_raw()) }, operations))
     });
     found.ok_or_else(|| error!("internal error: @{FUNCTION} is missing"))
+}
+
+/// Hands on each buffer that a loop or a branch gives through a cast that changes nothing.
+///
+/// MLIR 22's deallocation rebuilds such ops, but goes on using the liveness of their old results:
+/// it crashes, or frees a buffer that a later block reads. The casts are not rebuilt.
+fn pin_region_results(module: &Module) -> Result<()> {
+    for operation in contents(module)?.1 {
+        let Some(block) = operation.block().filter(|_| operation.region_count() > 0) else {
+            continue;
+        };
+        for result in operation
+            .results()
+            .filter(|result| result.r#type().is_mem_ref())
+        {
+            let cast = OperationBuilder::new("memref.cast", operation.location())
+                .add_operands(&[result.into()])
+                .add_results(&[result.r#type()]);
+            let cast = cast.build().map_err(|cause| error!("{cause}"))?;
+            let cast = block.insert_operation_after(operation, cast);
+            let pinned = cast.result(0).map_err(|cause| error!("{cause}"))?;
+            // SAFETY: both values are live, and have the same type.
+            unsafe { mlir_sys::mlirValueReplaceAllUsesOfWith(result.to_raw(), pinned.to_raw()) };
+            editable(cast).set_operands(&[result.into()]);
+        }
+    }
+    Ok(())
 }
 
 /// Gives each assertion, dynamic allocation and foreign integer division a check with a status.
