@@ -3,5 +3,6 @@
 
 mod command_line;
 mod common;
+mod ops;
 mod passes;
 mod registry;
