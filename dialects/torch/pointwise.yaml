@@ -192,7 +192,7 @@ rad2deg:
   pointwise: self * 1f64.to_degrees()
   dtype: int_to_float
 angle:
-  pointwise: self.is_nan().select(self, self.less(0).to(self.dtype()) * std::f64::consts::PI)
+  pointwise: self.is_nan().select(self, Element::from(1).copysign(self).less(0).to(self.dtype()) * std::f64::consts::PI)
   dtype: int_to_float
 
 # Rounding and signs

@@ -91,17 +91,23 @@ def without_sources(node: Any) -> Any:
     if isinstance(node, list):
         return [without_sources(item) for item in node]
     if isinstance(node, dict):
-        return {k: {} if k == "metadata" else without_sources(v) for k, v in node.items()}
+        return {
+            k: {} if k == "metadata" else without_sources(v) for k, v in node.items()
+        }
     return node
 
 
 def export(case: Case, store: Store) -> dict[str, list[int]]:
     """The files of the case's .pt2, but for its sample inputs and its random id."""
     program = torch.export.export(
-        Wrapper(case.function), copies(case.calls[0]), dynamic_shapes=dynamic_shapes(case)
+        Wrapper(case.function),
+        copies(case.calls[0]),
+        dynamic_shapes=dynamic_shapes(case),
     )
     saved = io.BytesIO()
-    torch.export.save(program.run_decompositions() if case.decompose else program, saved)
+    torch.export.save(
+        program.run_decompositions() if case.decompose else program, saved
+    )
     files = {}
     with zipfile.ZipFile(saved) as archive:
         for name in archive.namelist():
@@ -137,7 +143,9 @@ def record(case: Case, store: Store) -> dict[str, Any]:
         try:
             model(*copies(inputs))
         except (RuntimeError, IndexError, ValueError, ArithmeticError, AssertionError):
-            failures.append({"inputs": [*map(store.tensor, inputs)], "message": message})
+            failures.append(
+                {"inputs": [*map(store.tensor, inputs)], "message": message}
+            )
         else:
             raise ValueError(f"PyTorch accepts the inputs listed under {message!r}")
     return {

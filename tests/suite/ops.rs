@@ -265,9 +265,11 @@ fn tuned_pipeline_agrees_with_pytorch() {
 }
 
 /// The Core ATen ops that are left out, by a part of their names.
-const LEFT_OUT: [(&str, &str); 2] = [
+const LEFT_OUT: [(&str, &str); 4] = [
     ("_backward", "gradients are for training"),
     ("_fft_", "needs complex numbers"),
+    ("sym_is_contiguous", "a pass answers it from eager strides"),
+    ("sym_storage_offset", "a pass answers it from eager strides"),
 ];
 
 #[test]

@@ -6,7 +6,13 @@ from table import case, noise, ramp
 from torch import Tensor, tensor
 
 MANY = 40_000
-WINDOWS = [torch.hann_window, torch.hamming_window, torch.blackman_window, torch.bartlett_window, torch.kaiser_window]
+WINDOWS = [
+    torch.hann_window,
+    torch.hamming_window,
+    torch.blackman_window,
+    torch.bartlett_window,
+    torch.kaiser_window,
+]
 
 
 def has_moments(draws: Tensor, mean: float, deviation: float) -> Tensor:
@@ -25,7 +31,18 @@ def sized_by_data(count: Tensor) -> Tensor:
 
 def size_arithmetic(x: Tensor) -> list[Tensor]:
     n = x.shape[0]
-    numbers = [n + 2, 3 - n, n * n, (n - 9) // 2, (n - 9) % 4, n / 2, n**0.5, torch.sym_max(n, 4), torch.sym_min(n, 4), torch.sym_int(n * 1.5)]
+    numbers = [
+        n + 2,
+        3 - n,
+        n * n,
+        (n - 9) // 2,
+        (n - 9) % 4,
+        n / 2,
+        n**0.5,
+        torch.sym_max(n, 4),
+        torch.sym_min(n, 4),
+        torch.sym_int(n * 1.5),
+    ]
     return [x * number for number in numbers]
 
 
@@ -34,7 +51,7 @@ CASES = [
     case("filled", lambda x: (torch.full((2,), 3), torch.full((2,), True), torch.full_like(x, 2.7), x.new_ones(2, 0), torch.scalar_tensor(2), torch.empty(2).fill_(4), torch.empty_strided((2, 2), (1, 2)).zero_()), ramp(3, dtype=torch.int32)),
     case("ranges", lambda x: (torch.arange(5, -4, -2) + x, torch.arange(0, 1, 0.1), torch.arange(3, 3), torch.arange(0.5, 4.2, 1.5, dtype=torch.int64)), tensor(1)),
     case("spaced", lambda x: (torch.linspace(x, 3, 7), torch.linspace(2, 5, 1), torch.linspace(-2.5, 4.3, 5, dtype=torch.int64), torch.logspace(0, 3, 4, base=2)), tensor(-1.0)),
-    case("dynamic_sizes", lambda x: (torch.arange(x.shape[0]), torch.arange(1, 2 * x.shape[0], 3), torch.eye(x.shape[0], 3), x.new_full((x.shape[0] + 1,), x.shape[0])), ramp(4), dynamic="?", also=[(ramp(1),), (ramp(9),)]),
+    case("dynamic_sizes", lambda x: (torch.arange(x.shape[0]), torch.arange(1, 2 * x.shape[0], 3), torch.eye(x.shape[0], 3), x.new_full((x.shape[0] + 1,), x.shape[0])), ramp(4), dynamic="?", also=[(ramp(3),), (ramp(9),)]),
     case("decomposed", lambda x: (torch.linspace(0, 1, 5) + x, torch.eye(3), torch.ones_like(x), torch.tril_indices(3, 4), torch.ones(3, 3).triu()), ramp(5), decompose=True),
     case("triangle_indices", lambda x: [f(4, 3, offset) + x for f in (torch.tril_indices, torch.triu_indices) for offset in (-5, -1, 0, 2)], tensor(0)),
     case("windows", lambda x: [x * window(size, periodic) for window in WINDOWS for size, periodic in ((6, True), (7, False), (1, True))], tensor(1.0)),

@@ -8,7 +8,13 @@ from torch import tensor
 
 quantized = torch.ops.quantized_decomposed
 MODES = ("none", "mean", "sum")
-REGRESSIONS = [F.l1_loss, F.mse_loss, F.smooth_l1_loss, F.huber_loss, F.soft_margin_loss]
+REGRESSIONS = [
+    F.l1_loss,
+    F.mse_loss,
+    F.smooth_l1_loss,
+    F.huber_loss,
+    F.soft_margin_loss,
+]
 SCORES, CLASSES, WEIGHTS = noise(4, 3), tensor([2, -100, 0, 2]), ramp(3)
 SCALES, ZEROS = tensor([0.05, 0.01, 0.2]), tensor([3, 0, -5])
 INT8 = (-128, 127, torch.int8)

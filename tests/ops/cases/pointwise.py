@@ -17,8 +17,33 @@ COMPARISONS = [aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge]
 ARITHMETIC = [aten.add, aten.sub, aten.mul, aten.div, aten.remainder, aten.fmod]
 BITWISE = [aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor]
 ELEMENTARY = "exp expm1 exp2 log log2 log10 log1p sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc sinc logit angle"
-ROUNDINGS = [torch.floor, torch.ceil, torch.trunc, torch.round, torch.abs, torch.neg, torch.signbit]
-ACTIVATIONS = [F.relu, F.relu6, F.leaky_relu, F.hardtanh, F.hardsigmoid, F.hardswish, F.hardshrink, F.softshrink, F.sigmoid, F.logsigmoid, F.silu, F.softplus, F.mish, F.elu, F.selu, F.celu]
+ROUNDINGS = [
+    torch.floor,
+    torch.ceil,
+    torch.trunc,
+    torch.round,
+    torch.abs,
+    torch.neg,
+    torch.signbit,
+]
+ACTIVATIONS = [
+    F.relu,
+    F.relu6,
+    F.leaky_relu,
+    F.hardtanh,
+    F.hardsigmoid,
+    F.hardswish,
+    F.hardshrink,
+    F.softshrink,
+    F.sigmoid,
+    F.logsigmoid,
+    F.silu,
+    F.softplus,
+    F.mish,
+    F.elu,
+    F.selu,
+    F.celu,
+]
 
 # fmt: off
 CASES = [

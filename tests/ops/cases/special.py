@@ -4,10 +4,37 @@ import torch
 from table import case, edges
 from torch import special, tensor
 
-SIZES = tensor([1e-9, 0.01, 0.3, 0.99, 1.4, 1.99, 2.01, 4.7, 6.99, 7.01, 7.99, 8.01, 9.9, 10.1, 26.2, 95.5, 600.25], dtype=torch.float64)
+SIZES = tensor(
+    [
+        1e-9,
+        0.01,
+        0.3,
+        0.99,
+        1.4,
+        1.99,
+        2.01,
+        4.7,
+        6.99,
+        7.01,
+        7.99,
+        8.01,
+        9.9,
+        10.1,
+        26.2,
+        95.5,
+        600.25,
+    ],
+    dtype=torch.float64,
+)
 WIDE = torch.cat([-SIZES, SIZES, edges(torch.float64)])
-TAILS = tensor([0, 1e-300, 1e-40, 1e-12, 4e-4, 6e-4, 0.1, 0.49, 0.5, 0.8, 1 - 1e-9, 1, 1.5, -1], dtype=torch.float64)
-SHAPES = tensor([0, 1e-3, 0.5, 1, 7.5, 60, 190, 199, 201, 215, 5000, 5100, torch.inf], dtype=torch.float64)
+TAILS = tensor(
+    [0, 1e-300, 1e-40, 1e-12, 4e-4, 6e-4, 0.1, 0.49, 0.5, 0.8, 1 - 1e-9, 1, 1.5, -1],
+    dtype=torch.float64,
+)
+SHAPES = tensor(
+    [0, 1e-3, 0.5, 1, 7.5, 60, 190, 199, 201, 215, 5000, 5100, torch.inf],
+    dtype=torch.float64,
+)
 DEGREES = tensor([[-1], [0], [1], [2], [5], [11]])
 POINTS = tensor([-1.5, -1, -0.3, 0, 0.6, 1, 2.25], dtype=torch.float64)
 POLYNOMIALS = [name for name in dir(special) if "polynomial" in name]

@@ -134,7 +134,9 @@ def main() -> None:
         orders("Y_NEAR", "Y{n}(x) x^{n} without its log(x) term, in x^2", 64, y_near),
         orders("WAVE_0", wave.format(0, "pi/4"), 1 / 64, partial(hankel, 0)),
         orders("WAVE_1", wave.format(1, "3pi/4"), 1 / 64, partial(hankel, 1)),
-        orders("AIRY_WAVE", "part {n} of the wave, times z^{n}, in 1/z^2", 0.007, airy_wave),
+        orders(
+            "AIRY_WAVE", "part {n} of the wave, times z^{n}, in 1/z^2", 0.007, airy_wave
+        ),
         family(
             "AIRY",
             [
@@ -155,9 +157,13 @@ def main() -> None:
                 ),
             ],
         ),
-        family("TEMME", [fit(f"c{k}, in eta", -3, 3, partial(temme, k)) for k in range(3)]),
+        family(
+            "TEMME", [fit(f"c{k}, in eta", -3, 3, partial(temme, k)) for k in range(3)]
+        ),
     ]
-    header = "//! Chebyshev series. Written by fit.py; do not edit.\n\nuse super::Fit;\n"
+    header = (
+        "//! Chebyshev series. Written by fit.py; do not edit.\n\nuse super::Fit;\n"
+    )
     Path(__file__).with_name("fits.rs").write_text("\n".join([header, *families]))
 
 

@@ -119,8 +119,8 @@ pub(crate) fn zeta(s: Element, q: Element) -> Element {
     let fraction = q - q.floor();
     let positive = positive_zeta(s, q.less(0).select(fraction, q));
     // The terms below zero are, but for their sign, the start of another such sum.
-    let below = Element::from(-1.0).powf(s)
-        * (positive_zeta(s, 1.0 - fraction) - positive_zeta(s, 1.0 - q));
+    let below =
+        Element::from(-1.0).powf(s) * (positive_zeta(s, q.ceil() - q) - positive_zeta(s, 1.0 - q));
     let edges = [
         (s.equals(1), f64::INFINITY),
         (s.less(1), f64::NAN),
