@@ -28,6 +28,8 @@ mod opt;
 mod passes;
 pub mod registry;
 mod runtime;
+#[cfg(feature = "mlir")]
+mod schedule;
 mod tensor;
 
 pub use dtype::DType;

@@ -44,14 +44,19 @@ pub struct Generation {
     /// The route to machine code
     #[arg(long, value_enum, default_value = "tuned")]
     pipeline: PipelineName,
+    /// Sum every convolution directly, so that a NaN or an infinity stays in its own windows
+    #[arg(long)]
+    no_winograd: bool,
 }
 
 impl Generation {
     pub fn apply(&self, options: Options) -> Options {
-        options.pipeline(match self.pipeline {
-            PipelineName::Tuned => Pipeline::Tuned,
-            PipelineName::Reference => Pipeline::Reference,
-        })
+        options
+            .winograd(!self.no_winograd)
+            .pipeline(match self.pipeline {
+                PipelineName::Tuned => Pipeline::Tuned,
+                PipelineName::Reference => Pipeline::Reference,
+            })
     }
 }
 

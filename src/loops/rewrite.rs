@@ -117,6 +117,7 @@ pub(crate) struct Rewriter<'a> {
     atoms: FxHashMap<Atom, SymInt>,
     elements: FxHashMap<Element, Element>,
     loads: Option<LoadRule<'a>>,
+    rule: Option<fn(Element) -> Element>,
 }
 
 impl<'a> Rewriter<'a> {
@@ -143,6 +144,12 @@ impl<'a> Rewriter<'a> {
     /// `replace` sees each load after its index was rewritten.
     pub(crate) fn with_loads(mut self, replace: impl FnMut(Load) -> Option<Element> + 'a) -> Self {
         self.loads = Some(Box::new(replace));
+        self
+    }
+
+    /// `rule` sees each element after its operands were rewritten.
+    pub(crate) fn with_rule(mut self, rule: fn(Element) -> Element) -> Self {
+        self.rule = Some(rule);
         self
     }
 
@@ -206,6 +213,7 @@ impl<'a> Rewriter<'a> {
             Kind::Cast(a) => self.element(a).to(dtype),
             Kind::Bitcast(a) => self.element(a).bitcast(dtype),
         };
+        let result = self.rule.map_or(result, |rule| rule(result));
         self.elements.insert(element, result);
         result
     }

@@ -15,6 +15,7 @@ mod support;
 mod target;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tuned;
 
 pub(crate) use compile::on_large_stack;
 pub(crate) use foreign::{Foreign, reprint};

@@ -134,8 +134,8 @@ impl Lowered {
         match (self, options.pipeline) {
             (Self::Linalg(function), _) => Ok(function.program()),
             (Self::Loops(graph), Pipeline::Reference) => mlir::reference::program(graph),
-            (Self::Loops(_), Pipeline::Tuned) => {
-                bail!("the tuned pipeline is not built yet; use the reference pipeline")
+            (Self::Loops(graph), Pipeline::Tuned) => {
+                mlir::tuned::emit(graph, &options.target, !options.exact_convolutions)
             }
         }
     }

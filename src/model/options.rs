@@ -89,6 +89,7 @@ pub struct Options {
     pub(super) entry: Option<String>,
     pub(super) input_types: Vec<InputType>,
     pub(super) pipeline: Pipeline,
+    pub(super) exact_convolutions: bool,
     pub(super) threads: usize,
     pub(super) target: Target,
     pub(super) function_name: Option<String>,
@@ -115,6 +116,13 @@ impl Options {
     /// The pipeline. Linalg text takes the reference pipeline whatever this says.
     pub fn pipeline(mut self, pipeline: Pipeline) -> Self {
         self.pipeline = pipeline;
+        self
+    }
+
+    /// Whether 3×3 convolutions may use Winograd's method, as they do by default. It is faster, but
+    /// rounds differently and spreads a NaN or an infinity over a tile of up to 4×4 results.
+    pub fn winograd(mut self, allowed: bool) -> Self {
+        self.exact_convolutions = !allowed;
         self
     }
 

@@ -7,7 +7,7 @@ use std::mem;
 
 use super::{Code, Scope, Value};
 use crate::DType;
-use crate::loops::{Atom, Element, Kind, Load, Predicate, SymInt};
+use crate::loops::{Atom, BinaryOp, Element, Kind, Load, Predicate, SymInt, UnaryOp};
 
 /// Prints a load. It may call [`Code::index`] with itself, and must respect [`Code::mask`].
 pub(crate) trait Loader {
@@ -70,7 +70,20 @@ impl Code {
             Kind::Guard(condition, then, otherwise) => {
                 let [condition, otherwise] =
                     [condition, otherwise].map(|operand| self.element(operand, loader));
-                self.guard(condition, otherwise, |code| code.element(then, loader))
+                let is_call = matches!(
+                    then.kind(),
+                    Kind::Unary(UnaryOp::Sin | UnaryOp::Cos, _) | Kind::Binary(BinaryOp::Power, ..)
+                );
+                let mut guarded = |code: &mut Self| {
+                    code.guard(condition, otherwise, |code| code.element(then, loader))
+                };
+                // These call libm once for each lane, so they are skipped when no lane needs them.
+                if is_call && condition.ty.lanes > 1 {
+                    let is_needed = self.any(condition);
+                    self.guard(is_needed, otherwise, guarded)
+                } else {
+                    guarded(self)
+                }
             }
             Kind::Cast(operand) => {
                 let operand = self.element(operand, loader);

@@ -185,10 +185,18 @@ impl Code {
 
     /// Forgets afterwards what `work` bound and computed, although it is still in the region.
     pub(crate) fn scoped<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.scopes.push(Scope::default());
+        self.enter_scope();
         let result = work(self);
-        self.scopes.pop();
+        self.leave_scope();
         result
+    }
+
+    pub(crate) fn enter_scope(&mut self) {
+        self.scopes.push(Scope::default());
+    }
+
+    pub(crate) fn leave_scope(&mut self) {
+        self.scopes.pop();
     }
 
     /// Starts a block of the function's own region.

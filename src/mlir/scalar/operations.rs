@@ -255,6 +255,14 @@ impl Code {
         self.test(name, left, right)
     }
 
+    /// Whether some lane of a vector of bools is true.
+    pub(crate) fn any(&mut self, mask: Value) -> Value {
+        self.pure(
+            DType::Bool,
+            format!("vector.reduction <or>, {mask} : {} into i1", mask.ty),
+        )
+    }
+
     pub(crate) fn select(&mut self, condition: Value, then: Value, otherwise: Value) -> Value {
         let lanes = (condition.ty.lanes.max(then.ty.lanes)).max(otherwise.ty.lanes);
         let (then, otherwise) = (self.splat(then, lanes), self.splat(otherwise, lanes));

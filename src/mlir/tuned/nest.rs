@@ -1,0 +1,347 @@
+//! The general kernel: any map, fold, scan or scatter, with one loop vectorised.
+
+use super::kernel::Printer;
+use crate::loops::{BinaryOp, Dims, Element, Rewriter, SymInt, Uses, Variable};
+use crate::mlir::scalar::{Type, Value, list};
+use crate::schedule::{Kernel, Settings, Store, Strategy, estimate, mentions};
+
+/// Outer loops become tasks until there are about this many.
+const ENOUGH_TASKS: i64 = 32;
+/// About how many points a task takes when the vectorised loop itself is shared out.
+const CHUNK_POINTS: i64 = 4096;
+/// Steps are unrolled while the copies have at most this many elements in all.
+const UNROLL_ELEMENTS: i64 = 200;
+
+/// A loop of `extent` trips, run as `vector * lanes + lane`.
+#[derive(Clone, Copy)]
+struct Vectors {
+    extent: SymInt,
+    vector: Variable,
+    lanes: usize,
+}
+
+/// A fold uses several registers as one vector, which gives it independent chains of additions.
+fn lane_count(kernel: &Kernel, extent: SymInt, settings: Settings) -> usize {
+    let native = settings.lanes();
+    let is_light = !kernel.fold.steps.is_empty()
+        && Uses::of(kernel.fold.update.iter().copied()).elements.len() <= 16;
+    let length = estimate(extent);
+    let wastes_little = |lanes: &i64| (lanes - 1 - (length - 1) % lanes) * 3 <= length;
+    let widest = [4 * native, 2 * native]
+        .into_iter()
+        .find(wastes_little)
+        .filter(|_| is_light)
+        .unwrap_or(native);
+    (extent.range().max.clamp(1, widest.into()) as usize).next_power_of_two()
+}
+
+/// Returns the number of tasks.
+pub(super) fn emit(
+    printer: &mut Printer,
+    kernel: &Kernel,
+    settings: Settings,
+    range: [Value; 2],
+) -> SymInt {
+    let mut kernel = kernel.clone();
+    let along_step = kernel.strategy == Strategy::AlongStep;
+    let vectorised = if along_step {
+        kernel.fold.steps.last()
+    } else {
+        kernel.fold.axes.last()
+    }
+    .copied();
+    let chunk_number = kernel.fresh_variable(2, 1.into()).number;
+    let vectors = vectorised
+        .filter(|variable| !variable.extent.is_at_most(1))
+        .map(|variable| {
+            let lanes = lane_count(&kernel, variable.extent, settings);
+            let (vector, lane) = (
+                kernel.fresh_variable(0, variable.extent.ceil_div(lanes)),
+                kernel.fresh_variable(1, lanes.into()),
+            );
+            kernel.rewrite(
+                Rewriter::new()
+                    .with_variables(&[variable], [vector.index() * lanes + lane.index()].into()),
+            );
+            if along_step {
+                kernel.fold.steps.pop()
+            } else {
+                kernel.fold.axes.pop()
+            };
+            (
+                Vectors {
+                    extent: variable.extent,
+                    vector,
+                    lanes,
+                },
+                lane,
+            )
+        });
+    let (vectors, lane) = vectors.unzip();
+
+    let axes = kernel.fold.axes.clone();
+    let count = |variables: &[Variable]| estimate(Dims::of_extents(variables).product());
+    let leading = (0..axes.len())
+        .find(|&length| count(&axes[..length]) >= ENOUGH_TASKS)
+        .unwrap_or(axes.len());
+    let chunk = vectors
+        .filter(|_| !along_step && count(&axes) < ENOUGH_TASKS / 4)
+        .map(|vectors| {
+            let length = (CHUNK_POINTS
+                / (vectors.lanes as i64).saturating_mul(count(&kernel.fold.steps).max(1)))
+            .max(1);
+            (
+                Variable {
+                    number: chunk_number,
+                    extent: vectors.vector.extent.ceil_div(length),
+                },
+                length,
+            )
+        });
+    let tasks: Vec<Variable> = axes[..leading]
+        .iter()
+        .copied()
+        .chain(chunk.map(|chunk| chunk.0))
+        .collect();
+    printer.each_task(&tasks, range, |printer| {
+        nested(
+            printer,
+            &axes[leading..],
+            &mut |printer| match vectors.zip(lane) {
+                Some((vectors, lane)) if along_step => {
+                    reduce_lanes(printer, &kernel, vectors, lane)
+                }
+                Some((vectors, lane)) => across_lanes(printer, &kernel, vectors, lane, chunk),
+                None => point(printer, &kernel, 1),
+            },
+        );
+    })
+}
+
+fn nested(printer: &mut Printer, variables: &[Variable], body: &mut dyn FnMut(&mut Printer)) {
+    let Some((&outer, inner)) = variables.split_first() else {
+        return body(printer);
+    };
+    let range = [printer.index(0), printer.index(outer.extent)];
+    printer.each(outer, range, |printer| nested(printer, inner, body));
+}
+
+impl Vectors {
+    /// Runs `body` on the vectors from `begin` up to `end`, the last of which may be partial.
+    fn run(
+        self,
+        printer: &mut Printer,
+        [begin, end]: [SymInt; 2],
+        mut carried: Vec<Value>,
+        body: impl Fn(&mut Printer, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let (whole, rest) = (self.extent / self.lanes, self.extent % self.lanes);
+        if !whole.is(0) {
+            let range = [printer.index(begin), printer.index(end.min(whole))];
+            carried = printer.repeat(self.vector, range, &carried, |printer, running| {
+                body(printer, &running)
+            });
+        }
+        let reaches_end = if end == self.vector.extent {
+            true.into()
+        } else {
+            end.greater(whole)
+        };
+        printer.when(rest.greater(0) & reaches_end, &carried, |printer| {
+            printer.bind(self.vector, whole);
+            printer.partial(self.lanes, rest, |printer, mask| {
+                let next = body(printer, &carried);
+                next.iter()
+                    .zip(&carried)
+                    .map(|(&next, &before)| printer.code.select(mask, next, before))
+                    .collect()
+            })
+        })
+    }
+}
+
+/// Each lane is one point of the last axis.
+fn across_lanes(
+    printer: &mut Printer,
+    kernel: &Kernel,
+    vectors: Vectors,
+    lane: Variable,
+    chunk: Option<(Variable, i64)>,
+) {
+    let range = match chunk {
+        Some((chunk, length)) => [chunk.index() * length, (chunk.index() + 1) * length],
+        None => [0.into(), vectors.vector.extent],
+    };
+    // A condition that holds for a whole row, such as "in the border", is tested once.
+    let (mut kernel, mut condition) = (kernel.clone(), Element::from(true));
+    if let [store] = &mut kernel.stores[..]
+        && kernel.fold.steps.is_empty()
+        && !mentions(store.condition, lane)
+        && !mentions(store.condition, vectors.vector)
+        && let uses = store.condition.uses()
+        && uses.loads.is_empty()
+        && !uses.accumulator
+    {
+        std::mem::swap(&mut store.condition, &mut condition);
+    }
+    printer.only_if(condition, |printer| {
+        printer.vectorise(lane, vectors.lanes);
+        vectors.run(printer, range, Vec::new(), |printer, _| {
+            point(printer, &kernel, vectors.lanes);
+            Vec::new()
+        });
+    });
+}
+
+/// The fold and the stores at one point of the axes, or at one vector of points.
+fn point(printer: &mut Printer, kernel: &Kernel, lanes: usize) {
+    let initial = evaluate(printer, &kernel.fold.initial, lanes);
+    let result = steps(
+        printer,
+        kernel,
+        &kernel.fold.steps,
+        initial,
+        &|printer, kernel, running| {
+            let next = update(printer, kernel, &running, lanes);
+            if kernel.stores_each_step {
+                store(printer, &kernel.stores, &next);
+            }
+            next
+        },
+    );
+    if !kernel.stores_each_step {
+        store(printer, &kernel.stores, &result);
+    }
+}
+
+fn evaluate(printer: &mut Printer, elements: &[Element], lanes: usize) -> Vec<Value> {
+    let vector = |&element| {
+        let value = printer.element(element);
+        printer.code.splat(value, lanes)
+    };
+    elements.iter().map(vector).collect()
+}
+
+fn update(printer: &mut Printer, kernel: &Kernel, running: &[Value], lanes: usize) -> Vec<Value> {
+    printer.scoped(|printer| {
+        printer.bind_accumulators(running);
+        evaluate(printer, &kernel.fold.update, lanes)
+    })
+}
+
+pub(super) fn store(printer: &mut Printer, stores: &[Store], accumulators: &[Value]) {
+    printer.scoped(|printer| {
+        printer.bind_accumulators(accumulators);
+        stores
+            .iter()
+            .for_each(|&store| printer.memory.store(&mut printer.code, store));
+    });
+}
+
+type StepBody<'a> = &'a dyn Fn(&mut Printer, &Kernel, Vec<Value>) -> Vec<Value>;
+
+/// Loops over `variables`, unrolling the innermost ones if they are short.
+fn steps(
+    printer: &mut Printer,
+    kernel: &Kernel,
+    variables: &[Variable],
+    running: Vec<Value>,
+    body: StepBody<'_>,
+) -> Vec<Value> {
+    let Some((&outer, inner)) = variables.split_first() else {
+        return body(printer, kernel, running);
+    };
+    let extents = Dims::of_extents(variables);
+    let size = Uses::of(kernel.fold.update.iter().copied()).elements.len() as i64;
+    let is_short = |&count: &i64| count.saturating_mul(size) <= UNROLL_ELEMENTS && count <= 25;
+    let may_unroll = !kernel.stores_each_step && kernel.strategy == Strategy::AlongAxis;
+    match extents
+        .product()
+        .as_constant()
+        .filter(is_short)
+        .filter(|_| may_unroll)
+    {
+        Some(count) => (0..count).fold(running, |running, position| {
+            let mut rewriter =
+                Rewriter::new().with_variables(variables, extents.unflatten(position.into()));
+            let mut step = kernel.clone();
+            step.fold
+                .update
+                .iter_mut()
+                .for_each(|element| *element = rewriter.element(*element));
+            body(printer, &step, running)
+        }),
+        None => printer.repeat_all(outer, &running, |printer, running| {
+            steps(printer, kernel, inner, running, body)
+        }),
+    }
+}
+
+/// Each lane takes its share of the last step; they are combined when all steps are done.
+fn reduce_lanes(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: Variable) {
+    // The loop that was vectorised is gone from the fold, but the updates keep their form.
+    let ops: Vec<BinaryOp> = kernel
+        .fold
+        .reductions()
+        .expect("only reductions are reordered")
+        .iter()
+        .map(|reduction| reduction.0)
+        .collect();
+    let identity = |(op, first): (&BinaryOp, &Element)| {
+        Element::constant(
+            first.dtype(),
+            op.identity(first.dtype()).expect("it is a reduction"),
+        )
+    };
+    let identities: Vec<Element> = ops.iter().zip(&kernel.fold.initial).map(identity).collect();
+    let partial = printer.scoped(|printer| {
+        printer.vectorise(lane, vectors.lanes);
+        let initial = evaluate(printer, &identities, vectors.lanes);
+        steps(
+            printer,
+            kernel,
+            &kernel.fold.steps,
+            initial,
+            &|printer, kernel, running| {
+                let range = [0.into(), vectors.vector.extent];
+                vectors.run(printer, range, running, |printer, running| {
+                    update(printer, kernel, running, vectors.lanes)
+                })
+            },
+        )
+    });
+    printer.memory.lane = None;
+    let mut results = Vec::new();
+    for (position, (&op, mut value)) in ops.iter().zip(partial).enumerate() {
+        while value.ty.lanes > 1 {
+            let [low, high] = halves(printer, value);
+            value = printer.code.binary(op, low, high);
+        }
+        if kernel.fold.initial[position] != identities[position] {
+            let first = printer.element(kernel.fold.initial[position]);
+            value = printer.code.binary(op, first, value);
+        }
+        results.push(value);
+    }
+    store(printer, &kernel.stores, &results);
+}
+
+fn halves(printer: &mut Printer, value: Value) -> [Value; 2] {
+    let (whole, half) = (
+        value.ty,
+        Type {
+            lanes: value.ty.lanes / 2,
+            ..value.ty
+        },
+    );
+    [0, half.lanes].map(|start| {
+        let operation = match half.lanes {
+            1 => format!("vector.extract {value}[{start}] : {half} from {whole}"),
+            lanes => format!(
+                "vector.shuffle {value}, {value} [{}] : {whole}, {whole}",
+                list(start..start + lanes)
+            ),
+        };
+        printer.code.pure(half, operation)
+    })
+}

@@ -1,0 +1,38 @@
+//! The last changes to a kernel: flat addresses, as few loops as possible, vectorisable functions.
+
+use super::access::mentions;
+use super::{Kernel, Plan, Strategy, approximate, locate, walk};
+use crate::loops::{Element, Load, Rewriter, Variable};
+
+/// After this, every index is one position in the buffer that owns the memory.
+pub(super) fn flatten(plan: &mut Plan) {
+    let buffers = &plan.buffers;
+    let flat = |load: Load| {
+        let (buffer, position) = locate(buffers, load.tensor, load.index);
+        Some(Element::load(load.dtype, buffer, [position].into()))
+    };
+    walk(&mut plan.steps, &mut |step| {
+        step.scalar_mut()
+            .into_iter()
+            .for_each(|scalar| *scalar = scalar.map_loads(flat));
+        for kernel in step.kernels_mut() {
+            kernel.rewrite(Rewriter::new().with_loads(flat));
+            kernel.merge_contiguous(|kernel| &kernel.fold.steps);
+            match kernel.strategy {
+                Strategy::Tile(_) => merge_rows(kernel),
+                _ => kernel.merge_contiguous(|kernel| &kernel.fold.axes),
+            }
+            kernel.rewrite(Rewriter::new().with_rule(approximate::expand));
+        }
+    });
+}
+
+/// Leaves the axes as the batch, one row and the column.
+fn merge_rows(kernel: &mut Kernel) {
+    let [_, right] = kernel.factors().expect("only contractions are tiled");
+    let (&column, outer) = kernel.fold.axes.split_last().expect("a tile has a column");
+    let (batch, rows): (Vec<Variable>, Vec<Variable>) =
+        outer.iter().partition(|&&axis| mentions(right, axis));
+    let row = kernel.merge_variables(&rows);
+    kernel.fold.axes = [&batch[..], &[row, column]].concat();
+}

@@ -1,0 +1,381 @@
+//! Elementwise fusion: decides which maps are computed where they are read, and never stored.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::access::is_bijection;
+use super::constants::{Constants, uniform_value};
+use super::estimate;
+use crate::Result;
+use crate::loops::{
+    Atom, BinaryOp, Dims, Element, Graph, Kind, Load, Node, Operation, Rewriter, Scatter, SymInt,
+    TensorId, UnaryOp, Uses, Variable,
+};
+
+/// Bounds on one expression, which bound code size and the depth of recursion over it.
+const MAX_ELEMENTS: usize = 400;
+const MAX_ATOMS: usize = 32;
+/// An expression this cheap may be computed again by each of a few readers.
+const CHEAP: usize = 4;
+
+type Definitions = FxHashMap<TensorId, (Vec<Variable>, Element)>;
+
+pub(super) fn simplify(graph: &mut Graph) -> Result<()> {
+    inline_views(graph)?;
+    let mut nodes = std::mem::take(&mut graph.nodes);
+    if split_concatenations(graph, &mut nodes) {
+        graph.nodes = nodes;
+        inline_views(graph)?;
+        nodes = std::mem::take(&mut graph.nodes);
+    }
+    let mut fusion = Fusion {
+        graph,
+        whole: graph.outputs.iter().map(|output| output.tensor).collect(),
+        ..Fusion::new(graph)
+    };
+    fusion.survey(&nodes);
+    fusion.choose(&nodes);
+    substitute(&mut nodes, &fusion.chosen, &mut Definitions::default());
+    graph.nodes = nodes;
+    graph.remove_dead_nodes();
+    Ok(())
+}
+
+fn expand(definitions: &Definitions, load: Load) -> Option<Element> {
+    let (axes, value) = definitions.get(&load.tensor)?;
+    Some(value.substitute(axes, load.index))
+}
+
+/// Roughly the instructions that an expression takes, loads aside.
+fn cost(uses: &Uses) -> usize {
+    let each = |element: &Element| match element.kind() {
+        Kind::Constant(_) | Kind::Load(..) | Kind::Index(_) => 0,
+        Kind::Unary(UnaryOp::Negate | UnaryOp::Abs | UnaryOp::Not, _) => 1,
+        Kind::Unary(..)
+        | Kind::Binary(
+            BinaryOp::Divide | BinaryOp::Remainder | BinaryOp::Power | BinaryOp::Atan2,
+            ..,
+        ) => 20,
+        _ => 1,
+    };
+    uses.elements.iter().map(each).sum()
+}
+
+/// Inlines views and formulas of the index everywhere, and folds constants.
+fn inline_views(graph: &mut Graph) -> Result<()> {
+    fn block(
+        graph: &Graph,
+        nodes: &mut Vec<Node>,
+        state: &mut (Definitions, Constants),
+        certain: bool,
+    ) -> Result<()> {
+        for mut node in std::mem::take(nodes) {
+            let (definitions, constants) = &mut *state;
+            let mut rewriter = Rewriter::new().with_loads(|load| match expand(definitions, load) {
+                Some(value) => Some(
+                    value
+                        .as_load()
+                        .and_then(|load| constants.element(load))
+                        .unwrap_or(value),
+                ),
+                None => constants.element(load),
+            });
+            node.operation
+                .map_elements(|element| rewriter.element(element));
+            drop(rewriter);
+            match &node.operation {
+                Operation::Map { axes, value } if is_free(*value) => {
+                    definitions.insert(node.results[0], (axes.clone(), *value));
+                    constants.defer(graph, &node);
+                }
+                Operation::Check { condition, .. } if condition.as_bool() == Some(true) => continue,
+                // A branch that would fail may never be taken.
+                Operation::Check { .. } if !certain => {}
+                _ => {
+                    if let Some(values) = constants.fold(graph, &node)? {
+                        for (&result, data) in node.results.iter().zip(values) {
+                            definitions.extend(
+                                uniform_value(&data).map(|value| (result, (Vec::new(), value))),
+                            );
+                            let origin = node.origin.clone();
+                            nodes.push(Node {
+                                results: vec![result],
+                                operation: Operation::Constant(data),
+                                origin,
+                            });
+                        }
+                        continue;
+                    }
+                }
+            }
+            for region in node.operation.regions_mut() {
+                block(graph, &mut region.nodes, state, false)?;
+            }
+            nodes.push(node);
+        }
+        Ok(())
+    }
+    let mut nodes = std::mem::take(&mut graph.nodes);
+    block(graph, &mut nodes, &mut Default::default(), true)?;
+    graph.nodes = nodes;
+    graph.remove_dead_nodes();
+    Ok(())
+}
+
+/// Whether computing `value` again is no slower than loading it.
+fn is_free(value: Element) -> bool {
+    let uses = value.uses();
+    let is_direct = !uses.atoms.iter().any(|atom| matches!(atom, Atom::Data(_)));
+    uses.atoms.len() <= MAX_ATOMS
+        && if uses.loads.is_empty() {
+            cost(&uses) <= 2 * CHEAP
+        } else {
+            is_direct && value.as_load().is_some()
+        }
+}
+
+/// Turns each concatenation into writes to slices of one tensor, which producers can then fuse with.
+/// That tensor has no defining node: all of it is written before it is read.
+fn split_concatenations(graph: &mut Graph, nodes: &mut Vec<Node>) -> bool {
+    let mut found = false;
+    for mut node in std::mem::take(nodes) {
+        for region in node.operation.regions_mut() {
+            found |= split_concatenations(graph, &mut region.nodes);
+        }
+        let Operation::Concat { axis, parts } = &node.operation else {
+            nodes.push(node);
+            continue;
+        };
+        found = true;
+        let whole = graph.tensors[node.results[0]];
+        let (mut base, mut start) = (graph.tensors.push(whole), SymInt::from(0));
+        for (position, &part) in parts.iter().enumerate() {
+            let domain = graph.tensors[part].shape.variables(0);
+            let point = Dims::of_variables(&domain);
+            let (index, value) = (
+                point.with(*axis, point[*axis] + start),
+                Element::load(whole.dtype, part, point),
+            );
+            start = start + domain[*axis].extent;
+            let result = if position + 1 == parts.len() {
+                node.results[0]
+            } else {
+                graph.tensors.push(whole)
+            };
+            let scatter = Scatter {
+                base,
+                domain,
+                condition: true.into(),
+                index,
+                value,
+                unique: true,
+            };
+            nodes.push(Node {
+                results: vec![result],
+                operation: Operation::Scatter(scatter),
+                origin: node.origin.clone(),
+            });
+            base = result;
+        }
+    }
+    found
+}
+
+/// A node that will be a kernel, with the maps inlined into it so far.
+struct Root {
+    variables: Vec<Variable>,
+    block: usize,
+    is_elementwise: bool,
+    is_padding: bool,
+    elements: usize,
+}
+
+/// Walks backwards, so that each map is judged by how the final kernels would read it.
+struct Fusion<'a> {
+    graph: &'a Graph,
+    /// Tensors that must exist in memory.
+    whole: FxHashSet<TensorId>,
+    /// Reductions, and the maps that could run as their epilogue.
+    anchored: FxHashSet<TensorId>,
+    roots: Vec<Root>,
+    /// For each tensor, the roots that read it and at which index.
+    reads: FxHashMap<TensorId, Vec<(usize, Dims)>>,
+    chosen: FxHashSet<TensorId>,
+    blocks: usize,
+}
+
+impl<'a> Fusion<'a> {
+    fn new(graph: &'a Graph) -> Self {
+        let (whole, anchored, chosen) = Default::default();
+        Self {
+            graph,
+            whole,
+            anchored,
+            chosen,
+            roots: Vec::new(),
+            reads: FxHashMap::default(),
+            blocks: 0,
+        }
+    }
+
+    fn numel(&self, tensor: TensorId) -> SymInt {
+        self.graph.tensors[tensor].shape.product()
+    }
+
+    fn survey(&mut self, nodes: &[Node]) {
+        let is_reduction = |node: &&Node| matches!(node.operation, Operation::Reduce(_));
+        let reduced: FxHashSet<TensorId> = nodes
+            .iter()
+            .filter(is_reduction)
+            .flat_map(|node| node.operation.reads())
+            .collect();
+        for node in nodes {
+            self.whole.extend(node.operation.operands());
+            node.operation
+                .regions()
+                .into_iter()
+                .for_each(|region| self.survey(&region.nodes));
+            let follows = |load: &Load| {
+                self.anchored.contains(&load.tensor)
+                    && !reduced.contains(&load.tensor)
+                    && self.numel(load.tensor) == self.numel(node.results[0])
+            };
+            match &node.operation {
+                Operation::Reduce(_) => self.anchored.extend(&node.results),
+                Operation::Map { value, .. } if value.uses().loads.iter().any(follows) => {
+                    self.anchored.extend(&node.results)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn note_reads(&mut self, root: usize, loads: impl IntoIterator<Item = Load>) {
+        for load in loads {
+            let reads = self.reads.entry(load.tensor).or_default();
+            if reads.len() > MAX_ATOMS {
+                self.whole.insert(load.tensor);
+            } else if !reads.contains(&(root, load.index)) {
+                reads.push((root, load.index));
+            }
+        }
+    }
+
+    fn choose(&mut self, nodes: &[Node]) {
+        self.blocks += 1;
+        let block = self.blocks;
+        for node in nodes.iter().rev() {
+            node.operation
+                .regions()
+                .into_iter()
+                .for_each(|region| self.choose(&region.nodes));
+            let uses = Uses::of(node.operation.elements());
+            if let Operation::Map { axes, .. } = &node.operation
+                && let Some(reads) = self.reads.remove(&node.results[0])
+                && self.is_worth_inlining(node.results[0], &uses, &reads, block)
+            {
+                self.chosen.insert(node.results[0]);
+                for (root, index) in reads {
+                    let mut rewriter = Rewriter::new().with_variables(axes, index);
+                    self.roots[root].elements += uses.elements.len();
+                    self.note_reads(
+                        root,
+                        uses.loads.iter().map(|load| Load {
+                            index: rewriter.dims(load.index),
+                            ..*load
+                        }),
+                    );
+                }
+                continue;
+            }
+            let (is_elementwise, is_padding) = match &node.operation {
+                Operation::Map { value, .. } => (
+                    true,
+                    matches!(value.kind(), Kind::Guard(_, inner, _) if inner.as_load().is_some()),
+                ),
+                Operation::Scatter(scatter) => (scatter.unique, false),
+                _ => (false, false),
+            };
+            // Control flow evaluates its own expressions, outside any kernel.
+            let block = if node.operation.regions().is_empty() {
+                block
+            } else {
+                0
+            };
+            let variables = node.operation.variables();
+            self.roots.push(Root {
+                variables,
+                block,
+                is_elementwise,
+                is_padding,
+                elements: uses.elements.len(),
+            });
+            self.note_reads(self.roots.len() - 1, uses.loads);
+        }
+    }
+
+    fn is_worth_inlining(
+        &self,
+        tensor: TensorId,
+        uses: &Uses,
+        reads: &[(usize, Dims)],
+        block: usize,
+    ) -> bool {
+        let roots = || reads.iter().map(|&(root, _)| &self.roots[root]);
+        let fits = |root: &Root| {
+            root.block == block && root.elements + reads.len() * uses.elements.len() <= MAX_ELEMENTS
+        };
+        let is_tangled =
+            |index: &Dims| Uses::of(index.into_iter().map(Element::from)).atoms.len() > MAX_ATOMS;
+        if self.whole.contains(&tensor)
+            || !roots().all(fits)
+            || reads.iter().any(|(_, index)| is_tangled(index))
+        {
+            return false;
+        }
+        let shape = self.graph.tensors[tensor].shape;
+        if let [(root, index)] = *reads
+            && self.roots[root].is_elementwise
+            && is_bijection(&self.roots[root].variables, index, shape)
+        {
+            return true;
+        }
+        // Stored, these cost nothing extra: as an epilogue, or written straight into the padded tensor.
+        if self.anchored.contains(&tensor) || roots().any(|root| root.is_padding) {
+            return false;
+        }
+        let size = estimate(shape.product());
+        let points = || roots().map(|root| estimate(Dims::of_extents(&root.variables).product()));
+        let is_large = |load: &&Load| estimate(self.numel(load.tensor)) >= size;
+        let is_cheap = cost(uses) <= CHEAP && uses.loads.iter().filter(is_large).count() <= 1;
+        // A contraction reads each operand once for every element of the other.
+        let reads_once = reads.iter().all(|&(root, index)| {
+            let used = Uses::of(index.into_iter().map(Element::from)).variables;
+            self.roots[root]
+                .variables
+                .iter()
+                .all(|variable| variable.extent.is(1) || used.contains(variable))
+        });
+        let total = points().fold(0, i64::saturating_add);
+        (shape.product().is(1) && cost(uses) <= 2 * CHEAP)
+            || (reads_once
+                && (total <= size
+                    || (is_cheap && reads.len() <= CHEAP && points().all(|points| points <= size))))
+    }
+}
+
+fn substitute(nodes: &mut [Node], chosen: &FxHashSet<TensorId>, definitions: &mut Definitions) {
+    for node in nodes {
+        let mut rewriter = Rewriter::new().with_loads(|load| expand(definitions, load));
+        node.operation
+            .map_elements(|element| rewriter.element(element));
+        drop(rewriter);
+        for region in node.operation.regions_mut() {
+            substitute(&mut region.nodes, chosen, definitions);
+        }
+        if let Operation::Map { axes, value } = &node.operation
+            && chosen.contains(&node.results[0])
+        {
+            definitions.insert(node.results[0], (axes.clone(), *value));
+        }
+    }
+}

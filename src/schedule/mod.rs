@@ -1,0 +1,69 @@
+//! Turns the loop IR into kernels: what is fused, how tensors lie in memory, which loop is vectorised.
+//!
+//! Every decision is made from the structure of the loops. Nothing here knows op names or MLIR.
+
+mod access;
+mod approximate;
+mod constants;
+mod contraction;
+mod estimate;
+mod flatten;
+mod group;
+mod inline;
+mod kernels;
+mod layout;
+mod memory;
+mod pack;
+mod padding;
+mod plan;
+mod winograd;
+
+pub(crate) use access::{mentions, separate};
+pub(crate) use estimate::estimate;
+pub(crate) use plan::*;
+
+use crate::Result;
+use crate::loops::{Graph, catch};
+
+/// What the schedule depends on besides the graph.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub vector_bytes: usize,
+    pub vector_registers: usize,
+    /// Winograd convolution may spread a NaN or an infinity across a tile, so users can forbid it.
+    pub winograd: bool,
+}
+
+impl Settings {
+    /// How many f32 values a vector holds.
+    pub(crate) fn lanes(self) -> i64 {
+        self.vector_bytes as i64 / 4
+    }
+
+    /// The private cache to block for. Cores with 512-bit vectors have at least 1 MiB of L2.
+    fn cache_bytes(self) -> i64 {
+        if self.vector_bytes >= 64 {
+            1 << 20
+        } else {
+            512 << 10
+        }
+    }
+}
+
+/// Fuses `graph` into kernels whose layouts and loop orders are still open.
+pub(crate) fn fuse(mut graph: Graph) -> Result<Plan> {
+    inline::simplify(&mut graph)?;
+    Ok(kernels::plan(graph))
+}
+
+pub(crate) fn schedule(graph: Graph, settings: Settings) -> Result<Plan> {
+    catch(|| {
+        let mut plan = fuse(graph)?;
+        padding::embed(&mut plan);
+        layout::choose(&mut plan, settings)?;
+        group::form(&mut plan, settings);
+        flatten::flatten(&mut plan);
+        memory::assign_slots(&mut plan);
+        Ok(plan)
+    })?
+}

@@ -1,0 +1,373 @@
+//! A schedule: buffers, and the steps that fill them.
+
+use std::sync::Arc;
+
+use cranelift_entity::PrimaryMap;
+
+use crate::loops::{
+    BinaryOp, Dims, Element, Fold, Load, Origin, Rewriter, SymInt, Symbol, TensorId, Uses, Variable,
+};
+use crate::{DType, Tensor};
+
+pub(crate) struct Plan {
+    pub buffers: Buffers,
+    pub steps: Vec<Step>,
+    /// How many workspace slots the `Reserve` steps use.
+    pub slots: usize,
+}
+
+pub(crate) type Buffers = PrimaryMap<TensorId, Buffer>;
+
+/// Memory for a tensor. Unlike a tensor of the graph, it may be written more than once.
+#[derive(Clone, Debug)]
+pub(crate) struct Buffer {
+    pub dtype: DType,
+    pub shape: Dims,
+    pub place: Place,
+    /// The dimensions from outermost to innermost; `None` until the first writer chooses.
+    pub order: Option<Vec<usize>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
+    Input(usize),
+    Constant(Tensor),
+    Output(usize),
+    Workspace,
+    /// Workspace of which each thread has its own, inside a `Parallel` step.
+    Scratch,
+    /// The part of `host` that starts at `corner`. It takes the host's order.
+    Inside {
+        host: TensorId,
+        corner: Dims,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    /// Obtains the memory of an output, or of a workspace buffer from `slot`.
+    Reserve {
+        buffer: TensorId,
+        slot: usize,
+    },
+    Run(Kernel),
+    Bind {
+        symbol: Symbol,
+        value: Element,
+    },
+    Check {
+        condition: Element,
+        message: String,
+    },
+    If {
+        condition: Element,
+        then: Vec<Step>,
+        otherwise: Vec<Step>,
+    },
+    /// Runs `body` while `counter` is below `count` and `proceed` holds.
+    Loop {
+        counter: Symbol,
+        count: SymInt,
+        proceed: Element,
+        body: Vec<Step>,
+    },
+    /// Runs the kernels for each `counter` below `count`, in any order and on any thread.
+    Parallel {
+        counter: Symbol,
+        count: SymInt,
+        body: Vec<Kernel>,
+    },
+}
+
+/// One loop nest. At each point of the axes, in any order, it folds and then stores.
+#[derive(Clone, Debug)]
+pub(crate) struct Kernel {
+    /// Axes and steps run from outermost to innermost.
+    pub fold: Fold,
+    /// Their values may use the accumulators.
+    pub stores: Vec<Store>,
+    /// Whether the stores run after every step, as in a scan or a scatter, or after the last.
+    pub stores_each_step: bool,
+    pub strategy: Strategy,
+    pub origins: Vec<Arc<Origin>>,
+}
+
+/// Nothing is loaded for `index` and `value` where `condition` is false.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Store {
+    pub condition: Element,
+    pub buffer: TensorId,
+    pub index: Dims,
+    pub value: Element,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Strategy {
+    /// Vectors run along the last axis, if there is one.
+    AlongAxis,
+    /// Vectors run along the last step, and their lanes are combined at the end.
+    AlongStep,
+    /// The update is `accumulator + rows * columns`, a product of two loads. The last axis is the
+    /// column; once the plan is flattened, the one before it is the row.
+    Tile(Tile),
+}
+
+/// The block of a contraction's result that stays in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tile {
+    pub rows: i64,
+    /// A multiple of the vector width, and the width of the packed operand's panels.
+    pub columns: i64,
+    /// How many rows meet every panel before the next rows do.
+    pub block_rows: i64,
+    /// Whether the panels are too many to stay in cache, so that the next should be prefetched.
+    pub streams: bool,
+}
+
+impl Buffer {
+    pub(super) fn workspace(dtype: DType, shape: Dims) -> Self {
+        Self {
+            dtype,
+            shape,
+            place: Place::Workspace,
+            order: None,
+        }
+    }
+
+    pub(super) fn constant(data: Tensor) -> Self {
+        Self::workspace(data.dtype(), data.shape().into()).at(Place::Constant(data))
+    }
+
+    /// The same buffer, row-major at `place`.
+    pub(super) fn at(self, place: Place) -> Self {
+        let order = Some((0..self.shape.len()).collect());
+        Self {
+            place,
+            order,
+            ..self
+        }
+    }
+
+    /// The stride of each dimension, and the number of elements that the buffer spans.
+    pub(crate) fn strides(&self) -> (Dims, SymInt) {
+        let natural: Vec<usize> = (0..self.shape.len()).collect();
+        let mut strides = vec![SymInt::from(0); natural.len()];
+        let mut span = SymInt::from(1);
+        for &axis in self.order.as_ref().unwrap_or(&natural).iter().rev() {
+            // Rows that are a multiple of 2 KiB apart would evict each other from the L1 cache.
+            let bytes = span
+                .as_constant()
+                .and_then(|span| span.checked_mul(self.dtype.size() as i64));
+            if matches!(self.place, Place::Workspace | Place::Scratch)
+                && bytes.is_some_and(|bytes| bytes > 0 && bytes % 2048 == 0)
+                && !self.shape[axis].is_at_most(8)
+            {
+                span = span + 64 / self.dtype.size();
+            }
+            strides[axis] = span;
+            span = span * self.shape[axis];
+        }
+        (strides.into(), span)
+    }
+}
+
+/// The buffer whose memory `buffer` lies in.
+pub(super) fn owner(buffers: &Buffers, mut buffer: TensorId) -> TensorId {
+    while let Place::Inside { host, .. } = buffers[buffer].place {
+        buffer = host;
+    }
+    buffer
+}
+
+/// The buffer that owns the memory at `index`, and the position in it.
+pub(super) fn locate(buffers: &Buffers, buffer: TensorId, index: Dims) -> (TensorId, SymInt) {
+    match buffers[buffer].place {
+        Place::Inside { host, corner } => locate(
+            buffers,
+            host,
+            index.into_iter().zip(corner).map(|(a, b)| a + b).collect(),
+        ),
+        _ => (buffer, index.dot(buffers[buffer].strides().0)),
+    }
+}
+
+impl Store {
+    pub(super) fn new(buffer: TensorId, index: Dims, value: Element) -> Self {
+        Self {
+            condition: true.into(),
+            buffer,
+            index,
+            value,
+        }
+    }
+
+    /// The place that is written, as a load.
+    pub(crate) fn target(self) -> Load {
+        Load {
+            dtype: self.value.dtype(),
+            tensor: self.buffer,
+            index: self.index,
+        }
+    }
+}
+
+impl Kernel {
+    /// A kernel without steps.
+    pub(super) fn map(axes: Vec<Variable>, stores: Vec<Store>, origins: Vec<Arc<Origin>>) -> Self {
+        let fold = Fold {
+            axes,
+            steps: Vec::new(),
+            initial: Vec::new(),
+            update: Vec::new(),
+        };
+        Self {
+            fold,
+            stores,
+            stores_each_step: false,
+            strategy: Strategy::AlongAxis,
+            origins,
+        }
+    }
+
+    /// Every expression, the stores' targets included.
+    pub(crate) fn elements(&self) -> impl Iterator<Item = Element> {
+        let stores = self
+            .stores
+            .iter()
+            .flat_map(|store| [store.condition, store.value, store.target().element()]);
+        self.fold
+            .initial
+            .iter()
+            .chain(&self.fold.update)
+            .copied()
+            .chain(stores)
+    }
+
+    pub(crate) fn loads(&self) -> Vec<Load> {
+        let indices = self
+            .stores
+            .iter()
+            .flat_map(|store| store.index)
+            .map(Element::from);
+        let values = self
+            .stores
+            .iter()
+            .flat_map(|store| [store.condition, store.value]);
+        let fold = self.fold.initial.iter().chain(&self.fold.update).copied();
+        Uses::of(fold.chain(values).chain(indices)).loads
+    }
+
+    /// The loads and the stores' targets.
+    pub(crate) fn accesses(&self) -> Vec<Load> {
+        Uses::of(self.elements()).loads
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = Variable> {
+        self.fold.axes.iter().chain(&self.fold.steps).copied()
+    }
+
+    /// A variable whose number no axis or step has. `spare` tells several apart.
+    pub(crate) fn fresh_variable(&self, spare: u32, extent: SymInt) -> Variable {
+        let number = self
+            .variables()
+            .map(|variable| variable.number + 1)
+            .max()
+            .unwrap_or(0)
+            + spare;
+        Variable { number, extent }
+    }
+
+    /// Rewrites every expression. A rule for loads must map a store's target to a load.
+    pub(crate) fn rewrite(&mut self, mut rewriter: Rewriter<'_>) {
+        for element in self.fold.initial.iter_mut().chain(&mut self.fold.update) {
+            *element = rewriter.element(*element);
+        }
+        for store in &mut self.stores {
+            let target = rewriter
+                .element(store.target().element())
+                .as_load()
+                .expect("a target stays a load");
+            let (condition, value) = (
+                rewriter.element(store.condition),
+                rewriter.element(store.value),
+            );
+            *store = Store {
+                condition,
+                buffer: target.tensor,
+                index: target.index,
+                value,
+            };
+        }
+    }
+
+    /// The two factors, if this is an f32 sum of products from zero.
+    pub(crate) fn factors(&self) -> Option<[Element; 2]> {
+        let [(BinaryOp::Add, term)] = self.fold.reductions()?[..] else {
+            return None;
+        };
+        let is_plain = !self.stores_each_step && self.fold.initial == [Element::zero(DType::F32)];
+        match term.kind() {
+            crate::loops::Kind::Binary(BinaryOp::Multiply, left, right) if is_plain => {
+                Some([left, right])
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn set_factors(&mut self, left: Element, right: Element) {
+        self.fold.update = vec![Element::accumulator(DType::F32, 0) + left * right];
+    }
+
+    /// How many times the innermost body runs.
+    pub(crate) fn points(&self) -> SymInt {
+        self.variables().map(|variable| variable.extent).product()
+    }
+}
+
+impl Step {
+    /// The step lists nested in this step.
+    pub(super) fn blocks_mut(&mut self) -> Vec<&mut Vec<Step>> {
+        match self {
+            Self::If {
+                then, otherwise, ..
+            } => vec![then, otherwise],
+            Self::Loop { body, .. } => vec![body],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The expression that the step itself evaluates, outside any kernel.
+    pub(super) fn scalar_mut(&mut self) -> Option<&mut Element> {
+        match self {
+            Self::Bind { value, .. } => Some(value),
+            Self::Check { condition, .. } | Self::If { condition, .. } => Some(condition),
+            Self::Loop { proceed, .. } => Some(proceed),
+            _ => None,
+        }
+    }
+
+    pub(super) fn kernels_mut(&mut self) -> &mut [Kernel] {
+        match self {
+            Self::Run(kernel) => std::slice::from_mut(kernel),
+            Self::Parallel { body, .. } => body,
+            _ => &mut [],
+        }
+    }
+
+    /// The buffers that the step itself touches, without those of its blocks.
+    pub(super) fn own_buffers(&mut self) -> Vec<TensorId> {
+        let mut loads = Uses::of(self.scalar_mut().copied()).loads;
+        loads.extend(self.kernels_mut().iter().flat_map(Kernel::accesses));
+        loads.iter().map(|load| load.tensor).collect()
+    }
+}
+
+/// Calls `visit` on every step, before those nested in it.
+pub(super) fn walk(steps: &mut [Step], visit: &mut impl FnMut(&mut Step)) {
+    for step in steps {
+        visit(step);
+        step.blocks_mut()
+            .into_iter()
+            .for_each(|block| walk(block, visit));
+    }
+}
