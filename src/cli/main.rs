@@ -4,6 +4,8 @@ mod arguments;
 mod bench;
 mod check;
 mod compile;
+mod expect;
+mod number;
 mod ops;
 mod opt;
 mod registry;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use opsmith::{Model, files};
 
 use crate::arguments::{Execution, name_outputs};
+use crate::expect::Expectation;
 use crate::{Outcome, print, summary};
 
 /// Compile a model and run it once
@@ -15,6 +16,8 @@ pub struct Arguments {
     /// Where to write the inputs as they are after the run, for a model that writes to them
     #[arg(long, value_name = "FILE")]
     updated_inputs: Option<PathBuf>,
+    #[command(flatten)]
+    expectation: Expectation,
 }
 
 pub fn main(arguments: Arguments) -> Outcome {
@@ -24,19 +27,25 @@ pub fn main(arguments: Arguments) -> Outcome {
     let model = model.compile(&execution.options(&given))?;
     let signature = model.signature();
     let mut inputs = execution.arrange(given, signature)?;
-    let mut outputs = name_outputs(model.run(&mut inputs)?);
+    let outputs = name_outputs(model.run(&mut inputs)?);
+    // Compared before anything is written, in case `--outputs` names the same file.
+    let verdict = arguments.expectation.check(&outputs);
 
     let names = signature.inputs.iter().map(|input| input.name.clone());
     let inputs: Vec<_> = names.zip(inputs).collect();
     if let Some(path) = &arguments.updated_inputs {
         files::write_tensors(path, &inputs)?;
     }
+    let mut report = String::new();
     if let Some(path) = &execution.outputs {
-        return Ok(files::write_tensors(path, &outputs)?);
+        files::write_tensors(path, &outputs)?;
+    } else {
+        for (name, tensor) in &outputs {
+            report += &summary::describe(name, tensor);
+        }
+        for (name, tensor) in signature.written.iter().map(|&position| &inputs[position]) {
+            report += &summary::describe(&format!("{} (written)", name.escape_debug()), tensor);
+        }
     }
-    for &position in &signature.written {
-        let (name, tensor) = &inputs[position];
-        outputs.push((format!("{} (written)", name.escape_debug()), tensor.clone()));
-    }
-    (outputs.iter()).try_for_each(|(name, tensor)| print(summary::describe(name, tensor)))
+    print(report + &verdict?)
 }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use melior::ir::attribute::{StringAttribute, TypeAttribute};
-use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef};
+use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef, WalkOrder, WalkResult};
 use melior::ir::r#type::{DimSize, FunctionType, RankedTensorType};
-use melior::ir::{ShapedTypeLike, Type};
+use melior::ir::{AttributeLike, Module, ShapedTypeLike, Type};
+use rustc_hash::FxHashMap;
 
 use super::reference::{self, Callee, Port};
 use super::session::{
-    Session, editable, has_name, is_declaration, string_attribute, symbol_name, top_level,
+    Session, editable, has_name, is_declaration, position, string_attribute, symbol_name, top_level,
 };
 use super::{Effort, Lowering, Program, Unit, scalar};
 use crate::DType;
@@ -42,6 +43,7 @@ impl Foreign {
                 bail!("function @{name}: names that start with opsmith_ are reserved");
             }
         }
+        check_operations(&module, text)?;
         let function = choose(&functions, entry)?;
         let name = symbol_name(function).unwrap_or_default();
         let signature = (function.attribute("function_type").ok())
@@ -134,6 +136,92 @@ impl Foreign {
             ..Program::default()
         }
     }
+}
+
+/// The bytes that `text` gives each resource. MLIR reads past the end of one that is too short.
+fn resource_sizes(text: &str) -> FxHashMap<&str, usize> {
+    let section = text.rsplit_once("{-#").map_or("", |(_, section)| section);
+    let mut sizes = FxHashMap::default();
+    let mut rest = section;
+    while let Some((before, data)) = rest.split_once("\"0x") {
+        let key = before.trim_end().trim_end_matches(':').trim_end();
+        let key = match key.strip_suffix('"') {
+            Some(quoted) => quoted.rsplit('"').next(),
+            None => key
+                .rsplit(|c: char| c.is_whitespace() || c == '{' || c == ',')
+                .next(),
+        };
+        let digits;
+        (digits, rest) = data.split_once('"').unwrap_or((data, ""));
+        // The first four bytes are the alignment.
+        sizes.insert(
+            key.unwrap_or_default(),
+            (digits.len() / 2).saturating_sub(4),
+        );
+    }
+    sizes
+}
+
+/// Why the resource that `operation` takes its value from cannot be used, if it cannot.
+fn resource_fault(
+    operation: OperationRef<'_, '_>,
+    sizes: &FxHashMap<&str, usize>,
+) -> Option<String> {
+    let value = operation.attribute("value").ok()?;
+    // SAFETY: the attribute is live.
+    let is_resource = unsafe { mlir_sys::mlirAttributeIsADenseResourceElements(value.to_raw()) };
+    let spelling = is_resource.then(|| value.to_string())?;
+    let name = spelling
+        .strip_prefix("dense_resource<")?
+        .split_once("> :")?
+        .0
+        .trim_matches('"');
+    let Some(&found) = sizes.get(name) else {
+        return Some(format!("the text has no data for the resource `{name}`"));
+    };
+    let (port, dtype) = describe(value.r#type(), name).ok()?;
+    let needed = port.shape.product() * dtype.size();
+    (!needed.is(found as i64))
+        .then(|| format!("the resource `{name}` has {found} bytes, not {needed}"))
+}
+
+/// Refuses ops that reach memory or the outside directly, and constants whose data is missing.
+fn check_operations(module: &Module<'_>, text: &str) -> Result<()> {
+    const DIALECTS: [&str; 11] = [
+        "affine",
+        "arith",
+        "cf",
+        "complex",
+        "func",
+        "index",
+        "linalg",
+        "math",
+        "ml_program",
+        "scf",
+        "tensor",
+    ];
+    let (sizes, mut verdict) = (resource_sizes(text), Ok(()));
+    for operation in top_level(module) {
+        operation.walk(WalkOrder::PreOrder, |operation| {
+            let name = operation.name();
+            let name = name.as_string_ref();
+            let name = name.as_str().unwrap_or_default();
+            let cause = if !DIALECTS.contains(&name.split('.').next().unwrap_or_default()) {
+                format!("{name} is not an op of linalg on tensors")
+            } else if let Some(fault) = resource_fault(operation, &sizes) {
+                fault
+            } else {
+                return WalkResult::Advance;
+            };
+            verdict = Err(match position(operation.location()) {
+                Some([line, _]) => error!("line {line}: {cause}"),
+                None => error!("{cause}"),
+            });
+            WalkResult::Interrupt
+        });
+        verdict.clone()?;
+    }
+    Ok(())
 }
 
 fn choose<'c, 'a>(

@@ -65,3 +65,20 @@ impl Scratch {
 pub fn floats(shape: &[usize], values: &[f32]) -> Tensor {
     Tensor::from_slice(shape, values).unwrap()
 }
+
+/// The values of `--pipeline`.
+pub const PIPELINES: [&str; 1] = ["reference"];
+
+/// A file of the model that `make run` uses.
+pub fn example(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "examples/small_cnn", name]
+        .iter()
+        .collect()
+}
+
+#[track_caller]
+pub fn assert_near(found: &[f32], expected: &[f32]) {
+    let is_near = |(x, y): (&f32, &f32)| (x - y).abs() <= 1e-6 + 1e-5 * y.abs();
+    let matches = found.len() == expected.len() && found.iter().zip(expected).all(is_near);
+    assert!(matches, "found {found:?}, expected {expected:?}");
+}
