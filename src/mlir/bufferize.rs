@@ -12,7 +12,7 @@ use melior::ir::attribute::{
     StringAttribute,
 };
 use melior::ir::operation::{
-    OperationBuilder, OperationLike, OperationMutLike, OperationRef, WalkOrder, WalkResult,
+    OperationBuilder, OperationLike, OperationMutLike, OperationRef, OperationResult,
 };
 use melior::ir::r#type::{DimSize, IntegerType, MemRefType};
 use melior::ir::{
@@ -21,8 +21,8 @@ use melior::ir::{
 
 use super::Messages;
 use super::session::{
-    Session, detach, editable, has_name, is_declaration, position, string_attribute, symbol_name,
-    top_level,
+    Session, detach, editable, has_name, is_declaration, nested, position, string_attribute,
+    symbol_name, top_level,
 };
 use crate::error::{Error, Result, error};
 
@@ -75,6 +75,8 @@ pub(super) fn lower<'c>(
     let mut module = session.merge(vec![caller, model]);
     if foreign {
         session.run(&mut module, FOREIGN_PASSES)?;
+        unshare_destinations(&module);
+        session.run(&mut module, "canonicalize")?;
     }
     session.run(&mut module, BUFFER_PASSES).map_err(blame)?;
     pin_region_results(&module)?;
@@ -99,20 +101,49 @@ pub(super) fn lower<'c>(
     Ok(module)
 }
 
+/// Gives each linalg op its own copy of an empty or filled destination.
+///
+/// Other producers share one among all ops of a shape, and the time that bufferization takes to
+/// analyse a tensor grows with the square of its writers.
+fn unshare_destinations(module: &Module) {
+    fn copy_operands(user: OperationRef<'_, '_>) -> Option<()> {
+        for index in 0..user.operand_count() {
+            let Ok(result) = OperationResult::try_from(user.operand(index).ok()?) else {
+                continue;
+            };
+            let source = result.owner();
+            let is_fill = has_name(source, "linalg.fill") && !has_name(user, "linalg.fill");
+            if is_fill || has_name(source, "tensor.empty") {
+                let copy = (user.block()?).insert_operation_before(user, (*source).clone());
+                copy_operands(copy);
+                editable(user).set_operand(index, copy.result(0).ok()?.into());
+            }
+        }
+        Some(())
+    }
+    for operation in nested(module.as_operation()) {
+        if operation
+            .name()
+            .as_string_ref()
+            .as_str()
+            .is_ok_and(|name| name.starts_with("linalg."))
+        {
+            copy_operands(operation);
+        }
+    }
+}
+
 /// The frame argument of [`FUNCTION`], and every op inside it.
 fn contents<'c, 'a>(module: &'a Module<'c>) -> Result<(Value<'c, 'a>, Vec<OperationRef<'c, 'a>>)> {
     let mut functions = top_level(module).into_iter();
     let function = functions.find(|&function| symbol_name(function).as_deref() == Some(FUNCTION));
     let found = function.and_then(|function| {
         let context = function.region(0).ok()?.first_block()?.argument(0).ok()?;
-        let mut operations = Vec::new();
-        function.walk(WalkOrder::PreOrder, |operation| {
-            // SAFETY: the op lives as long as the module; melior only shortens its lifetime.
-            operations.push(unsafe { OperationRef::from_raw(operation.to_raw()) });
-            WalkResult::Advance
-        });
-        // SAFETY: as above, for the argument.
-        Some((unsafe { Value::from_raw(context.to_raw()) }, operations))
+        // SAFETY: the argument lives as long as the module; melior only shortens its lifetime.
+        Some((
+            unsafe { Value::from_raw(context.to_raw()) },
+            nested(function),
+        ))
     });
     found.ok_or_else(|| error!("internal error: @{FUNCTION} is missing"))
 }

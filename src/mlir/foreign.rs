@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use melior::ir::attribute::{StringAttribute, TypeAttribute};
-use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef, WalkOrder, WalkResult};
+use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef};
 use melior::ir::r#type::{DimSize, FunctionType, RankedTensorType};
 use melior::ir::{AttributeLike, Module, ShapedTypeLike, Type};
 use rustc_hash::FxHashMap;
 
 use super::reference::{self, Callee, Port};
 use super::session::{
-    Session, editable, has_name, is_declaration, position, string_attribute, symbol_name, top_level,
+    Session, editable, has_name, is_declaration, nested, position, string_attribute, symbol_name,
+    top_level,
 };
 use super::{Effort, Lowering, Program, Unit, scalar};
 use crate::DType;
@@ -200,26 +201,20 @@ fn check_operations(module: &Module<'_>, text: &str) -> Result<()> {
         "scf",
         "tensor",
     ];
-    let (sizes, mut verdict) = (resource_sizes(text), Ok(()));
-    for operation in top_level(module) {
-        operation.walk(WalkOrder::PreOrder, |operation| {
-            let name = operation.name();
-            let name = name.as_string_ref();
-            let name = name.as_str().unwrap_or_default();
-            let cause = if !DIALECTS.contains(&name.split('.').next().unwrap_or_default()) {
-                format!("{name} is not an op of linalg on tensors")
-            } else if let Some(fault) = resource_fault(operation, &sizes) {
-                fault
-            } else {
-                return WalkResult::Advance;
-            };
-            verdict = Err(match position(operation.location()) {
-                Some([line, _]) => error!("line {line}: {cause}"),
-                None => error!("{cause}"),
-            });
-            WalkResult::Interrupt
-        });
-        verdict.clone()?;
+    let sizes = resource_sizes(text);
+    for operation in nested(module.as_operation()).into_iter().skip(1) {
+        let name = operation.name();
+        let name = name.as_string_ref();
+        let name = name.as_str().unwrap_or_default();
+        let fault = match DIALECTS.contains(&name.split('.').next().unwrap_or_default()) {
+            true => resource_fault(operation, &sizes),
+            false => Some(format!("{name} is not an op of linalg on tensors")),
+        };
+        match (fault, position(operation.location())) {
+            (Some(fault), Some([line, _])) => bail!("line {line}: {fault}"),
+            (Some(fault), None) => bail!("{fault}"),
+            (None, _) => {}
+        }
     }
     Ok(())
 }

@@ -61,7 +61,7 @@ pub(crate) enum Effort {
     Minimal,
     /// Light clean-up and the full code generator: for kernels that are already scheduled.
     Scheduled,
-    /// The `-O1` middle end too: for plain loop nests.
+    /// Outlining and loop passes too: for one long function of plain loop nests.
     Loops,
 }
 

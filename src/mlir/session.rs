@@ -6,8 +6,10 @@ use std::rc::Rc;
 use melior::Context;
 use melior::diagnostic::DiagnosticSeverity;
 use melior::dialect::DialectRegistry;
-use melior::ir::attribute::StringAttribute;
-use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef, OperationRefMut};
+use melior::ir::attribute::{AttributeLike, StringAttribute};
+use melior::ir::operation::{
+    OperationLike, OperationMutLike, OperationRef, OperationRefMut, WalkOrder, WalkResult,
+};
 use melior::ir::{BlockLike, Location, Module, Operation, RegionLike};
 use melior::pass::PassManager;
 use melior::utility;
@@ -19,11 +21,14 @@ use crate::error::{Error, Result, bail, error};
 /// MLIR's parser recurses on brackets, so deeper text could overflow the stack.
 const MAX_NESTING: usize = 1000;
 
+/// An error's line and column, if it has them, and its text.
+type Report = (Option<[usize; 2]>, String);
+
 /// One thread's MLIR context. Dialects load when they are first used.
 pub(super) struct Session {
     context: Context,
-    /// The first error since the last check, with its line and column if it has them.
-    reported: Rc<RefCell<Option<(Option<[usize; 2]>, String)>>>,
+    /// The first error since the last check.
+    reported: Rc<RefCell<Option<Report>>>,
 }
 
 impl Session {
@@ -159,13 +164,23 @@ pub(super) fn top_level<'c, 'a>(module: &'a Module<'c>) -> Vec<OperationRef<'c, 
     std::iter::successors(first, |operation| operation.next_in_block()).collect()
 }
 
+/// `root` and every op inside it, each before its contents.
+pub(super) fn nested<'c, 'a>(root: OperationRef<'c, 'a>) -> Vec<OperationRef<'c, 'a>> {
+    let mut operations = Vec::new();
+    root.walk(WalkOrder::PreOrder, |operation| {
+        // SAFETY: the op lives as long as `root`; melior only shortens its lifetime.
+        operations.push(unsafe { OperationRef::from_raw(operation.to_raw()) });
+        WalkResult::Advance
+    });
+    operations
+}
+
 pub(super) fn has_name(operation: OperationRef<'_, '_>, name: &str) -> bool {
     operation.name().as_string_ref().as_str() == Ok(name)
 }
 
 /// The value of a string attribute, if it is there and is UTF-8.
 pub(super) fn string_attribute(operation: OperationRef<'_, '_>, key: &str) -> Option<String> {
-    use melior::ir::attribute::AttributeLike;
     let attribute = StringAttribute::try_from(operation.attribute(key).ok()?).ok()?;
     // SAFETY: the attribute is a string, and its context outlives this copy.
     let text = unsafe {

@@ -45,9 +45,7 @@ impl Source {
         if !ir::is_torch_text(text) {
             return Ok(Self::Upstream(text.into()));
         }
-        let module = ir::parse(text, name)?;
-        ir::verify(&module)?;
-        Ok(Self::Torch(Box::new(module)))
+        Ok(Self::Torch(Box::new(ir::parse(text, name)?)))
     }
 }
 

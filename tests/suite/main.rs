@@ -4,8 +4,8 @@
 mod api;
 mod command_line;
 mod common;
-mod ops;
 mod linalg_text;
+mod ops;
 mod passes;
 mod registry;
 mod tensor_files;

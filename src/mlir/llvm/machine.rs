@@ -163,7 +163,13 @@ impl<'a> Machine<'a> {
                 c"always-inline,globaldce,function(sroa,early-cse,simplifycfg,\
                   loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg)"
             }
-            Effort::Loops => c"default<O1>",
+            // LLVM's time grows faster than a function does, so each loop nest gets its own. The
+            // repeated layers of a model then merge.
+            Effort::Loops => {
+                c"globaldce,function(sroa,early-cse,simplifycfg,loop-simplify),loop-extract,\
+                  mergefunc,function(simplifycfg,loop-mssa(loop-rotate,licm),gvn,\
+                  instcombine<no-verify-fixpoint>,simplifycfg)"
+            }
         };
         // SAFETY: the module, the machine and the options are live for the call.
         unsafe {
