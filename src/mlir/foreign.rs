@@ -207,6 +207,10 @@ fn check_operations(module: &Module<'_>, text: &str) -> Result<()> {
         let name = name.as_string_ref();
         let name = name.as_str().unwrap_or_default();
         let fault = match DIALECTS.contains(&name.split('.').next().unwrap_or_default()) {
+            // MLIR 22 bufferizes it as if it did not read its operand, and may store garbage.
+            true if name.starts_with("ml_program.global_store") => Some(format!(
+                "{name} is not supported: pass the state in and out instead"
+            )),
             true => resource_fault(operation, &sizes),
             false => Some(format!("{name} is not an op of linalg on tensors")),
         };

@@ -112,21 +112,26 @@ fn assertions_indices_and_divisions_end_in_errors() {
 }
 
 #[test]
-fn a_mutable_global_keeps_its_value_between_calls() {
+fn a_global_may_be_read_but_not_written() {
     let text = "ml_program.global private mutable @seed(dense<5> : tensor<i64>) : tensor<i64>
 func.func @next() -> tensor<i64> {
   %0 = ml_program.global_load @seed : tensor<i64>
   %1 = arith.addi %0, %0 : tensor<i64>
-  ml_program.global_store @seed = %1 : tensor<i64>
+  // ml_program.global_store @seed = %1 : tensor<i64>
   return %1 : tensor<i64>
 }";
     let model = Model::parse(text, "text")
         .unwrap()
         .compile(&Options::new())
         .unwrap();
-    for expected in [10, 20] {
-        assert_eq!(model.run(&mut []).unwrap(), [number(expected)]);
+    for _ in 0..2 {
+        assert_eq!(model.run(&mut []).unwrap(), [number(10)]);
     }
+    assert_refused(
+        &text.replace("// ", ""),
+        &[],
+        "line 5: ml_program.global_store",
+    );
 }
 
 #[test]
