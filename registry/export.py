@@ -102,9 +102,7 @@ def torch_mlir_traits(package: Path) -> dict[str, list[str]]:
     return traits
 
 
-def torch_mlir_op(
-    definition: ast.ClassDef, traits: dict[str, list[str]]
-) -> tuple[str, str] | None:
+def torch_mlir_op(definition: ast.ClassDef, traits: dict[str, list[str]]) -> tuple[str, str] | None:
     """The name and the line of one op class. Each operand and result has a property."""
     name = None
     counts = {"operands": 0, "results": 0}
