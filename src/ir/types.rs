@@ -1,6 +1,5 @@
 //! The torch dialect's types and the builtin ones that meet them. `Display` gives MLIR's syntax.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::loops::SymInt;

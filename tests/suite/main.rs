@@ -6,6 +6,7 @@ mod command_line;
 mod common;
 mod linalg_text;
 mod ops;
+mod opt;
 mod passes;
 mod registry;
 mod tensor_files;

@@ -27,7 +27,7 @@ impl<'t> Parser<'t> {
         while let Some(piece) = pieces.next() {
             match piece {
                 Piece::If(_) if !self.sees_operand() => {
-                    drop(pieces.find(|&piece| piece == Piece::End))
+                    pieces.find(|&piece| piece == Piece::End);
                 }
                 piece => self.piece(op, piece)?,
             }

@@ -84,7 +84,14 @@ impl<'a> Printer<'a> {
                 return false;
             }
         }
-        operands.contains(&count)
+        // MLIR cannot read a form that ends in an empty list of types.
+        let ends_well = match syntax::pieces(template).last() {
+            Some(Piece::Results) => !module.results(op).is_empty(),
+            Some(Piece::OperandTypes(_)) => count > 0,
+            _ => true,
+        };
+        ends_well
+            && operands.contains(&count)
             && results.contains(&module.results(op).len())
             && regions.is_none_or(|count| count == module.regions(op).len())
             && successors == module.successors(op).len()

@@ -20,7 +20,11 @@ pub(super) fn fit(found: &Type, expected: ops::Type) -> Fit {
     let is_exact = match (found, expected) {
         (Type::Scalar(_) | Type::Function(..), _) => false,
         (Type::Tensor(tensor), _) if tensor.kind == TensorKind::Builtin => false,
-        (_, Schema::Any | Schema::Variable(_) | Schema::Other(_)) => true,
+        (_, Schema::Any | Schema::Variable(_)) | (Type::Other(_), Schema::Other(_)) => true,
+        (_, Schema::Other(_)) => return Fit::Loose,
+        (Type::Union(members), _) if members.contains(&Type::None) => {
+            return worst(&mut members.iter().map(|ty| fit(ty, expected))).min(Fit::Loose);
+        }
         (Type::Union(members), _) => return worst(&mut members.iter().map(|ty| fit(ty, expected))),
         (Type::None, Schema::None | Schema::Optional(_)) => true,
         (Type::Optional(found), Schema::Optional(expected))
