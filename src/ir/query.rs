@@ -212,21 +212,13 @@ impl Module {
         all.get(index)?.as_dictionary()
     }
 
+    /// `arg_attrs` may be shorter than the arguments; the printer fills it up.
     pub(crate) fn argument_attributes_mut(
         &mut self,
         function: Op,
         index: usize,
     ) -> &mut Attributes {
-        self.indexed_attributes_mut(function, "arg_attrs", index)
-    }
-
-    pub(crate) fn result_attributes_mut(&mut self, function: Op, index: usize) -> &mut Attributes {
-        self.indexed_attributes_mut(function, "res_attrs", index)
-    }
-
-    /// The array may be shorter than the arguments or results; the printer fills it up.
-    fn indexed_attributes_mut(&mut self, op: Op, name: &str, index: usize) -> &mut Attributes {
-        let attributes = self.attributes_mut(op);
+        let (attributes, name) = (self.attributes_mut(function), "arg_attrs");
         if !matches!(attributes.get(name), Some(Attribute::Array(_))) {
             attributes.set(name, Attribute::Array(Vec::new()));
         }

@@ -38,6 +38,14 @@ pub(crate) struct Pass {
 /// Every pass that has a flag.
 pub(crate) const PASSES: &[Pass] = &[
     Pass {
+        name: "torch-prepare-for-globalize-object-graph",
+        summary: "Turn indirect calls of known functions into direct ones",
+        run: |module, _| {
+            inline::resolve_indirect_calls(module);
+            Ok(())
+        },
+    },
+    Pass {
         name: "torch-globalize-object-graph",
         summary: "Turn nn.Module objects into global slots and plain functions",
         run: |module, _| globalize::globalize_object_graph(module),
