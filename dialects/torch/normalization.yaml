@@ -9,7 +9,10 @@ rms_norm:
 _fused_rms_norm:
   body: normalization::root_mean_square(input, normalized_shape.into(), weight, eps)
 group_norm:
-  body: normalization::group(input, num_groups, weight, bias, eps).0
+  body: |
+    let shape = input.of_rank(2..=usize::MAX, "input").shape();
+    let plane = shape.tail(shape.len() - 2).product();
+    aten::native_group_norm(input, weight, bias, shape[0], shape[1], plane, num_groups, eps).0
 native_group_norm:
   body: |
     let shape = Dims::from([N, C, HxW]);
@@ -20,7 +23,11 @@ native_group_norm:
     (result.reshaped(input.shape()), mean, inverse_deviation)
 
 batch_norm:
-  body: normalization::PerChannel::new(input, weight, bias, [running_mean, running_var], eps).batch(training).result
+  body: |
+    if input.numel().is(0) {
+        return input;
+    }
+    aten::native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps).0
 instance_norm:
   body: normalization::PerChannel::new(input, weight, bias, [running_mean, running_var], eps).instance(use_input_stats).result
 native_batch_norm:
@@ -53,9 +60,9 @@ _weight_norm_interface:
     (result, norms.reshaped(g.shape()))
 
 "softmax.int, special_softmax":
-  body: aten::_softmax(dtype.map_or(self, |dtype| self.to(dtype)), dim, false)
+  body: aten::_softmax(dtype.map_or(self, |dtype| aten::to_dtype(self, dtype, false, false, None)), dim, false)
 "log_softmax.int, special_log_softmax":
-  body: aten::_log_softmax(dtype.map_or(self, |dtype| self.to(dtype)), dim, false)
+  body: aten::_log_softmax(dtype.map_or(self, |dtype| aten::to_dtype(self, dtype, false, false, None)), dim, false)
 _softmax:
   body: |
     let result = normalization::Softmax::new(self, dim).probabilities();

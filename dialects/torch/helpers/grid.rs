@@ -18,6 +18,8 @@ struct Axis {
     size: Element,
     beyond: Beyond,
     align_corners: bool,
+    /// PyTorch's kernels for images and for volumes treat coordinates that are not finite differently.
+    in_volume: bool,
 }
 
 impl Axis {
@@ -44,8 +46,10 @@ impl Axis {
                 within_period.minimum(span * 2.0 - within_period) + low
             }
         };
-        // A NaN becomes 0, which also covers the empty span of a lone pixel.
-        place.greater(0).select(place.minimum(self.size - 1.0), 0.0)
+        // A NaN goes to one end, which also covers the empty span of a lone pixel.
+        let last = self.size - 1.0;
+        let end = if self.in_volume { last } else { 0.0.into() };
+        place.is_nan().select(end, place.maximum(0.0).minimum(last))
     }
 
     /// The pixels that `mode` blends at `coordinate`, with their weights.
@@ -55,9 +59,13 @@ impl Axis {
             0 => {
                 let place = self.confined(place);
                 let fraction = place - place.floor();
+                let tap = |pixel: Element, weight: Element| match self.in_volume {
+                    true => (pixel, pixel.within(self.size).select(weight, 0.0)),
+                    false => (pixel, weight),
+                };
                 vec![
-                    (place.floor(), 1.0 - fraction),
-                    (place.floor() + 1.0, fraction),
+                    tap(place.floor(), 1.0 - fraction),
+                    tap(place.floor() + 1.0, fraction),
                 ]
             }
             1 => vec![(self.confined(place).round_even(), 1.0.into())],
@@ -79,13 +87,7 @@ fn blend(input: Tensor, index: Dims, taps: &[Vec<(Element, Element)>]) -> Elemen
         return input.at_or(index, 0);
     };
     let term = |&(pixel, weight): &(Element, Element)| {
-        let pixel = pixel.to(DType::I64);
-        let term = blend(input, index.then([pixel.to_index()]), others) * weight;
-        // At a coordinate that is not finite PyTorch gives NaN in an image, but 0 in a volume.
-        match input.rank() {
-            4 => term,
-            _ => pixel.within(input.size(index.len())).select(term, 0.0),
-        }
+        blend(input, index.then([pixel.to_index()]), others) * weight
     };
     own[1..]
         .iter()
@@ -133,6 +135,7 @@ pub(crate) fn sample(
                     size: Element::from(size).to(dtype.opmath()),
                     beyond,
                     align_corners,
+                    in_volume: rank == 3,
                 }
                 .taps(coordinate, mode)
             };

@@ -221,7 +221,7 @@ impl Axis {
         let weights = map([self.to, longest], |i| {
             let pixel = (starts.at([i[0]]) + i[1]).to(DType::F64);
             let covered = high(i[0]).minimum(pixel + 1.0) - low(i[0]).maximum(pixel);
-            (covered / (high(i[0]) - low(i[0]))).to(input.dtype())
+            (covered / (high(i[0]) - low(i[0]))).to(DType::F32)
         });
         self.filter(input, starts, ends, weights)
     }
@@ -234,11 +234,8 @@ impl Axis {
             .map_or_else(|| float(self.to) / float(self.from), Element::from);
         self.blend(input, &|at| {
             let pixel = (float(at) * (1.0 / growth)).floor();
-            let overhang = (float(at + 1) - (pixel + 1.0) * growth).to(input.dtype());
-            let fraction = overhang
-                .greater(0)
-                .select(overhang - overhang.floor(), 0.0)
-                .to(input.dtype());
+            let overhang = (float(at + 1) - (pixel + 1.0) * growth).to(DType::F32);
+            let fraction = overhang.greater(0).select(overhang - overhang.floor(), 0.0);
             vec![
                 (pixel.to(DType::I64), 1.0 - fraction),
                 (pixel.to(DType::I64) + 1i64, fraction),
@@ -388,14 +385,21 @@ impl Resize {
         })
     }
 
-    /// OpenCV's `INTER_AREA`.
+    /// OpenCV's `INTER_AREA`, whose weights are f32 whatever the image's dtype.
     pub(crate) fn area(&self) -> Tensor {
-        let shrinks = |all: Element, axis: &Axis| all & axis.step(false, DType::F64).at_least(1);
-        branch(
-            self.axes.iter().fold(true.into(), shrinks),
-            || vec![self.separably(&Axis::area_shrunk)],
-            || vec![self.separably(&Axis::area_grown)],
-        )[0]
+        let all = |holds: &dyn Fn(&Axis) -> Element| {
+            (self.axes.iter()).fold(Element::from(true), |all, axis| all & holds(axis))
+        };
+        let copied = |axis: Axis, input: Tensor| input.narrowed(axis.dim, 0, axis.to);
+        let resized = || {
+            branch(
+                all(&|axis| axis.step(false, DType::F64).at_least(1)),
+                || vec![self.separably(&Axis::area_shrunk)],
+                || vec![self.separably(&Axis::area_grown)],
+            )
+        };
+        let is_kept = all(&|axis| axis.from.equals(axis.to));
+        branch(is_kept, || vec![self.separably(&copied)], resized)[0]
     }
 }
 
