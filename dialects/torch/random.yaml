@@ -91,6 +91,7 @@ native_dropout:
     (aten::native_dropout_backward(input, kept, if p == 1.0 { 0.0 } else { 1.0 / (1.0 - p) }), kept)
 native_dropout_backward:
   pointwise: grad_output * mask * scale
+  dtype: int_to_float
 rrelu:
   body: aten::rrelu_with_noise_functional(self, self, lower, upper, training, Value::None).0
 rrelu_with_noise_functional:
