@@ -7,7 +7,9 @@ use crate::error::{Result, bail, error};
 use crate::formula::Formula;
 use crate::ir::{Attribute, Module, NAME, Op, STRICT_SHAPES, Size, Structural, Type, Value};
 use crate::loops::vocabulary::Broadcasting;
-use crate::loops::{Atom, Dims, Element, Graph, Kind, Operation, Predicate, SymInt, Symbol};
+use crate::loops::{
+    Atom, Dims, Element, Graph, Kind, Operation, Predicate, Rewriter, SymInt, Symbol,
+};
 
 pub(super) struct Argument {
     pub name: String,
@@ -18,8 +20,8 @@ pub(super) struct Argument {
 pub(super) struct Arguments {
     /// `None` for an argument of type `!torch.none`.
     pub all: Vec<Option<Argument>>,
-    /// The symbols that stand for a `?`, in order of appearance.
-    fresh: Vec<SymInt>,
+    /// The symbol that stands for each `?`.
+    unnamed: Vec<Symbol>,
 }
 
 pub(crate) fn broadcasting(module: &Module, function: Op) -> Broadcasting {
@@ -122,8 +124,8 @@ fn determined(size: SymInt) -> Option<Symbol> {
 }
 
 /// The symbol for a size that the model gives no name.
-fn unnamed_size(argument: &str, axis: usize) -> SymInt {
-    SymInt::symbol(&format!("{argument}.shape[{axis}]"), 0, SymInt::MAX_SIZE)
+fn unnamed_size(argument: &str, axis: usize) -> Symbol {
+    Symbol::new(&format!("{argument}.shape[{axis}]"), 0, SymInt::MAX_SIZE)
 }
 
 /// The sizes of each argument of known rank, every one as a formula that the inputs determine.
@@ -141,7 +143,7 @@ pub(crate) fn argument_sizes(module: &Module, function: Op) -> Vec<Option<Vec<Si
         for (axis, size) in shape.iter_mut().flatten().enumerate() {
             *size = size
                 .filter(is_solvable)
-                .or_else(|| Some(unnamed_size(&name, axis)));
+                .or_else(|| Some(unnamed_size(&name, axis).into()));
         }
     }
     shapes
@@ -150,7 +152,7 @@ pub(crate) fn argument_sizes(module: &Module, function: Op) -> Vec<Option<Vec<Si
 impl Arguments {
     pub(super) fn of(module: &Module, function: Op) -> Result<Self> {
         let values = module.arguments(module.body(function, 0)).iter();
-        let (mut all, mut fresh) = (Vec::new(), Vec::new());
+        let (mut all, mut unnamed) = (Vec::new(), Vec::new());
         let mut names = FxHashSet::default();
         for (position, (&value, sizes)) in values.zip(argument_sizes(module, function)).enumerate()
         {
@@ -161,49 +163,90 @@ impl Arguments {
             let dtype = input_dtype(module.ty(value))
                 .map_err(|error| error.at(format!("the input `{name}`")))?;
             let shape: Dims = sizes.into_iter().flatten().flatten().collect();
-            let unnamed = (0..shape.len()).map(|axis| unnamed_size(&name, axis));
-            fresh.extend(unnamed.filter(|size| shape.contains(size)));
+            let own = (0..shape.len()).map(|axis| unnamed_size(&name, axis));
+            unnamed.extend(own.filter(|&symbol| shape.contains(&symbol.into())));
             all.push(dtype.map(|dtype| Argument { name, dtype, shape }));
         }
-        Ok(Self { all, fresh })
+        Ok(Self { all, unnamed })
     }
 
-    /// Gives one symbol to the unnamed sizes that `graph` always requires to be equal. Returns
-    /// whether that changed a shape.
-    pub(super) fn unify(&mut self, graph: &Graph) -> bool {
-        let mut merged: FxHashMap<SymInt, SymInt> = FxHashMap::default();
-        let root = |merged: &FxHashMap<SymInt, SymInt>, size| {
-            std::iter::successors(Some(size), |size| merged.get(size).copied())
-                .last()
-                .unwrap_or(size)
-        };
+    /// Moves into the shapes what `graph` requires of their unnamed sizes on every call: that two
+    /// are equal, or that one has a maximum. Returns whether that changed a shape.
+    pub(super) fn tighten(&mut self, graph: &Graph) -> bool {
+        let before = self.unnamed.clone();
         for node in &graph.nodes {
-            if let Operation::Check {
+            let Operation::Check {
                 domain, condition, ..
             } = &node.operation
-                && domain.is_empty()
-                && let Kind::Compare(Predicate::Equal, a, b) = condition.kind()
-                && let (Some(a), Some(b)) = (a.as_index(), b.as_index())
-            {
-                let place = |size| {
-                    self.fresh
-                        .iter()
-                        .position(|&fresh| fresh == root(&merged, size))
-                };
-                if let (Some(a), Some(b)) = (place(a), place(b))
-                    && a != b
-                {
-                    merged.insert(self.fresh[a.max(b)], self.fresh[a.min(b)]);
+            else {
+                continue;
+            };
+            let position = |size| {
+                before
+                    .iter()
+                    .position(|&unnamed| SymInt::from(unnamed) == size)
+            };
+            let equal = || match condition.kind() {
+                Kind::Compare(Predicate::Equal, a, b) => {
+                    position(a.as_index()?).zip(position(b.as_index()?))
                 }
-            }
+                _ => None,
+            };
+            let (first, second, max) = match (equal(), maximum(*condition)) {
+                _ if !domain.is_empty() => continue,
+                (Some((a, b)), _) => (a.min(b), a.max(b), i64::MAX),
+                (_, Some((symbol, max))) => match position(symbol.into()) {
+                    Some(position) => (position, position, max),
+                    None => continue,
+                },
+                _ => continue,
+            };
+            let old = [self.unnamed[first], self.unnamed[second]];
+            let new = Symbol::new(old[0].name(), 0, max.min(old[0].max).min(old[1].max));
+            (self
+                .unnamed
+                .iter_mut()
+                .filter(|symbol| old.contains(symbol)))
+            .for_each(|symbol| *symbol = new);
         }
+        let renamed = |size: SymInt| {
+            let position = before
+                .iter()
+                .position(|&symbol| SymInt::from(symbol) == size);
+            position.map_or(size, |position| self.unnamed[position].into())
+        };
         for argument in self.all.iter_mut().flatten() {
-            argument.shape = (argument.shape.into_iter())
-                .map(|size| root(&merged, size))
-                .collect();
+            argument.shape = argument.shape.into_iter().map(renamed).collect();
         }
-        !merged.is_empty()
+        self.unnamed != before
     }
+}
+
+/// The one symbol in `condition`, and a limit above which the condition is certain to fail.
+///
+/// A table that is sliced to a dynamic length gives such a condition. With the limit known, the
+/// slice has that very length, and nothing after it has to allow for broadcasting.
+fn maximum(condition: Element) -> Option<(Symbol, i64)> {
+    let uses = condition.uses();
+    let symbol = *uses
+        .symbols
+        .first()
+        .filter(|_| uses.symbols.len() == 1 && uses.loads.is_empty())?;
+    let compared = uses
+        .elements
+        .iter()
+        .filter_map(|element| element.as_index());
+    let operands = uses.atoms.iter().filter_map(|atom| atom.operands());
+    let limits = compared
+        .chain(operands.flat_map(|(a, b)| [a, b]))
+        .filter_map(SymInt::as_constant);
+    let fails_above = |&limit: &i64| {
+        let above = SymInt::symbol(symbol.name(), limit + 1, symbol.max);
+        let mut rewriter = Rewriter::new().with_atom(Atom::Symbol(symbol), above);
+        rewriter.element(condition).as_bool() == Some(false)
+    };
+    let limits = limits.filter(|limit| (2..symbol.max).contains(limit));
+    Some((symbol, limits.filter(fails_above).min()?))
 }
 
 /// The dtype of the tensor that the caller passes for an argument. A number is a 0-d tensor.

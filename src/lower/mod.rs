@@ -21,7 +21,7 @@ use crate::error::Result;
 use crate::ir::{Module, Op};
 use crate::loops::{Graph, catch, vocabulary};
 
-/// How often a function is lowered again because two of its sizes turned out to be equal.
+/// How often a function is lowered again because more became known about its inputs' sizes.
 const MAX_ROUNDS: usize = 4;
 
 /// Lowers `function`, whose calls are inlined and whose writes are resolved.
@@ -33,7 +33,7 @@ pub(crate) fn lower(module: &Module, function: Op) -> Result<Graph> {
         let mut arguments = Arguments::of(module, function)?;
         let mut graph = record(module, function, &liveness, &arguments)?;
         for _ in 0..MAX_ROUNDS {
-            if !arguments.unify(&graph) {
+            if !arguments.tighten(&graph) {
                 break;
             }
             graph = record(module, function, &liveness, &arguments)?;

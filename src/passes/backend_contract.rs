@@ -59,14 +59,13 @@ pub(crate) fn verify_types(module: &Module) -> Result<()> {
         );
         for (role, index, &value) in values {
             if let Some(clause) = broken_clause(module, op, value) {
-                let error = module.error(
-                    op,
-                    broken(clause, &format!("{role} {index} is {}", module.ty(value))),
+                let cause = refusal(module, op).map(|cause| format!(", because {cause}"));
+                let detail = format!(
+                    "{role} {index} is {}{}",
+                    module.ty(value),
+                    cause.unwrap_or_default()
                 );
-                return Err(match refusal(module, op) {
-                    Some(cause) => error.note(cause),
-                    None => error,
-                });
+                return Err(module.error(op, broken(clause, &detail)));
             }
         }
     }
@@ -107,7 +106,7 @@ fn is_written_back(module: &Module, op: Op, value: Value) -> bool {
 /// Why the type of a registry op's result could not be inferred.
 fn refusal(module: &Module, op: Op) -> Option<String> {
     let id = module.registry_op(op)?;
-    if !crate::lower::can_run(id) {
+    if id.is_read_only() && !crate::lower::can_run(id) {
         return Some(format!("{id} has no entry"));
     }
     let mut ancestors = std::iter::successors(Some(op), |&op| module.parent_op(op));
@@ -115,5 +114,5 @@ fn refusal(module: &Module, op: Op) -> Option<String> {
     Facts::of(module, function)
         .refusals
         .get(&op)
-        .map(|refusal| format!("because {refusal}"))
+        .map(ToString::to_string)
 }

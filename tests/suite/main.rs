@@ -8,5 +8,7 @@ mod linalg_text;
 mod ops;
 mod opt;
 mod passes;
+mod pt2;
 mod registry;
 mod tensor_files;
+mod torch_text;

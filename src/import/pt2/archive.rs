@@ -17,25 +17,24 @@ pub(super) const HOW_TO_EXPORT: &str =
 pub(super) struct Archive<'a> {
     zip: ZipArchive<Cursor<&'a [u8]>>,
     bytes: &'a [u8],
-    mapping: Option<&'a Arc<Mmap>>,
+    place: Option<Place<'a>>,
 }
+
+/// A mapped file, and where in it some bytes start.
+pub(super) type Place<'a> = (&'a Arc<Mmap>, usize);
 
 /// One file of the archive.
 pub(super) struct Member<'a> {
     pub bytes: Cow<'a, [u8]>,
-    /// Where the bytes start in a mapped file, unless they were compressed.
-    place: Option<(&'a Arc<Mmap>, usize)>,
+    /// `None` if they were compressed.
+    place: Option<Place<'a>>,
 }
 
 impl<'a> Archive<'a> {
-    pub(super) fn open(bytes: &'a [u8], mapping: Option<&'a Arc<Mmap>>) -> Result<Self> {
+    pub(super) fn open(bytes: &'a [u8], place: Option<Place<'a>>) -> Result<Self> {
         let zip = ZipArchive::new(Cursor::new(bytes))
             .map_err(|cause| error!("the archive is truncated or corrupt: {cause}"))?;
-        Ok(Self {
-            zip,
-            bytes,
-            mapping,
-        })
+        Ok(Self { zip, bytes, place })
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
@@ -85,8 +84,16 @@ impl<'a> Archive<'a> {
         }
         Ok(Member {
             bytes: bytes.into(),
-            place: self.mapping.map(|mapping| (mapping, start)),
+            place: self.place.map(|(mapping, base)| (mapping, base + start)),
         })
+    }
+
+    pub(super) fn require_little_endian(&mut self, root: &str) -> Result<()> {
+        let order = format!("{root}byteorder");
+        if self.has(&order) && *self.read(&order)?.bytes != *b"little" {
+            bail!("the file was written on a big-endian machine, which is not supported");
+        }
+        Ok(())
     }
 
     /// What an archive with no exported program is instead.
@@ -94,9 +101,9 @@ impl<'a> Archive<'a> {
         if self.find("constants.pkl").is_some() {
             "a TorchScript file (`torch.jit.save`)"
         } else if self.find("data.pkl").is_some() {
-            "a checkpoint (`torch.save`), which holds tensors but no graph"
+            "a checkpoint (`torch.save`)"
         } else if self.names().any(|name| name.contains("data/aotinductor/")) {
-            "an AOTInductor package, which holds compiled code but no graph"
+            "an AOTInductor package"
         } else if self.names().any(|name| name.ends_with(".npy")) {
             "a NumPy archive"
         } else {
@@ -106,6 +113,11 @@ impl<'a> Archive<'a> {
 }
 
 impl Member<'_> {
+    /// The file as an archive of its own.
+    pub(super) fn archive(&self) -> Result<Archive<'_>> {
+        Archive::open(&self.bytes, self.place)
+    }
+
     /// The row-major tensor in `range`, which shares the mapped file if it can.
     pub(super) fn tensor(
         &self,

@@ -7,6 +7,7 @@ mod archive;
 mod control;
 mod guards;
 mod nodes;
+mod pickle;
 mod scalars;
 mod schema;
 mod signature;
@@ -22,6 +23,8 @@ use self::schema::{MAJOR_VERSION, Program, Versions};
 use self::weights::Weights;
 use crate::error::{Error, Result, bail, error};
 use crate::ir::Module;
+
+const FLAT_PROGRAM: &str = "serialized_exported_program.json";
 
 /// Whether `bytes` start as one of PyTorch's files does: a zip archive or a pickle.
 pub(crate) fn recognises(bytes: &[u8]) -> bool {
@@ -40,28 +43,49 @@ pub(crate) fn read(bytes: &[u8], mapping: Option<&Arc<Mmap>>) -> Result<Module> 
             "a Python pickle or an old checkpoint (`torch.save`)",
         ));
     }
-    let mut archive = Archive::open(bytes, mapping)?;
-    if let Some(name) = archive.find("serialized_exported_program.json") {
-        let text = archive.read(&name)?.bytes;
-        return Err(unreadable(&text, "its weights are pickled"));
+    let mut archive = Archive::open(bytes, mapping.map(|mapping| (mapping, 0)))?;
+    // Up to PyTorch 2.7 the archive is flat.
+    if let Some(name) = archive.find(FLAT_PROGRAM) {
+        let root = name.trim_end_matches(FLAT_PROGRAM);
+        let files = ["constants", "state_dict"].map(|kind| format!("{root}serialized_{kind}.pt"));
+        let program = parse(&archive.read(&name)?.bytes)?;
+        return with_pickled_weights(&program, archive, &files);
     }
     let Some((root, model)) = program_path(&archive)? else {
         return Err(instead(archive.describe()));
     };
-    let order = format!("{root}byteorder");
-    if archive.has(&order) && *archive.read(&order)?.bytes != *b"little" {
-        bail!("the file was written on a big-endian machine, which is not supported");
+    archive.require_little_endian(&root)?;
+    let program = parse(&archive.read(&format!("{root}models/{model}.json"))?.bytes)?;
+    let files = ["constants", "weights"].map(|kind| format!("{root}data/{kind}/{model}.pt"));
+    if archive.has(&files[1]) {
+        return with_pickled_weights(&program, archive, &files);
     }
-    let text = archive.read(&format!("{root}models/{model}.json"))?.bytes;
-    let program: Program = serde_json::from_slice(&text)
-        .map_err(|cause| unreadable(&text, &format!("its graph is malformed: {cause}")))?;
-    if program.schema_version.major != MAJOR_VERSION {
-        let cause = format!("only schema {MAJOR_VERSION} is known");
-        return Err(unreadable(&text, &cause));
-    }
-    match Weights::open(archive, &root, &model)? {
-        Some(weights) => signature::import(&program, weights),
-        None => Err(unreadable(&text, "its weights are pickled or missing")),
+    signature::import(&program, Weights::listed(archive, &root, &model)?)
+}
+
+fn with_pickled_weights(
+    program: &Program,
+    mut archive: Archive,
+    files: &[String],
+) -> Result<Module> {
+    let files: Vec<_> = files
+        .iter()
+        .map(|file| archive.read(file))
+        .collect::<Result<_>>()?;
+    signature::import(program, Weights::pickled(&files)?)
+}
+
+fn parse(text: &[u8]) -> Result<Program> {
+    match serde_json::from_slice::<Program>(text) {
+        Ok(program) if program.schema_version.major == MAJOR_VERSION => Ok(program),
+        Ok(_) => Err(unreadable(
+            text,
+            &format!("only schema {MAJOR_VERSION} is known"),
+        )),
+        Err(cause) => Err(unreadable(
+            text,
+            &format!("its graph is malformed: {cause}"),
+        )),
     }
 }
 
@@ -93,7 +117,7 @@ fn unreadable(program: &[u8], cause: &str) -> Error {
         .map(|version| format!(" (schema {}.{})", version.major, version.minor))
         .unwrap_or_default();
     error!("cannot read this program from PyTorch {release}{schema}: {cause}").note(format!(
-        "export it again with PyTorch 2.9 to {}",
+        "export it again with PyTorch 2.7 to {}",
         crate::ops::PYTORCH_VERSION
     ))
 }

@@ -67,7 +67,10 @@ fn written(node: &Node, id: OpId) -> Vec<usize> {
 /// Whether any node, at any depth, writes a tensor.
 pub(super) fn has_writes(graph: &Graph) -> bool {
     graph.nodes.iter().any(|node| {
-        let nested = |input: &schema::NamedArgument| matches!(&input.arg, Argument::Graph(inner) if has_writes(&inner.graph));
+        let nested = |input: &schema::NamedArgument| match &input.arg {
+            Argument::Graph(inner) => has_writes(&inner.graph),
+            _ => false,
+        };
         OpId::from_name(op_name(&node.target)).is_some_and(|id| !written(node, id).is_empty())
             || node.inputs.iter().any(nested)
     })
@@ -81,7 +84,9 @@ fn location(node: &Node) -> Location {
     }
     let trace = node.metadata.stack_trace.as_deref().unwrap_or_default();
     let mut frames = trace.lines().rev().filter_map(frame);
-    let is_own = |(file, _): &(&str, u32)| !file.split(['/', '\\']).any(|part| part == "torch");
+    let is_own = |(file, _): &(&str, u32)| {
+        !file.starts_with('<') && !file.split(['/', '\\']).any(|part| part == "torch")
+    };
     let place = frames.clone().find(is_own).or_else(|| frames.next());
     let place = place.map_or(Location::Unknown, |(file, line)| {
         Location::file(file, line, 0)

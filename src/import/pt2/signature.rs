@@ -183,7 +183,7 @@ impl<'a> Importer<'a, '_> {
                 _ => None,
             })
             .collect();
-        let mut views: FxHashMap<&str, FxHashSet<&View>> = FxHashMap::default();
+        let mut views: FxHashMap<_, FxHashSet<&View>> = FxHashMap::default();
         for (_, _, view) in &stored {
             views.entry(&view.file).or_default().insert(view);
         }
@@ -218,7 +218,7 @@ impl<'a> Importer<'a, '_> {
                 }
             };
             literals.insert(view, (literal, value));
-            if views[view.file.as_str()].len() > 1 {
+            if views[&view.file].len() > 1 {
                 let reason =
                     format!("`{name}`, whose memory another stored tensor views differently");
                 self.unwritable.insert(literal, reason);

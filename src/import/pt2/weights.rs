@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::archive::{Archive, Member};
+use super::pickle;
 use super::schema::{self, Payloads, Size, TensorMeta};
 use crate::Tensor;
 use crate::error::{Result, bail, error};
@@ -11,41 +12,61 @@ use crate::tensor::byte_count;
 /// A stored tensor. Tied weights are equal.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct View {
-    /// The archive's file that holds the storage.
-    pub file: String,
+    /// The archive and its file that hold the storage.
+    pub file: (usize, String),
     pub meta: TensorMeta,
 }
 
+#[derive(Default)]
 pub(super) struct Weights<'a> {
-    archive: Archive<'a>,
+    archives: Vec<Archive<'a>>,
     /// By qualified name; `None` for what is not a plain tensor.
     views: FxHashMap<String, Option<View>>,
     /// The storage last read. Views of one storage tend to be neighbours.
-    recent: Option<(String, Member<'a>)>,
+    recent: Option<((usize, String), Member<'a>)>,
 }
 
 impl<'a> Weights<'a> {
-    /// Reads the lists of `model`'s tensors. `None` if the archive has no such lists.
-    pub(super) fn open(mut archive: Archive<'a>, root: &str, model: &str) -> Result<Option<Self>> {
-        let mut views = FxHashMap::default();
+    /// From PyTorch 2.9 on, JSON files in `root` list the tensors of `model`.
+    pub(super) fn listed(mut archive: Archive<'a>, root: &str, model: &str) -> Result<Self> {
+        let mut weights = Self::default();
         for kind in ["constants", "weights"] {
             let list = format!("{root}data/{kind}/{model}_{kind}_config.json");
-            if !archive.has(&list) {
-                return Ok(None);
-            }
             let payloads: Payloads = serde_json::from_slice(&archive.read(&list)?.bytes)
                 .map_err(|cause| error!("`{list}` is malformed: {cause}"))?;
             for (name, payload) in payloads.config {
-                let file = format!("{root}data/{kind}/{}", payload.path_name);
+                let file = (0, format!("{root}data/{kind}/{}", payload.path_name));
                 let meta = payload.tensor_meta.filter(|_| !payload.use_pickle);
-                views.insert(name, meta.map(|meta| View { file, meta }));
+                weights
+                    .views
+                    .insert(name, meta.map(|meta| View { file, meta }));
             }
         }
-        Ok(Some(Self {
-            archive,
-            views,
-            recent: None,
-        }))
+        weights.archives.push(archive);
+        Ok(weights)
+    }
+
+    /// Before that, they are in dictionaries that `torch.save` wrote.
+    pub(super) fn pickled(files: &'a [Member]) -> Result<Self> {
+        let mut weights = Self::default();
+        for file in files.iter().filter(|file| !file.bytes.is_empty()) {
+            let mut archive = file.archive()?;
+            let index = archive
+                .find("data.pkl")
+                .ok_or_else(|| error!("the weights lack `data.pkl`"))?;
+            let root = index.trim_end_matches("data.pkl");
+            archive.require_little_endian(root)?;
+            for (name, tensor) in pickle::tensors(&archive.read(&index)?.bytes)? {
+                let file = |key| (weights.archives.len(), format!("{root}data/{key}"));
+                let view = tensor.map(|(key, meta)| View {
+                    file: file(key),
+                    meta,
+                });
+                weights.views.insert(name, view);
+            }
+            weights.archives.push(archive);
+        }
+        Ok(weights)
     }
 
     pub(super) fn view(&self, name: &str) -> Result<View> {
@@ -59,7 +80,7 @@ impl<'a> Weights<'a> {
     pub(super) fn load(&mut self, view: &View) -> Result<Tensor> {
         let member = match self.recent.take() {
             Some((file, member)) if file == view.file => member,
-            _ => self.archive.read(&view.file)?,
+            _ => self.archives[view.file.0].read(&view.file.1)?,
         };
         let tensor = gather(&member, &view.meta);
         self.recent = Some((view.file.clone(), member));
