@@ -78,11 +78,6 @@ impl Messages {
         self.0.insert_full(message.into()).0 as i32 + 1
     }
 
-    pub(crate) fn get(&self, status: i32) -> Option<&str> {
-        let index = usize::try_from(status).ok()?.checked_sub(1)?;
-        self.0.get_index(index).map(String::as_str)
-    }
-
     /// The messages of statuses 1, 2 and so on.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)

@@ -16,10 +16,10 @@ mod view;
 use std::fmt;
 
 pub(crate) use call::call;
-pub(crate) use entry::{Entry, EntryKind, helpers, prelude};
+pub(crate) use entry::{EntryKind, helpers, prelude};
 pub(crate) use schema::{Argument, Literal, Schema, Type};
 pub(crate) use trace::{Call, trace};
-pub(crate) use variant::{Source, Variant, VariantKind, Write};
+pub(crate) use variant::{Source, Variant, VariantKind};
 pub(crate) use view::Inverse;
 
 include!(concat!(env!("OUT_DIR"), "/ops/constants.rs"));

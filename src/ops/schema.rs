@@ -45,6 +45,7 @@ pub(crate) enum Type {
     /// Any Python number.
     Scalar,
     /// A dtype, a layout and a memory format are integers in the IR.
+    #[allow(clippy::enum_variant_names, reason = "the schema language's own name")]
     ScalarType,
     Layout,
     MemoryFormat,

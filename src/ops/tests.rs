@@ -1,5 +1,6 @@
 //! Checks the generated tables against facts about PyTorch.
 
+use super::variant::Write;
 use super::*;
 
 fn op(name: &str) -> OpId {

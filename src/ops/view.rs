@@ -11,6 +11,7 @@ pub(crate) enum Inverse {
     Argument(usize),
     Literal(Literal),
     /// A list of integers.
+    #[allow(dead_code, reason = "an extension's inverse may need one")]
     List(&'static [Inverse]),
     /// An op with one result, and all of its arguments, defaults included.
     Call(OpId, &'static [Inverse]),

@@ -151,7 +151,9 @@ fn unnamed_sizes_take_on_what_every_call_requires() {
       return %sum, %dot : $T, !torch.vtensor<[],f32>
     }";
     let model = Model::parse(&text.replace("$T", "!torch.vtensor<[?],f32>"), "test.mlir").unwrap();
-    let signature = model.check(&Options::new()).unwrap().to_string();
+    let signature = model.check(&Options::new()).unwrap();
+    let specs = signature.inputs.iter().chain(&signature.outputs);
+    let signature: String = specs.map(|spec| format!("{spec}\n")).collect();
     assert_eq!(
         signature.matches("float32[input_0.shape[0]]").count(),
         3,

@@ -66,6 +66,8 @@ pub(crate) fn emit(
              include!(concat!(env!(\"OUT_DIR\"), \"/ops/entries/{module}.rs\"));\n}}\n"
         );
     }
+    // An op without results returns `()`.
+    table += "#[allow(clippy::unit_arg)]\n";
     table += &rows.to_static("ENTRIES", "(u16, Entry)");
 
     let mut generated = vec![

@@ -98,7 +98,7 @@ impl<'a> Importer<'a, '_> {
         graphs: [&'a Graph; 2],
         operands: &[Value],
     ) -> Result<Vec<Value>> {
-        let condition = self.to_scalar(condition, &Type::Bool)?;
+        let condition = self.convert_scalar(condition, &Type::Bool)?;
         let op = self.builder.op(Structural::If, &[condition], []);
         let mut branches = Vec::new();
         for graph in graphs {
@@ -131,7 +131,7 @@ impl<'a> Importer<'a, '_> {
         let proceeds = |importer: &mut Self, carried: &[Value]| match importer
             .inline(test, &[carried, others].concat())?[..]
         {
-            [condition] => importer.to_scalar(condition, &Type::Bool),
+            [condition] => importer.convert_scalar(condition, &Type::Bool),
             _ => bail!("its condition must give one value"),
         };
         let first = proceeds(self, initial)?;

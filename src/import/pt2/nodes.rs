@@ -388,10 +388,12 @@ impl<'a> Importer<'a, '_> {
     fn converted(&mut self, value: Value, declared: ops::Type) -> Result<Value> {
         match (declared, self.builder.module.ty(value)) {
             (ops::Type::Float, Type::Int | Type::Bool | Type::Tensor(_)) => {
-                self.to_scalar(value, &Type::Float)
+                self.convert_scalar(value, &Type::Float)
             }
-            (ops::Type::Int, Type::Bool | Type::Tensor(_)) => self.to_scalar(value, &Type::Int),
-            (ops::Type::Bool, Type::Int) => self.to_scalar(value, &Type::Bool),
+            (ops::Type::Int, Type::Bool | Type::Tensor(_)) => {
+                self.convert_scalar(value, &Type::Int)
+            }
+            (ops::Type::Bool, Type::Int) => self.convert_scalar(value, &Type::Bool),
             (ops::Type::Scalar, Type::Tensor(_)) => {
                 Ok(typed::aten::item(&mut self.builder, value, Type::Number))
             }

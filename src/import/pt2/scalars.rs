@@ -50,14 +50,14 @@ impl Importer<'_, '_> {
         }
         Ok(Some(match (function, operands) {
             ("pos", &[value]) => value,
-            ("trunc" | "sym_int" | "int", &[value]) => self.to_scalar(value, &Type::Int)?,
-            ("sym_float" | "float", &[value]) => self.to_scalar(value, &Type::Float)?,
+            ("trunc" | "sym_int" | "int", &[value]) => self.convert_scalar(value, &Type::Int)?,
+            ("sym_float" | "float", &[value]) => self.convert_scalar(value, &Type::Float)?,
             ("sym_not" | "not", &[value]) => {
-                let value = self.to_scalar(value, &Type::Bool)?;
+                let value = self.convert_scalar(value, &Type::Bool)?;
                 typed::aten::__not__(&mut self.builder, value)
             }
             ("sym_ite" | "if", &[condition, then, otherwise]) if types[1] == types[2] => {
-                let condition = self.to_scalar(condition, &Type::Bool)?;
+                let condition = self.convert_scalar(condition, &Type::Bool)?;
                 let op = (self.builder).op(Structural::If, &[condition], [types[1].clone()]);
                 for value in [then, otherwise] {
                     let block = self.builder.module.add_region(op, []);
@@ -110,7 +110,9 @@ impl Importer<'_, '_> {
         let Some(id) = id else {
             return Ok(None);
         };
-        let operands = operands.iter().map(|&value| self.to_scalar(value, &ty));
+        let operands = operands
+            .iter()
+            .map(|&value| self.convert_scalar(value, &ty));
         let operands: Vec<Value> = operands.collect::<Result<_>>()?;
         let ty = match id.schema().returns[0].ty {
             ops::Type::Bool => Type::Bool,
@@ -119,13 +121,13 @@ impl Importer<'_, '_> {
         };
         let value = self.builder.value(id, &operands, ty);
         match function {
-            "round" => self.to_scalar(value, &Type::Int).map(Some),
+            "round" => self.convert_scalar(value, &Type::Int).map(Some),
             _ => Ok(Some(value)),
         }
     }
 
     /// Python's `int(value)`, `float(value)` or `bool(value)`.
-    pub(super) fn to_scalar(&mut self, value: Value, ty: &Type) -> Result<Value> {
+    pub(super) fn convert_scalar(&mut self, value: Value, ty: &Type) -> Result<Value> {
         let module = &*self.builder.module;
         let id = match (module.constant(value), module.ty(value), ty) {
             (_, found, _) if found == ty => return Ok(value),
@@ -153,7 +155,7 @@ impl Importer<'_, '_> {
     }
 
     pub(super) fn assert(&mut self, condition: Value, message: &str) -> Result<()> {
-        let condition = self.to_scalar(condition, &Type::Bool)?;
+        let condition = self.convert_scalar(condition, &Type::Bool)?;
         let op = self.builder.op(Structural::RuntimeAssert, &[condition], []);
         (self.builder.module).set_attribute(op, "message", Attribute::string(message));
         Ok(())

@@ -96,17 +96,17 @@ impl Variable {
     }
 }
 
+type AtomKey = (
+    u8,
+    Option<Symbol>,
+    u32,
+    [SymKey; 2],
+    Option<Interned<(DType, Kind)>>,
+);
+
 impl Atom {
     /// An arbitrary but repeatable order, for the normal form.
-    fn key(
-        &self,
-    ) -> (
-        u8,
-        Option<Symbol>,
-        u32,
-        [SymKey; 2],
-        Option<Interned<(DType, Kind)>>,
-    ) {
+    fn key(&self) -> AtomKey {
         let none = SymInt::from(0).key();
         let pair = |tag, a: SymInt, b: SymInt| (tag, None, 0, [a.key(), b.key()], None);
         match *self {

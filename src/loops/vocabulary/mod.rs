@@ -18,7 +18,7 @@ pub(crate) use binding::{Argument, FromValue, IntoValue, Returned, Value};
 pub(crate) use checks::{broadcast_shapes, extent, require, require_equal, require_same_shape};
 pub(crate) use control::{branch, repeat, repeat_while};
 pub(crate) use pointwise::{Pointwise, Promotion, result_type};
-pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan, scan_along};
+pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan_along};
 pub(crate) use recorder::{
     Broadcasting, forget_checks, input, node_count, output, placeholder, random_key, record,
     set_origin, state, unknown_size, write_back,

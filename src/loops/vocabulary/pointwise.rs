@@ -14,6 +14,7 @@ pub(crate) enum Promotion {
     /// `float`: as `Common`, but integers and bools are refused.
     Float,
     /// `bool_to_int`: as `Common`, but bools become i64.
+    #[allow(dead_code, reason = "an extension's entry may ask for it")]
     BoolToInt,
     /// `bool`: computes as `Common` and returns bools.
     Bool,

@@ -91,7 +91,7 @@ pub(crate) fn fold<const N: usize>(
 }
 
 /// As [`fold`], but keeps every step: the results' shape is `shape` followed by `steps`.
-pub(crate) fn scan<const N: usize>(
+fn scan<const N: usize>(
     shape: impl Into<Dims>,
     steps: impl Into<Dims>,
     initial: impl FnOnce(Dims) -> [Element; N],

@@ -11,7 +11,7 @@ pub(crate) use machine::{LlvmModule, Machine};
 
 use crate::error::{Result, error};
 
-#[allow(dead_code, non_upper_case_globals, clippy::all, missing_docs)]
+#[allow(dead_code, nonstandard_style, clippy::all, missing_docs)]
 mod ffi {
     include!(concat!(env!("OUT_DIR"), "/llvm.rs"));
 }

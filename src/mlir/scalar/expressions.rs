@@ -201,7 +201,7 @@ impl Code {
     ) -> Value {
         let [left, mut right] = [dividend, divisor].map(|operand| self.index(operand, loader));
         // A range does not hold in the spare lanes of a vector, and those must not trap either.
-        if !divisor.as_constant().is_some_and(|divisor| divisor > 0) {
+        if divisor.as_constant().is_none_or(|divisor| divisor <= 0) {
             let one = self.integer(DType::I64, 1);
             right = self.simple("arith.maxsi", right, one);
         }

@@ -65,6 +65,8 @@ struct Prefetch {
     lines: i64,
 }
 
+type TurnBody<'a> = &'a dyn Fn(&mut Printer, Variable, Variable, Vec<Value>) -> Vec<Value>;
+
 /// Returns the number of tasks.
 pub(super) fn emit(
     printer: &mut Printer,
@@ -260,7 +262,7 @@ impl Emitter<'_> {
         printer: &mut Printer,
         steps: &[Variable],
         running: Vec<Value>,
-        body: &dyn Fn(&mut Printer, Variable, Variable, Vec<Value>) -> Vec<Value>,
+        body: TurnBody<'_>,
     ) -> Vec<Value> {
         match *steps {
             [step] => {

@@ -435,10 +435,12 @@ impl Layouts {
 
 /// "And" over answers that may be unknown.
 fn all_hold(answers: impl IntoIterator<Item = Option<bool>>) -> Option<bool> {
-    answers
-        .into_iter()
-        .fold(Some(true), |all, next| match (all, next) {
-            (Some(false), _) | (_, Some(false)) => Some(false),
-            _ => all.and(next),
-        })
+    let mut all = Some(true);
+    for answer in answers {
+        if answer == Some(false) {
+            return answer;
+        }
+        all = all.and(answer);
+    }
+    all
 }

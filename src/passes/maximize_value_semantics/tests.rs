@@ -37,10 +37,12 @@ impl Strided {
 
     /// Where each element lies, in row-major order.
     fn positions(&self) -> Vec<i64> {
-        self.dims.iter().fold(vec![self.offset], |outer, &(size, stride)| {
-            let row = |start| (0..size).map(move |index| start + index * stride);
-            outer.into_iter().flat_map(row).collect()
-        })
+        self.dims
+            .iter()
+            .fold(vec![self.offset], |outer, &(size, stride)| {
+                let row = |start| (0..size).map(move |index| start + index * stride);
+                outer.into_iter().flat_map(row).collect()
+            })
     }
 
     fn overlaps(&self) -> bool {
@@ -52,17 +54,35 @@ impl Strided {
     /// The same elements as `sizes`, if any strides give them.
     fn viewed_as(&self, sizes: &[i64]) -> Option<Self> {
         let positions = self.positions();
-        let dim = |(size, step): (i64, i64)| (size, positions.get(step as usize).map_or(1, |next| next - positions[0]));
-        let view = Self { dims: row_major(sizes).into_iter().map(dim).collect(), ..self.clone() };
+        let dim = |(size, step): (i64, i64)| {
+            (
+                size,
+                positions
+                    .get(step as usize)
+                    .map_or(1, |next| next - positions[0]),
+            )
+        };
+        let view = Self {
+            dims: row_major(sizes).into_iter().map(dim).collect(),
+            ..self.clone()
+        };
         (view.positions() == positions).then_some(view)
     }
 }
 
 enum Effect {
-    Copy { from: Strided, to: usize },
+    Copy {
+        from: Strided,
+        to: usize,
+    },
     /// Each element of `to` becomes `scale` times itself, plus the sum of `from`, plus `ramp`
     /// times its row-major position.
-    Update { to: Strided, scale: i64, from: Option<Strided>, ramp: i64 },
+    Update {
+        to: Strided,
+        scale: i64,
+        from: Option<Strided>,
+        ramp: i64,
+    },
     Repeat(i64, Vec<Effect>),
 }
 
@@ -75,12 +95,20 @@ fn execute(storages: &mut [Vec<i64>], effects: &[Effect]) {
     for effect in effects {
         match effect {
             Effect::Copy { from, to } => storages[*to] = contents(storages, from),
-            Effect::Update { to, scale, from, ramp } => {
+            Effect::Update {
+                to,
+                scale,
+                from,
+                ramp,
+            } => {
                 let addends = from.iter().flat_map(|from| contents(storages, from));
                 let sum = addends.fold(0, i64::wrapping_add);
                 for (index, position) in (0..).zip(to.positions()) {
                     let element = &mut storages[to.storage][position as usize];
-                    *element = element.wrapping_mul(*scale).wrapping_add(sum).wrapping_add(ramp * index);
+                    *element = element
+                        .wrapping_mul(*scale)
+                        .wrapping_add(sum)
+                        .wrapping_add(ramp * index);
                 }
             }
             Effect::Repeat(count, body) => (0..*count).for_each(|_| execute(storages, body)),
@@ -121,13 +149,19 @@ impl Author<'_> {
     }
 
     fn op(&mut self, name: &str, operands: &[Operand], result: &'static str) -> Operand {
-        let (values, types): (Vec<&str>, Vec<&str>) = operands.iter().map(|(value, ty)| (value.as_str(), *ty)).unzip();
+        let (values, types): (Vec<&str>, Vec<&str>) = operands
+            .iter()
+            .map(|(value, ty)| (value.as_str(), *ty))
+            .unzip();
         let (values, types) = (values.join(", "), types.join(", "));
         let name = match name.strip_prefix("prim.") {
             Some(_) => format!("\"torch.{name}\""),
             None => format!("torch.operator \"torch.aten.{name}\""),
         };
-        (self.define(&format!("{name}({values}) : ({types}) -> {result}")), result)
+        (
+            self.define(&format!("{name}({values}) : ({types}) -> {result}")),
+            result,
+        )
     }
 
     fn int(&mut self, value: i64) -> Operand {
@@ -144,15 +178,28 @@ impl Author<'_> {
     }
 
     fn method(&mut self, name: &str, tensor: &Strided, others: Vec<Operand>) -> String {
-        self.op(name, &[vec![(tensor.name.clone(), TENSOR)], others].concat(), TENSOR).0
+        self.op(
+            name,
+            &[vec![(tensor.name.clone(), TENSOR)], others].concat(),
+            TENSOR,
+        )
+        .0
     }
 
     /// A contiguous copy of `from`, of the given sizes.
     fn copied(&mut self, from: &Strided, sizes: &[i64]) -> Strided {
         let storage = self.storage_sizes.len();
         self.storage_sizes.push(sizes.iter().product());
-        self.effects.push(Effect::Copy { from: from.clone(), to: storage });
-        Strided { name: String::new(), storage, dims: row_major(sizes), offset: 0 }
+        self.effects.push(Effect::Copy {
+            from: from.clone(),
+            to: storage,
+        });
+        Strided {
+            name: String::new(),
+            storage,
+            dims: row_major(sizes),
+            offset: 0,
+        }
     }
 
     fn view(&mut self) {
@@ -173,17 +220,26 @@ impl Author<'_> {
             }
             1 if rank > 0 => {
                 view.dims.rotate_left(axis);
-                ("permute", vec![self.list(&(0..rank).map(|k| (k + dim) % rank).collect::<Vec<_>>())])
+                (
+                    "permute",
+                    vec![self.list(&(0..rank).map(|k| (k + dim) % rank).collect::<Vec<_>>())],
+                )
             }
             2 if rank > 0 => {
                 view.dims[axis] = ((length + step - 1) / step, stride * step);
                 view.offset += start * stride;
-                ("slice.Tensor", self.ints(&[dim, start - size, start + length, step]))
+                (
+                    "slice.Tensor",
+                    self.ints(&[dim, start - size, start + length, step]),
+                )
             }
             3 if rank > 0 => {
                 view.dims[axis].0 = length;
                 view.offset += start * stride;
-                ("narrow", self.ints(&[dim, start - size * (step - 1), length]))
+                (
+                    "narrow",
+                    self.ints(&[dim, start - size * (step - 1), length]),
+                )
             }
             4 if rank > 0 => {
                 view.dims.remove(axis);
@@ -194,7 +250,8 @@ impl Author<'_> {
                 let (rows, row_stride) = source.dims[second];
                 view.dims.remove(axis.max(second));
                 view.dims.remove(axis.min(second));
-                view.dims.push((rows.min(size - start), row_stride + stride));
+                view.dims
+                    .push((rows.min(size - start), row_stride + stride));
                 view.offset += start * stride;
                 ("diagonal", self.ints(&[start, other, dim]))
             }
@@ -213,28 +270,43 @@ impl Author<'_> {
                 view.dims[axis].0 = length.min(size - piece * length);
                 view.offset += piece * length * stride;
                 let operands = [vec![(source.name, TENSOR)], self.ints(&[length, dim])].concat();
-                let operands = [self.op("split.Tensor", &operands, "!torch.list<tensor>"), self.int(piece)];
+                let operands = [
+                    self.op("split.Tensor", &operands, "!torch.list<tensor>"),
+                    self.int(piece),
+                ];
                 view.name = self.op("__getitem__.t", &operands, TENSOR).0;
                 return self.live.push(view);
             }
             9 | 10 if self.uses_strides => {
                 let count = source.positions().len() as i64;
-                let divisors: Vec<i64> = (1..=count).filter(|divisor| count % divisor == 0).collect();
+                let divisors: Vec<i64> =
+                    (1..=count).filter(|divisor| count % divisor == 0).collect();
                 let rows = divisors[self.below(divisors.len() as i64) as usize];
                 let sizes = [rows, count / rows];
-                view = source.viewed_as(&sizes).unwrap_or_else(|| self.copied(&source, &sizes));
+                view = source
+                    .viewed_as(&sizes)
+                    .unwrap_or_else(|| self.copied(&source, &sizes));
                 ("reshape", vec![self.list(&[rows, -1])])
             }
             11 if self.uses_strides => {
-                if !source.positions().windows(2).all(|pair| pair[1] == pair[0] + 1) {
+                if !source
+                    .positions()
+                    .windows(2)
+                    .all(|pair| pair[1] == pair[0] + 1)
+                {
                     view = self.copied(&source, &source.sizes());
                 }
                 ("contiguous", self.ints(&[0]))
             }
-            12 if self.uses_strides && source.offset + 2 + 2 * step < self.storage_sizes[source.storage] => {
+            12 if self.uses_strides
+                && source.offset + 2 + 2 * step < self.storage_sizes[source.storage] =>
+            {
                 view.dims = vec![(2, 2), (3, step)];
                 let none = (self.define("torch.constant.none"), "!torch.none");
-                ("as_strided", vec![self.list(&[2, 3]), self.list(&[2, step]), none])
+                (
+                    "as_strided",
+                    vec![self.list(&[2, 3]), self.list(&[2, step]), none],
+                )
             }
             13 if rank < 4 => {
                 view.dims.insert(axis, (1, 1));
@@ -265,12 +337,23 @@ impl Author<'_> {
             _ => {
                 let operands = [self.ints(&[to.positions().len() as i64]), vec![none; 4]].concat();
                 let operands = [self.op("arange", &operands, TENSOR), self.list(&to.sizes())];
-                (1, None, 1, "add_.Tensor", vec![self.op("view", &operands, TENSOR), self.int(1)])
+                (
+                    1,
+                    None,
+                    1,
+                    "add_.Tensor",
+                    vec![self.op("view", &operands, TENSOR), self.int(1)],
+                )
             }
         };
         let name = self.method(name, &to, operands);
         self.live.push(Strided { name, ..to.clone() });
-        self.effects.push(Effect::Update { to, scale, from, ramp });
+        self.effects.push(Effect::Update {
+            to,
+            scale,
+            from,
+            ramp,
+        });
     }
 
     /// A nested block that runs `count` times.
@@ -297,7 +380,11 @@ impl Author<'_> {
                     self.text += "torch.prim.If.yield\n}\n";
                 }
                 11 if depth < 2 => {
-                    writeln!(self.text, "torch.prim.Loop %trips, %true, init() {{\n^bb0(%trip{depth}: {INT}):").unwrap();
+                    writeln!(
+                        self.text,
+                        "torch.prim.Loop %trips, %true, init() {{\n^bb0(%trip{depth}: {INT}):"
+                    )
+                    .unwrap();
                     self.region(TRIPS, depth);
                     self.text += "torch.prim.Loop.condition %true, iter()\n} : (!torch.int, !torch.bool) -> ()\n";
                 }
@@ -310,7 +397,12 @@ impl Author<'_> {
 
 /// The program's text, then what it returns followed by what its input holds afterwards.
 fn program(choices: &[u16], uses_strides: bool) -> (String, Vec<Vec<i64>>) {
-    let input = Strided { name: "%x".into(), storage: 0, dims: row_major(&SHAPE), offset: 0 };
+    let input = Strided {
+        name: "%x".into(),
+        storage: 0,
+        dims: row_major(&SHAPE),
+        offset: 0,
+    };
     let mut author = Author {
         choices: choices.iter(),
         text: String::new(),
@@ -336,11 +428,19 @@ fn program(choices: &[u16], uses_strides: bool) -> (String, Vec<Vec<i64>>) {
     storages[0] = first_contents();
     execute(&mut storages, &author.effects);
     observed.push(input);
-    (text, observed.iter().map(|tensor| contents(&storages, tensor)).collect())
+    (
+        text,
+        observed
+            .iter()
+            .map(|tensor| contents(&storages, tensor))
+            .collect(),
+    )
 }
 
 fn first_contents() -> Vec<i64> {
-    (1..=SHAPE.iter().product()).map(|value| value * 101).collect()
+    (1..=SHAPE.iter().product())
+        .map(|value| value * 101)
+        .collect()
 }
 
 /// `is_refined` runs the whole pipeline; otherwise this pass sees no type but the input's.
@@ -358,7 +458,10 @@ fn run(text: &str, is_refined: bool) -> Result<Vec<Vec<i64>>> {
     if graph.outputs.iter().all(|output| output.writes.is_none()) {
         outputs.push(input);
     }
-    outputs.iter().map(|output| Ok(output.values()?.to_vec())).collect()
+    outputs
+        .iter()
+        .map(|output| Ok(output.values()?.to_vec()))
+        .collect()
 }
 
 fn check(choices: &[u16], is_refined: bool) {
