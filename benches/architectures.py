@@ -5,6 +5,9 @@ Each is saved as exported (`<name>-pt2`) and after `run_decompositions()`
 
     PYTHONPATH=benches/yardstick python benches/architectures.py OUT
     python benches/yardstick/score.py OUT --runner target/release/opsmith --min-pass 1
+
+`--full-size` writes a shorter table at the sizes that people deploy, as `.pt2` and as
+ONNX, for `yardstick/speed.py`.
 """
 
 from __future__ import annotations
@@ -121,13 +124,13 @@ def perceiver(
 class UNet(nn.Module):
     """Goes down by pooling, and up by a transposed convolution and by resizing."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int = 8) -> None:
         super().__init__()
-        self.first = self.block(3, 8)
-        self.second = self.block(8, 16)
-        self.third = self.block(16, 16)
-        self.grow = nn.ConvTranspose2d(32, 8, 3, 2, padding=1, output_padding=1)
-        self.head = nn.Conv2d(16, 4, 4, padding="same")
+        self.first = self.block(3, width)
+        self.second = self.block(width, 2 * width)
+        self.third = self.block(2 * width, 2 * width)
+        self.grow = nn.ConvTranspose2d(4 * width, width, 3, 2, 1, output_padding=1)
+        self.head = nn.Conv2d(2 * width, 4, 4, padding="same")
 
     @staticmethod
     def block(inputs: int, outputs: int) -> nn.Module:
@@ -278,6 +281,53 @@ ARCHITECTURES = {
     ),
 }
 
+WIDE = {"vocab_size": 8000, "use_cache": False}
+
+
+def full_size_text(kind: str, options: dict[str, Any], length: int) -> Model:
+    field = "last_hidden_state" if kind.endswith("Model") else "logits"
+    return Model(
+        lambda: hugging_face(kind, options, field, "input_ids", "attention_mask"),
+        lambda: sentences(1, length),
+    )
+
+
+def full_size_vision(name: str) -> Model:
+    build = getattr(torchvision.models, name)
+    return Model(lambda: randomized(build(), 2, 3, 224, 224), noise(1, 3, 224, 224))
+
+
+FULL_SIZE = {
+    "efficientnet_b0": full_size_vision("efficientnet_b0"),
+    "convnext_tiny": full_size_vision("convnext_tiny"),
+    "googlenet": Model(
+        lambda: randomized(
+            torchvision.models.GoogLeNet(aux_logits=False, init_weights=False),
+            *(2, 3, 224, 224),
+        ),
+        noise(1, 3, 224, 224),
+    ),
+    "swin_tiny": full_size_vision("swin_t"),
+    "unet_256": Model(lambda: randomized(UNet(32)), noise(1, 3, 256, 256)),
+    "roberta_6": full_size_text("RobertaModel", WIDE | {"num_hidden_layers": 6}, 128),
+    "llama_8": full_size_text(
+        "LlamaForCausalLM",
+        WIDE
+        | {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 8}
+        | {"num_attention_heads": 9, "num_key_value_heads": 3},
+        64,
+    ),
+    "whisper_tiny": Model(
+        lambda: Field(
+            randomized(
+                transformers.WhisperModel(transformers.WhisperConfig()).get_encoder()
+            ),
+            *("last_hidden_state", "input_features"),
+        ),
+        noise(1, 80, 3000),
+    ),
+}
+
 
 def write_decomposed(source: Path, folder: Path) -> None:
     program = torch.export.load(source / "model.pt2").run_decompositions()
@@ -289,16 +339,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Write cases for architectures.")
     parser.add_argument("out", type=Path, metavar="OUT")
     parser.add_argument("--only", default="", metavar="REGEX", help="model names")
+    parser.add_argument("--full-size", action="store_true")
     options = parser.parse_args()
     complete = True
-    for name, model in ARCHITECTURES.items():
+    for name, model in (FULL_SIZE if options.full_size else ARCHITECTURES).items():
         if not re.search(options.only, name):
             continue
-        if write_model(options.out, name, model, ["pt2"]):
+        formats = ["pt2", "onnx"] if options.full_size else ["pt2"]
+        if not write_model(options.out, name, model, formats):
+            complete = False
+        elif not options.full_size:
             source = options.out / f"{name}-pt2"
             write_decomposed(source, options.out / f"{name}-decomposed")
-        else:
-            complete = False
     return 0 if complete else 1
 
 

@@ -27,8 +27,9 @@ pub(crate) use module::{Block, Definition, Layout, Module, Op, Position, Use, Va
 pub(crate) use parse::{is_torch_text, parse, parse_part, show_source};
 pub(crate) use print::PrintOptions;
 pub(crate) use query::Constant;
+pub(crate) use syntax::operator_named;
 pub(crate) use types::{ElementType, Size, TensorKind, TensorType, Type};
-pub(crate) use verify::{is_subtype, verify};
+pub(crate) use verify::{is_subtype, verify, verify_schema};
 
 /// How deep regions, types, attributes and locations may nest, since code recurses over them.
 pub(crate) const MAX_NESTING: usize = 64;

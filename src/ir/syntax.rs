@@ -222,7 +222,7 @@ pub(super) fn implicit_terminator(kind: &OpKind) -> Option<Structural> {
 }
 
 /// The registry op that `torch.operator "name"` means. Importers differ on the `torch.` prefix.
-pub(super) fn operator_named(name: &str) -> Option<OpId> {
+pub(crate) fn operator_named(name: &str) -> Option<OpId> {
     OpId::from_name(name.strip_prefix("torch.").unwrap_or(name))
 }
 

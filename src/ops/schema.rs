@@ -75,6 +75,12 @@ pub(crate) enum Literal {
 }
 
 impl Schema {
+    /// Whether there are arguments after the first `count`, all with defaults.
+    pub fn defaults_follow(&self, count: usize) -> bool {
+        let rest = self.arguments.get(count..).unwrap_or_default();
+        !rest.is_empty() && rest.iter().all(|argument| argument.default.is_some())
+    }
+
     /// The position of the argument with this name.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.arguments

@@ -84,6 +84,8 @@ func.func @structure(%x: !torch.vtensor<[?],f32>, %i: !torch.int, %s: !torch.str
     torch.operator_terminator %inner : !torch.int
   }
   %known = torch.operator "aten.neg.int"(%unknown) : (!torch.int) -> !torch.int
+  %bit = torch.constant.bool 1
+  %short = torch.operator "aten.gelu"(%m) : (!torch.tensor<[?],f32>) -> !torch.tensor
   return %sum : !torch.int
 }
 

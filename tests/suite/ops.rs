@@ -286,3 +286,19 @@ fn every_core_op_lowers() {
         assert!(is_needed, "`{part}` ({reason}) excuses nothing");
     }
 }
+
+#[test]
+fn every_core_op_that_lowers_has_a_case() {
+    let graphs: Vec<String> = (sources().iter())
+        .map(|(name, source)| String::from_utf8_lossy(&Family::read(name, source).bytes).into())
+        .collect();
+    let is_called = |name: &str| {
+        let targets = [".default", ""].map(|end| format!("\"torch.ops.{name}{end}\""));
+        (targets.iter()).any(|target| graphs.iter().any(|text| text.contains(target)))
+    };
+    let untested: Vec<&str> = (opsmith::registry::ops().iter())
+        .filter(|op| op.tags.contains(&"core") && op.lowers && !is_called(op.name))
+        .map(|op| op.name)
+        .collect();
+    assert!(untested.is_empty(), "no case calls {untested:?}");
+}

@@ -68,6 +68,15 @@ impl<'t> Parser<'t> {
                     })?,
                     false => cursor.bare_attribute()?,
                 };
+                let attribute = match attribute {
+                    // MLIR's bools are one-bit integers, and may be spelt so.
+                    Attribute::Int(bit @ 0..=1, _)
+                        if self.module.is(op, Structural::ConstantBool) =>
+                    {
+                        Attribute::Bool(bit == 1)
+                    }
+                    other => other,
+                };
                 self.module.set_attribute(op, name, attribute);
             }
             Piece::SymbolName(name) => {

@@ -193,7 +193,12 @@ impl<'t> Parser<'t> {
             };
             // A registry op keeps the attribute, so that it prints as it was written.
             match super::syntax::operator_named(name) {
-                Some(id) if self.module.regions(op).is_empty() => self.module.set_kind(op, id),
+                Some(id)
+                    if self.module.regions(op).is_empty()
+                        && !id.schema().defaults_follow(self.module.operands(op).len()) =>
+                {
+                    self.module.set_kind(op, id)
+                }
                 _ => {
                     self.module.set_kind(op, OpKind::Operator(name.into()));
                     self.module.attributes_mut(op).remove("name");

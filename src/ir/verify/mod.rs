@@ -7,6 +7,7 @@ mod structure;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::schema::check as verify_schema;
 pub(super) use self::schema::suits_torch_mlir;
 use super::print::Commas;
 use super::{Block, Module, Op, OpKind, Structural, Type, Value};

@@ -101,7 +101,7 @@ pub(in crate::ir) fn suits_torch_mlir(module: &Module, op: Op, id: OpId) -> bool
         })
 }
 
-pub(super) fn check(module: &Module, op: Op, id: OpId) -> Result<()> {
+pub(crate) fn check(module: &Module, op: Op, id: OpId) -> Result<()> {
     let schema = id.schema();
     let fail = |message: String| {
         Err(module

@@ -8,7 +8,7 @@ mod variants;
 
 use super::layouts::is_fixed_list;
 use crate::error::Result;
-use crate::ir::{Builder, Module, Op, Structural, TensorKind, Type, Value};
+use crate::ir::{self, Builder, Module, Op, OpKind, Structural, TensorKind, Type, Value};
 use crate::ops::{self, Aliasing, OpId, aten};
 
 pub(crate) fn reduce_op_variants(module: &mut Module) -> Result<()> {
@@ -25,12 +25,35 @@ pub(crate) fn reduce_op_variants(module: &mut Module) -> Result<()> {
 
 /// The part of the pass that MaximizeValueSemantics needs. Running it again changes nothing.
 pub(super) fn reduce_to_functional(module: &mut Module, function: Op) -> Result<()> {
+    for op in module.walk(module.body(function, 0)) {
+        supply_defaults(module, op)?;
+    }
     variants::reduce_writes(module, function)?;
     for op in module.walk(module.body(function, 0)) {
         variants::reduce_copy(module, op)?;
         statistics::make_update_explicit(module, op)?;
     }
     strided::resolve(module, function)
+}
+
+/// A `torch.operator` written before its schema gained arguments becomes the registry's op.
+fn supply_defaults(module: &mut Module, op: Op) -> Result<()> {
+    let OpKind::Operator(name) = module.kind(op) else {
+        return Ok(());
+    };
+    let mut operands = module.operands(op).to_vec();
+    let Some(id) = ir::operator_named(name)
+        .filter(|id| id.schema().defaults_follow(operands.len()) && module.regions(op).is_empty())
+    else {
+        return Ok(());
+    };
+    let mut builder = Builder::before(module, op);
+    for index in operands.len()..id.schema().arguments.len() {
+        operands.push(builder.default_operand(id, index)?);
+    }
+    module.set_operands(op, &operands);
+    module.set_kind(op, id);
+    ir::verify_schema(module, op, id)
 }
 
 /// Whether `id` neither changes nor keeps its operands. An op over any type may keep them.
