@@ -299,6 +299,8 @@ fn every_core_op_that_lowers_has_a_case() {
     let untested: Vec<&str> = (opsmith::registry::ops().iter())
         .filter(|op| op.tags.contains(&"core") && op.lowers && !is_called(op.name))
         .map(|op| op.name)
+        // Export writes these as arithmetic on sizes.
+        .filter(|name| !["aten.sym_numel", "aten.sym_stride.int"].contains(name))
         .collect();
     assert!(untested.is_empty(), "no case calls {untested:?}");
 }
