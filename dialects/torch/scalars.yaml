@@ -254,6 +254,14 @@ slice.t:
 add.t:
   body: |
     [a, b].concat()
+# An op that changes a list gives its new items; lowering stores them.
+append.t:
+  body: |
+    [self, vec![el]].concat()
+add_.t:
+  same_as: add.t
+_set_item.t:
+  body: python::replaced(l, idx, el)
 mul.left_t, mul.right_:
   body: python::repeated(&l, n)
 list.t:

@@ -16,10 +16,12 @@ use melior::ir::operation::{
 };
 use melior::ir::r#type::{DimSize, IntegerType, MemRefType};
 use melior::ir::{
-    BlockLike, Module, Operation, RegionLike, ShapedTypeLike, Type, TypeLike, Value, ValueLike,
+    Attribute, BlockLike, Module, Operation, RegionLike, ShapedTypeLike, Type, TypeLike, Value,
+    ValueLike,
 };
 
 use super::Messages;
+use super::linalg::READ_ONLY;
 use super::session::{
     Session, detach, editable, has_name, is_declaration, nested, position, string_attribute,
     symbol_name, top_level,
@@ -76,6 +78,7 @@ pub(super) fn lower<'c>(
     if foreign {
         session.run(&mut module, FOREIGN_PASSES)?;
         unshare_destinations(&module);
+        protect_arguments(session, &module);
         session.run(&mut module, "canonicalize")?;
     }
     session.run(&mut module, BUFFER_PASSES).map_err(blame)?;
@@ -99,6 +102,20 @@ pub(super) fn lower<'c>(
     session.run(&mut module, LLVM_PASSES).map_err(blame)?;
     track_allocations(session, &module)?;
     Ok(module)
+}
+
+/// See [`READ_ONLY`].
+fn protect_arguments<'c>(session: &'c Session, module: &Module<'c>) {
+    for function in top_level(module) {
+        let entry = function.region(0).ok().and_then(|body| body.first_block());
+        let Some(entry) = entry.filter(|entry| entry.next_in_region().is_some()) else {
+            continue;
+        };
+        let text = format!("[{}]", vec![READ_ONLY; entry.argument_count()].join(","));
+        if let Some(attributes) = Attribute::parse(session.context(), &text) {
+            editable(function).set_attribute("arg_attrs", attributes);
+        }
+    }
 }
 
 /// Gives each linalg op its own copy of an empty or filled destination.

@@ -1,11 +1,10 @@
 //! The passes in order: those that running a model needs, and those that reach the backend contract.
 
 use super::globalize::flatten;
-use super::layouts::sizes_of;
-use super::refine_types::refine_types;
+use super::refine_types::{refine_mutable_types, refine_types};
 use super::{PassOptions, backend_contract, cse, dce, decompose, fold};
 use crate::error::{Result, bail};
-use crate::ir::{Builder, Module, Op, Position, Structural, TensorKind, TensorType, Type, Value};
+use crate::ir::{Builder, Module, Op, Position, Structural, TensorType, Type};
 use crate::lower::argument_name;
 
 /// Folding a branch may make a type known, which decides another branch.
@@ -35,15 +34,7 @@ pub(crate) fn prepare(
 fn resolve_writes(module: &mut Module) -> Result<()> {
     super::reduce_op_variants::reduce_op_variants(module)?;
     // Whether a reshape or a conversion aliases depends on sizes and dtypes.
-    let is_open = |&value: &Value| {
-        module.tensor_type(value).is_some_and(|ty| {
-            ty.kind == TensorKind::Mutable
-                && (ty.dtype().is_none() || sizes_of(module, value).is_none())
-        })
-    };
-    if (module.walk(module.top()).into_iter()).any(|op| module.results(op).iter().any(is_open)) {
-        refine_types(module)?;
-    }
+    refine_mutable_types(module)?;
     super::maximize_value_semantics::maximize_value_semantics(module)
 }
 

@@ -45,6 +45,24 @@ pub(crate) fn refine_types(module: &mut Module) -> Result<()> {
     Ok(())
 }
 
+/// [`refine_types`], but only if the dtype or the sizes of some mutable tensor are unknown.
+pub(super) fn refine_mutable_types(module: &mut Module) -> Result<()> {
+    let is_open = |&value: &Value| {
+        module.tensor_type(value).is_some_and(|ty| {
+            ty.kind == TensorKind::Mutable
+                && (ty.dtype().is_none() || super::layouts::sizes_of(module, value).is_none())
+        })
+    };
+    let ops = module.walk(module.top());
+    match ops
+        .into_iter()
+        .any(|op| module.results(op).iter().any(is_open))
+    {
+        true => refine_types(module),
+        false => Ok(()),
+    }
+}
+
 struct Refiner<'m> {
     module: &'m mut Module,
     facts: Facts,

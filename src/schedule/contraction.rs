@@ -76,13 +76,13 @@ pub(super) fn register_tile(settings: Settings, rows: i64, columns: i64) -> (i64
         // Two multiply-adds start each cycle and take four; loads are never quite hidden.
         panels as f64 * (products.max(8.0).max(loads) + 0.15 * loads) / height
     };
-    let tile = |vectors: i64| (((registers - vectors - 2) / vectors).min(12), vectors);
+    let tile = |vectors: i64| (((registers - vectors - 2) / vectors).clamp(1, 12), vectors);
     let widest = if rows == 1 { 8 } else { 4 };
     let (height, vectors) = (1..=widest)
         .map(tile)
         .min_by(|a, b| time(a).total_cmp(&time(b)))
         .unwrap_or((1, 1));
-    (height.max(1), vectors * lanes)
+    (height, vectors * lanes)
 }
 
 pub(super) fn schedule(

@@ -32,7 +32,7 @@ func.func @branch(%input: !torch.vtensor<[2],f32>, %flag: !torch.bool) -> !torch
 func.func @overlap(%input: !torch.vtensor<[1],f32>, %other: !torch.tensor<[3],f32>) -> !torch.vtensor<[1],f32> {
   %base = torch.copy.to_tensor %input : !torch.tensor<[1],f32>
   %wide = torch.aten.expand_as %base, %other : !torch.tensor<[1],f32>, !torch.tensor<[3],f32> -> !torch.tensor<[3],f32>
-  %same = torch.aten.neg_ %wide : !torch.tensor<[3],f32> -> !torch.tensor<[3],f32> // error: overlap
+  %same = torch.aten.neg_ %wide : !torch.tensor<[3],f32> -> !torch.tensor<[3],f32> // error: share one place in memory
   %result = torch.copy.to_vtensor %base : !torch.vtensor<[1],f32>
   return %result : !torch.vtensor<[1],f32>
 }

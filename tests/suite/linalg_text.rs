@@ -170,3 +170,21 @@ fn text_that_cannot_run_is_refused() {
         assert_refused(text, &[], cause);
     }
 }
+
+#[test]
+fn a_later_block_does_not_overwrite_an_argument() {
+    let text = "func.func @f(%x: tensor<2xf32>, %i: index) -> (tensor<2xf32>, f32) {
+  %nine = arith.constant 9.0 : f32
+  %two = arith.constant 2 : index
+  %inside = arith.cmpi ult, %i, %two : index
+  cf.cond_br %inside, ^write, ^leave
+^write:
+  %new = tensor.insert %nine into %x[%i] : tensor<2xf32>
+  %old = tensor.extract %x[%i] : tensor<2xf32>
+  return %new, %old : tensor<2xf32>, f32
+^leave:
+  return %x, %nine : tensor<2xf32>, f32
+}";
+    let found = run(text, &[floats(&[2], &[1.0, 2.0]), number(1)]).unwrap();
+    assert_eq!(found, [floats(&[2], &[1.0, 9.0]), floats(&[], &[2.0])]);
+}

@@ -87,6 +87,16 @@ pub(crate) fn identical(a: &Value, b: &Value) -> Element {
     }
 }
 
+/// `list` after `list[index] = item`.
+pub(crate) fn replaced(mut list: Vec<Value>, index: i64, item: Value) -> Vec<Value> {
+    let count = list.len() as i64;
+    if !(-count..count).contains(&index) {
+        refuse!("index {index} is out of range for a list of {count} items");
+    }
+    list[index.rem_euclid(count) as usize] = item;
+    list
+}
+
 /// `list[index]`. Only among numbers may the index be unknown until run time.
 pub(crate) fn item(list: &[Value], index: SymInt) -> Value {
     let position = Element::from(index).checked_from_either_end(list.len());

@@ -17,6 +17,10 @@ use crate::loops::{Atom, Graph, Load, Node, Operation, SymInt, TensorId, TensorT
 use crate::tensor::byte_count;
 use crate::{DType, Tensor};
 
+/// The attributes of each argument of a function of several blocks. Without them MLIR 22's
+/// bufferization lets a later block overwrite an argument that is still to be read.
+pub(super) const READ_ONLY: &str = " {bufferization.writable = false}";
+
 pub(super) use constants::resource_section;
 
 /// Where a function's constant tensors go.
@@ -156,12 +160,17 @@ pub(super) fn emit(
     }
     let arguments = graph.inputs.iter().map(|input| input.tensor);
     let arguments = arguments.chain(constants.iter().map(|(tensor, _)| *tensor));
+    let has_status = control::can_fail(&graph.nodes);
+    // Checks split the function into blocks.
+    let attributes = if has_status { READ_ONLY } else { "" };
     let arguments = list(arguments.map(|tensor| {
         let argument = writer.code.name();
         writer.tensors.names[tensor] = Some(argument);
-        format!("{argument}: {}", tensor_type(graph.tensors[tensor]))
+        format!(
+            "{argument}: {}{attributes}",
+            tensor_type(graph.tensors[tensor])
+        )
     }));
-    let has_status = control::can_fail(&graph.nodes);
     let outputs: Vec<_> = graph.outputs.iter().map(|output| output.tensor).collect();
     let types = writer.types(&outputs);
     let results = type_list(&types, has_status);

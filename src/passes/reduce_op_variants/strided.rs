@@ -8,6 +8,7 @@ use crate::ir::{Attribute, Builder, Constant, Module, Op, TensorType, Type, Valu
 use crate::loops::{Dims, SymInt};
 use crate::ops::{Aliasing, OpId, aten};
 use crate::passes::layouts::{Geometry, Layouts, named_operand};
+use crate::passes::refine_types::refine_mutable_types;
 
 /// Marks an op whose operand is to be taken as a whole, contiguous storage. Later passes replace
 /// operands with equal values, whose strides would mislead a second run.
@@ -45,18 +46,20 @@ fn need(id: OpId) -> Option<Need> {
 }
 
 pub(super) fn resolve(module: &mut Module, function: Op) -> Result<()> {
-    let ops = module.walk(module.body(function, 0));
     let open_need = |module: &Module, op| {
         let id = module
             .registry_op(op)
             .filter(|_| module.attribute(op, ROW_MAJOR).is_none())?;
         Some((id, need(id)?))
     };
-    if ops.iter().all(|&op| open_need(module, op).is_none()) {
+    let body = module.body(function, 0);
+    if (module.walk(body).into_iter()).all(|op| open_need(module, op).is_none()) {
         return Ok(());
     }
+    // Strides follow from sizes, which can be inferred now that no op changes a tensor's shape.
+    refine_mutable_types(module)?;
     let mut layouts = Layouts::starting(module, function);
-    for op in ops {
+    for op in module.walk(body) {
         let Some((id, need)) = open_need(module, op) else {
             layouts.visit(module, op);
             continue;

@@ -20,7 +20,7 @@ CASES = [
     case("singular", lambda a: (linalg.inv_ex(a).info, linalg.lu_factor_ex(a), a.slogdet(), linalg.cond(a, 1), linalg.matrix_rank(a), a.pinverse(1e-6), linalg.cholesky_ex(a).info), SINGULAR),
     case("cholesky", lambda a: (linalg.cholesky(a), linalg.cholesky(a, upper=True), linalg.cholesky(a).cholesky_inverse()), definite(4), fails={"positive definite": (-definite(4),)}, tolerance=LOOSE),
     case("triangles", lambda a, b: [linalg.solve_triangular(a, b, upper=upper, left=left, unitriangular=left) for upper in (False, True) for left in (False, True)], SQUARES + 3 * torch.eye(4), noise(4, 4), tolerance=LOOSE),
-    case("singular_values", lambda a: (linalg.svdvals(a), linalg.pinv(a), linalg.matrix_rank(a), linalg.matrix_norm(a, "nuc")), noise(3, 4).double(), dynamic="??", also=[(noise(12, 9).double(),), (noise(1, 5).double(),), (torch.zeros(2, 2).double(),)]),
+    case("singular_values", lambda a: (linalg.svdvals(a), linalg.pinv(a), linalg.matrix_rank(a), linalg.matrix_norm(a, "nuc")), noise(3, 4).double(), dynamic="??", also=[(noise(9, 12).double(),), (noise(1, 5).double(),), (torch.zeros(2, 2).double(),)]),
     case("scale_does_not_matter", lambda a: (linalg.svdvals(a * 1e200) / 1e200, linalg.svdvals(a * 1e-200) * 1e200, linalg.eigvalsh(a)), SQUARES.double()),
     case("powers", lambda a: (a.matrix_power(0), a.matrix_power(5), a.matrix_power(-2), (a * 9).matrix_exp()), SQUARES.double()),
     case("small_products", lambda x, y: (linalg.cross(x, y), linalg.vander(x), torch.vander(y[0], 2), torch.combinations(y[0])), ramp(2, 3), noise(1, 3)),
