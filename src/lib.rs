@@ -37,7 +37,7 @@ pub use error::{Error, Result};
 #[cfg(feature = "mlir")]
 pub use mlir::Target;
 #[cfg(feature = "mlir")]
-pub use model::{CompiledModel, Emit, InputType, Model, Options, Pipeline};
+pub use model::{CompiledModel, Emit, InputType, KernelProfile, Model, Options, Pipeline, Profile};
 pub use opt::Opt;
 pub use runtime::{Signature, Size, TensorSpec, files};
 pub use tensor::{Primitive, Tensor};

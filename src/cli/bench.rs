@@ -8,7 +8,7 @@ use opsmith::{DType, Model, Size, Tensor, TensorSpec, files};
 use serde_json::json;
 
 use crate::arguments::{Execution, name_outputs};
-use crate::{Outcome, print};
+use crate::{Outcome, print, profile};
 
 /// Without `--runs`, timing goes on for this long, and for at least [`FEWEST_RUNS`].
 const DEFAULT_TIME: Duration = Duration::from_secs(1);
@@ -25,6 +25,9 @@ pub struct Arguments {
     /// Print compile_s, median_ms, min_ms and peak_rss_mb as JSON
     #[arg(long)]
     json: bool,
+    /// Also time each kernel, in a second compilation
+    #[arg(long)]
+    profile: bool,
 }
 
 pub fn main(arguments: Arguments) -> Outcome {
@@ -71,17 +74,24 @@ pub fn main(arguments: Arguments) -> Outcome {
     if let Some(path) = &execution.outputs {
         files::write_tensors(path, &name_outputs(outputs))?;
     }
+    drop(model);
+    let profile = || Model::load(&execution.source.model)?.profile(&options, &first, runs);
+    let profile = arguments.profile.then(profile).transpose()?;
     if arguments.json {
-        let report = json!({
+        let mut report = json!({
             "compile_s": compile_s,
             "median_ms": median_ms,
             "min_ms": min_ms,
             "peak_rss_mb": peak_rss_mb,
         });
+        if let Some(profile) = &profile {
+            report["profile"] = profile::json(profile);
+        }
         return print(format!("{report}\n"));
     }
+    let table = profile.as_ref().map(profile::table).unwrap_or_default();
     print(format!(
-        "compile      {compile_s:.3} s\nmedian       {median_ms:.4} ms over {runs} runs\n\
+        "{table}compile      {compile_s:.3} s\nmedian       {median_ms:.4} ms over {runs} runs\n\
          fastest      {min_ms:.4} ms\npeak memory  {peak_rss_mb:.0} MB\n"
     ))
 }

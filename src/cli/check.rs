@@ -10,10 +10,17 @@ use crate::{Outcome, print};
 pub struct Arguments {
     #[command(flatten)]
     source: Source,
+    /// Print the fused kernels instead, in Graphviz's DOT language
+    #[arg(long)]
+    graph: bool,
 }
 
-pub fn main(Arguments { source }: Arguments) -> Outcome {
-    let signature = Model::load(&source.model)?.check(&source.options())?;
+pub fn main(Arguments { source, graph }: Arguments) -> Outcome {
+    let model = Model::load(&source.model)?;
+    if graph {
+        return print(model.picture(&source.options())?);
+    }
+    let signature = model.check(&source.options())?;
     let mut text = "inputs\n".to_owned();
     for (position, input) in signature.inputs.iter().enumerate() {
         let is_written = signature.written.contains(&position);

@@ -8,6 +8,7 @@ mod expect;
 mod number;
 mod ops;
 mod opt;
+mod profile;
 mod registry;
 mod run;
 mod summary;

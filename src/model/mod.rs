@@ -2,6 +2,7 @@
 
 mod compiled;
 mod options;
+mod profile;
 mod source;
 
 use std::fmt;
@@ -9,11 +10,13 @@ use std::path::Path;
 
 pub use compiled::CompiledModel;
 pub use options::{Emit, InputType, Options, Pipeline};
+pub use profile::{KernelProfile, Profile};
 use source::{Source, in_model};
 
 use crate::error::{Result, bail};
 use crate::loops::Graph;
 use crate::mlir::{self, Foreign, Form, Program, on_large_stack};
+use crate::schedule::Settings;
 use crate::{Signature, Target, files, runtime};
 
 /// More threads than any machine has cores, yet few enough to start.
@@ -65,19 +68,11 @@ impl Model {
 
     /// Compiles the model to machine code in this process.
     pub fn compile(&self, options: &Options) -> Result<CompiledModel> {
-        let host = Target::host();
-        if options.target != host {
-            bail!("only code for this machine can run here; emit it for another target");
-        }
-        let threads = match options.threads {
-            0 => runtime::default_threads(),
-            count @ ..=MAX_THREADS => count,
-            count => bail!("cannot use {count} threads: the limit is {MAX_THREADS}"),
-        };
+        let threads = options.threads_here()?;
         self.work(|| {
             let lowered = self.lower(options)?;
             let program = lowered.program(options)?;
-            mlir::load(lowered.interface(), program, &host, threads).map(CompiledModel)
+            mlir::load(lowered.interface(), program, &options.target, threads).map(CompiledModel)
         })
     }
 
@@ -115,6 +110,28 @@ impl fmt::Debug for Model {
     }
 }
 
+impl Options {
+    /// How many threads a call in this process gets.
+    fn threads_here(&self) -> Result<usize> {
+        if self.target != Target::host() {
+            bail!("only code for this machine can run here; emit it for another target");
+        }
+        match self.threads {
+            0 => Ok(runtime::default_threads()),
+            count @ ..=MAX_THREADS => Ok(count),
+            count => bail!("cannot use {count} threads: the limit is {MAX_THREADS}"),
+        }
+    }
+
+    fn settings(&self) -> Settings {
+        Settings {
+            vector_bytes: self.target.vector_bits() / 8,
+            vector_registers: self.target.vector_registers(),
+            winograd: !self.exact_convolutions,
+        }
+    }
+}
+
 /// The entry function in the form that the pipelines start from.
 enum Lowered {
     Loops(Graph),
@@ -134,9 +151,7 @@ impl Lowered {
         match (self, options.pipeline) {
             (Self::Linalg(function), _) => Ok(function.program()),
             (Self::Loops(graph), Pipeline::Reference) => mlir::reference::program(graph),
-            (Self::Loops(graph), Pipeline::Tuned) => {
-                mlir::tuned::emit(graph, &options.target, !options.exact_convolutions)
-            }
+            (Self::Loops(graph), Pipeline::Tuned) => mlir::tuned::emit(graph, options.settings()),
         }
     }
 }

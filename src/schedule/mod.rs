@@ -6,6 +6,7 @@ mod access;
 mod approximate;
 mod constants;
 mod contraction;
+mod describe;
 mod estimate;
 mod flatten;
 mod group;
@@ -19,6 +20,7 @@ mod plan;
 mod winograd;
 
 pub(crate) use access::{mentions, separate};
+pub(crate) use describe::picture;
 pub(crate) use estimate::estimate;
 pub(crate) use plan::*;
 

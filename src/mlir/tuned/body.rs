@@ -3,8 +3,9 @@
 use indexmap::IndexSet;
 
 use super::kernel::{Parameters, Printer};
-use super::launch::{Callee, Launcher, declarations, scratch_bytes};
+use super::launch::{Callee, Launcher, scratch_bytes};
 use super::memory::Memory;
+use super::profile::{Row, Table};
 use crate::DType;
 use crate::loops::{Atom, Element, Graph, SymInt, TensorId};
 use crate::mlir::scalar::{Code, Name, Style, Value};
@@ -24,7 +25,12 @@ struct Body<'a> {
 /// Stands for the size of the argument block until that is known.
 const WORDS: &str = "?words";
 
-pub(super) fn emit(plan: Plan, interface: &Graph, settings: Settings) -> Program {
+pub(super) fn emit(
+    plan: Plan,
+    interface: &Graph,
+    settings: Settings,
+    table: Option<Table>,
+) -> (Program, Vec<Row>) {
     let mut code = Code::new(Style::Plain);
     code.open("func.func private @body(%context: !llvm.ptr, %inputs: !llvm.ptr, %weights: !llvm.ptr, %symbols: !llvm.ptr) -> i32 {");
     let count = code.assign(format_args!("arith.constant {WORDS} : i64"));
@@ -41,12 +47,18 @@ pub(super) fn emit(plan: Plan, interface: &Graph, settings: Settings) -> Program
             buffers: &plan.buffers,
             settings,
             functions: Default::default(),
+            table: None,
         },
         messages: Messages::default(),
         weights: IndexSet::new(),
         called: Vec::new(),
         words: (words, 1),
     };
+    if let Some(table) = table {
+        body.reserve(table.buffer, 0);
+        table.begin(&mut body.printer);
+        body.launcher.table = Some(table);
+    }
     body.steps(&plan.steps);
     let mut code = body.printer.code;
     let success = code.integer(DType::I32, 0);
@@ -55,8 +67,8 @@ pub(super) fn emit(plan: Plan, interface: &Graph, settings: Settings) -> Program
     code.line(format_args!("return {status} : i32"));
     code.close("}");
 
-    let text =
-        declarations(body.called) + &code.finish().replacen(WORDS, &body.words.1.to_string(), 1);
+    let text = body.launcher.declarations(body.called)
+        + &code.finish().replacen(WORDS, &body.words.1.to_string(), 1);
     let unit = Unit {
         text,
         lowering: Lowering::Vector,
@@ -66,12 +78,14 @@ pub(super) fn emit(plan: Plan, interface: &Graph, settings: Settings) -> Program
         Place::Constant(data) => data.clone(),
         _ => unreachable!("only constants are listed as weights"),
     };
-    Program {
+    let rows = body.launcher.table.take().map(|table| table.rows);
+    let program = Program {
         units: body.launcher.units().chain([unit]).collect(),
         weights: body.weights.iter().map(data).collect(),
         messages: body.messages,
         slots: plan.slots,
-    }
+    };
+    (program, rows.unwrap_or_default())
 }
 
 impl Body<'_> {

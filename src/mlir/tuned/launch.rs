@@ -4,6 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::kernel::{self, Function, NAME, Parameters, Printer};
 use super::memory::Memory;
+use super::profile::{self, Meter, Table};
 use crate::DType;
 use crate::loops::{Atom, Element, SymInt, Symbol, Uses, Variable};
 use crate::mlir::scalar::{Code, Name, Style};
@@ -22,6 +23,8 @@ pub(super) struct Launcher<'a> {
     pub settings: Settings,
     /// The text of each function, whose position gives its name.
     pub functions: IndexMap<String, Effort>,
+    /// Where calls are timed, if they are.
+    pub table: Option<Table>,
 }
 
 /// A function that has its name.
@@ -30,14 +33,7 @@ pub(super) struct Callee {
     pub parameters: Parameters,
     tasks: SymInt,
     is_heavy: Element,
-}
-
-pub(super) fn declarations(callees: impl IntoIterator<Item = usize>) -> String {
-    let numbers: IndexSet<usize> = callees.into_iter().collect();
-    numbers
-        .iter()
-        .map(|number| format!("llvm.func @kernel_{number}{SIGNATURE}\n"))
-        .collect()
+    meter: Option<Meter>,
 }
 
 /// The bytes that one thread's copy of a scratch buffer takes: whole cache lines, and one between.
@@ -46,6 +42,18 @@ pub(super) fn scratch_bytes(buffer: &Buffer) -> SymInt {
 }
 
 impl Launcher<'_> {
+    pub(super) fn declarations(&self, callees: impl IntoIterator<Item = usize>) -> String {
+        let numbers: IndexSet<usize> = callees.into_iter().collect();
+        let kernels = numbers
+            .iter()
+            .map(|number| format!("llvm.func @kernel_{number}{SIGNATURE}\n"));
+        let clocks = self
+            .table
+            .as_ref()
+            .map(|_| profile::DECLARATIONS.to_owned());
+        kernels.chain(clocks).collect()
+    }
+
     pub(super) fn units(self) -> impl Iterator<Item = Unit> + use<> {
         self.functions
             .into_iter()
@@ -64,6 +72,7 @@ impl Launcher<'_> {
             parameters: function.parameters,
             tasks: function.tasks,
             is_heavy,
+            meter: None,
         }
     }
 
@@ -86,7 +95,10 @@ impl Launcher<'_> {
         } else {
             Effort::Scheduled
         };
-        self.name(kernel::emit(kernel, self.settings), effort, is_heavy)
+        Callee {
+            meter: self.table.as_mut().map(|table| table.kernel(kernel)),
+            ..self.name(kernel::emit(kernel, self.settings), effort, is_heavy)
+        }
     }
 
     /// A function whose tasks are the values of `counter`, each of which runs all of `body`.
@@ -97,6 +109,9 @@ impl Launcher<'_> {
             parameters.buffers.extend(&member.parameters.buffers);
             parameters.symbols.extend(&member.parameters.symbols);
         }
+        parameters
+            .buffers
+            .extend(self.table.as_ref().map(|table| table.buffer));
         let is_scratch = |buffer: &&Buffer| matches!(buffer.place, Place::Scratch);
         let scratch = parameters
             .buffers
@@ -114,7 +129,7 @@ impl Launcher<'_> {
         };
         printer
             .code
-            .line(declarations(members.iter().map(|member| member.number)));
+            .line(self.declarations(members.iter().map(|member| member.number)));
         let (pointers, integers, [begin, end, thread]) = parameters.open(&mut printer.code);
         let words = printer.code.words(
             members
@@ -147,21 +162,28 @@ impl Launcher<'_> {
         });
         printer.code.line("llvm.return");
         printer.code.close("}");
-        self.name(
-            Function {
-                text: printer.code.finish(),
-                parameters,
-                tasks: count,
-            },
-            Effort::Scheduled,
-            true.into(),
-        )
+        let function = Function {
+            text: printer.code.finish(),
+            parameters,
+            tasks: count,
+        };
+        Callee {
+            meter: self.table.as_mut().map(|table| table.group(body.len())),
+            ..self.name(function, Effort::Scheduled, true.into())
+        }
     }
 }
 
 impl Callee {
     /// Fills the argument block `words` and runs every task, on the pool if `may_share` and it pays.
     pub(super) fn call(&self, printer: &mut Printer, words: Name, may_share: bool) {
+        match self.meter {
+            Some(meter) => meter.around(printer, |printer| self.run(printer, words, may_share)),
+            None => self.run(printer, words, may_share),
+        }
+    }
+
+    fn run(&self, printer: &mut Printer, words: Name, may_share: bool) {
         let Parameters { buffers, symbols } = &self.parameters;
         for (position, buffer) in buffers.iter().enumerate() {
             let word = printer.code.word(words, position);

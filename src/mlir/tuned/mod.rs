@@ -5,22 +5,32 @@ mod kernel;
 mod launch;
 mod memory;
 mod nest;
+mod profile;
 mod tile;
 
-use super::{Program, Target};
+pub(crate) use profile::Row;
+
+use super::Program;
 use crate::Result;
 use crate::loops::Graph;
-use crate::schedule::{Settings, schedule};
+use crate::schedule::{self, Settings, schedule};
 
-pub(crate) fn emit(graph: &Graph, target: &Target, winograd: bool) -> Result<Program> {
-    let settings = Settings {
-        vector_bytes: target.vector_bits() / 8,
-        vector_registers: target.vector_registers(),
-        winograd,
-    };
-    Ok(body::emit(
-        schedule(graph.clone(), settings)?,
+pub(crate) fn emit(graph: &Graph, settings: Settings) -> Result<Program> {
+    Ok(body::emit(schedule(graph.clone(), settings)?, graph, settings, None).0)
+}
+
+/// As [`emit`], but `graph` gains a first output: two integers for each of the rows.
+pub(crate) fn emit_timed(graph: &mut Graph, settings: Settings) -> Result<(Program, Vec<Row>)> {
+    let mut plan = schedule(graph.clone(), settings)?;
+    let table = profile::Table::add_to(&mut plan, graph);
+    let (mut program, rows) = body::emit(plan, graph, settings, Some(table));
+    program.units.push(profile::support(settings));
+    Ok((program, rows))
+}
+
+pub(crate) fn picture(graph: &Graph, settings: Settings) -> Result<String> {
+    Ok(schedule::picture(
+        &schedule(graph.clone(), settings)?,
         graph,
-        settings,
     ))
 }
