@@ -45,5 +45,8 @@ fn generate_ops(folder: &std::path::Path) -> opsmith_codegen::Result<()> {
     for warning in &generated.warnings {
         println!("cargo::warning={warning}");
     }
-    generated.write(folder)
+    generated.write(folder)?;
+    println!("cargo::rerun-if-changed=dialects/onnx");
+    opsmith_codegen::generate_onnx("registry/onnx.yaml".as_ref(), "dialects/onnx".as_ref())?
+        .write(folder)
 }

@@ -11,6 +11,7 @@ mod files;
 mod layers;
 mod model;
 mod names;
+mod onnx;
 mod overrides;
 mod registry;
 pub mod schema;
@@ -23,6 +24,7 @@ use std::path::{Path, PathBuf};
 use entries::File;
 pub use error::{Error, Result};
 use error::{bail, error};
+pub use onnx::generate_onnx;
 pub use registry::{Op, Registry};
 
 /// Where the generator's inputs are.

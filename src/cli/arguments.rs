@@ -107,6 +107,7 @@ impl Execution {
             let found = (0..).map_while(|position| position_of(given, position));
             options = options.input_types(found.map(|index| InputType::from(&given[index].1)));
         }
+        let options = options.known_inputs(given.iter().cloned());
         options.threads(self.threads.map_or(0, usize::from))
     }
 

@@ -59,7 +59,7 @@ pub(crate) fn with_tensor_operands(
 }
 
 /// The overload that differs from `id` only by taking a `Scalar` at `position`.
-fn scalar_overload(id: OpId, position: usize) -> Option<OpId> {
+pub(crate) fn scalar_overload(id: OpId, position: usize) -> Option<OpId> {
     let (stem, overload) = match id.name().rsplit_once('.')? {
         (stem, overload) if stem.contains('.') => (stem, overload),
         _ => (id.name(), "Tensor"),

@@ -11,16 +11,16 @@ use crate::loops::{
     Atom, Dims, Element, Graph, Kind, Operation, Predicate, Rewriter, SymInt, Symbol,
 };
 
-pub(super) struct Argument {
+pub(crate) struct Argument {
     pub name: String,
     pub dtype: DType,
     pub shape: Dims,
 }
 
-pub(super) struct Arguments {
+pub(crate) struct Arguments {
     /// `None` for an argument of type `!torch.none`.
     pub all: Vec<Option<Argument>>,
-    /// The symbol that stands for each `?`.
+    /// The symbol that stands for each `?`, and those that have a name but no declared range.
     unnamed: Vec<Symbol>,
 }
 
@@ -150,7 +150,7 @@ pub(crate) fn argument_sizes(module: &Module, function: Op) -> Vec<Option<Vec<Si
 }
 
 impl Arguments {
-    pub(super) fn of(module: &Module, function: Op) -> Result<Self> {
+    pub(crate) fn of(module: &Module, function: Op) -> Result<Self> {
         let values = module.arguments(module.body(function, 0)).iter();
         let (mut all, mut unnamed) = (Vec::new(), Vec::new());
         let mut names = FxHashSet::default();
@@ -165,6 +165,13 @@ impl Arguments {
             let shape: Dims = sizes.into_iter().flatten().flatten().collect();
             let own = (0..shape.len()).map(|axis| unnamed_size(&name, axis));
             unnamed.extend(own.filter(|&symbol| shape.contains(&symbol.into())));
+            if broadcasting(module, function) == Broadcasting::Dynamic {
+                let symbols = shape.into_iter().filter_map(|size| match size.as_atom() {
+                    Some(Atom::Symbol(symbol)) => Some(symbol),
+                    _ => None,
+                });
+                unnamed.extend(symbols.filter(|one| (one.min, one.max) == (0, SymInt::MAX_SIZE)));
+            }
             all.push(dtype.map(|dtype| Argument { name, dtype, shape }));
         }
         Ok(Self { all, unnamed })
@@ -172,7 +179,7 @@ impl Arguments {
 
     /// Moves into the shapes what `graph` requires of their unnamed sizes on every call: that two
     /// are equal, or that one has a maximum. Returns whether that changed a shape.
-    pub(super) fn tighten(&mut self, graph: &Graph) -> bool {
+    pub(crate) fn tighten(&mut self, graph: &Graph) -> bool {
         let before = self.unnamed.clone();
         for node in &graph.nodes {
             let Operation::Check {

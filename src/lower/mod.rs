@@ -10,11 +10,10 @@ mod walk;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub(crate) use arguments::{argument_name, argument_sizes, broadcasting};
+pub(crate) use arguments::{Arguments, argument_name, argument_sizes, broadcasting};
 pub(crate) use conform::conform;
 pub(crate) use support::{BUILT_IN, can_run, run, scalar_value};
 
-use self::arguments::Arguments;
 use self::support::Liveness;
 use self::walk::Walker;
 use crate::error::Result;

@@ -30,7 +30,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// Reads a `.pt2` or `.mlir` file. The format is told by content, not by the file's name.
+    /// Reads a `.pt2`, `.onnx` or `.mlir` file. The format is told by content, not by name.
     ///
     /// Weights stay mapped, so the file must not be rewritten in place while they are in use.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {

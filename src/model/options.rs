@@ -88,6 +88,7 @@ impl FromStr for InputType {
 pub struct Options {
     pub(super) entry: Option<String>,
     pub(super) input_types: Vec<InputType>,
+    pub(super) known_inputs: Vec<(String, Tensor)>,
     pub(super) pipeline: Pipeline,
     pub(super) exact_convolutions: bool,
     pub(super) threads: usize,
@@ -110,6 +111,15 @@ impl Options {
     /// Types for the inputs, in order. They matter only where the model does not state its own.
     pub fn input_types(mut self, types: impl IntoIterator<Item = InputType>) -> Self {
         self.input_types = types.into_iter().collect();
+        self
+    }
+
+    /// The values that inputs will have, keyed by the model's names or by `input_0`, `input_1`, ….
+    ///
+    /// One is used only if an ONNX model cannot be compiled without it, as when it lists the axes
+    /// of a reduction. A call with another value for that input then fails.
+    pub fn known_inputs(mut self, inputs: impl IntoIterator<Item = (String, Tensor)>) -> Self {
+        self.known_inputs = inputs.into_iter().collect();
         self
     }
 

@@ -7,15 +7,15 @@ use memmap2::Mmap;
 
 use super::{Lowered, Model, Options};
 use crate::error::{Error, Result, bail};
-use crate::import::pt2;
+use crate::import::{onnx, pt2};
 use crate::ir::{self, Module, Op, TensorKind};
 use crate::loops::SymInt;
 use crate::lower;
 use crate::mlir::Foreign;
-use crate::passes::{PassOptions, pipeline};
+use crate::passes::{self, PassOptions, pipeline};
 
 pub(super) enum Source {
-    /// Torch ops, whatever format they came in.
+    /// Torch or onnx ops, whatever format they came in.
     Torch(Box<Module>),
     /// MLIR text in upstream dialects.
     Upstream(Arc<str>),
@@ -34,9 +34,12 @@ impl Source {
         if pt2::recognises(file) {
             return Ok(Self::Torch(Box::new(pt2::read(file, Some(file))?)));
         }
+        if onnx::recognises(file) {
+            return Ok(Self::Torch(Box::new(onnx::read(file, path)?)));
+        }
         match str::from_utf8(file) {
             Ok(text) => Self::parse(text, &path.display().to_string()),
-            Err(_) => bail!("this is neither a .pt2 archive nor MLIR text"),
+            Err(_) => bail!("this is neither a .pt2 archive, an ONNX model nor MLIR text"),
         }
     }
 
@@ -61,6 +64,7 @@ fn prepare(module: &Module, options: &Options) -> Result<(Module, Op)> {
         ))
     };
     let mut module = module.clone();
+    passes::onnx::to_torch(&mut module, &input_type, &options.known_inputs)?;
     let function = pipeline::prepare(&mut module, options.entry.as_deref(), &input_type)?;
     Ok((module, function))
 }

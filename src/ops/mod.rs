@@ -29,7 +29,7 @@ pub(crate) const PYTORCH_VERSION: &str = table::PYTORCH_VERSION;
 
 /// One overload of one op. It prints as its name, and sorts by it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct OpId(u16);
+pub(crate) struct OpId(pub(crate) u16);
 
 /// Whether an op's results share memory with its first argument. In-place ops are not counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,6 +12,7 @@ pub(crate) mod inline;
 pub(crate) mod inline_slots;
 mod layouts;
 pub(crate) mod maximize_value_semantics;
+pub(crate) mod onnx;
 pub(crate) mod pipeline;
 pub(crate) mod reduce_op_variants;
 pub(crate) mod refine_types;
@@ -124,5 +125,28 @@ pub(crate) const PASSES: &[Pass] = &[
         name: "torch-maximize-value-semantics",
         summary: "Replace mutable tensors, their views and their writes with values",
         run: |module, _| maximize_value_semantics::maximize_value_semantics(module),
+    },
+    Pass {
+        name: "convert-onnx-to-torch",
+        summary: "Replace onnx ops with torch ops, between casts",
+        run: |module, _| onnx::convert_ops(module, &[]),
+    },
+    Pass {
+        name: "convert-function-types-to-torch-types",
+        summary: "Give functions value tensors in place of builtin ones",
+        run: |module, _| onnx::convert_function_types(module),
+    },
+    Pass {
+        name: "finalize-torch-type-conversion",
+        summary: "Remove the casts between builtin and value tensors",
+        run: |module, _| onnx::remove_casts(module),
+    },
+    Pass {
+        name: "erase-onnx-entry-point",
+        summary: "Erase onnx.EntryPoint",
+        run: |module, _| {
+            onnx::erase_entry_point(module);
+            Ok(())
+        },
     },
 ];

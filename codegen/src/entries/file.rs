@@ -1,10 +1,11 @@
 //! Reads one YAML file of entries, keeping the line of every key.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::path::Path;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, Deserializer, MapAccess, Visitor};
 
 use crate::error::{Result, bail};
 use crate::files::read_text;
@@ -15,7 +16,7 @@ use crate::files::read_text;
     deny_unknown_fields,
     expecting = "keys such as `pointwise:` or `body:`"
 )]
-pub(super) struct Fields {
+pub(crate) struct Fields {
     pub pointwise: Option<String>,
     pub body: Option<String>,
     pub view: Option<String>,
@@ -28,15 +29,15 @@ pub(super) struct Fields {
 }
 
 /// One top-level key and what is under it.
-pub(super) struct Written {
+pub(crate) struct Written<F = Fields> {
     pub key: String,
-    pub fields: Fields,
+    pub fields: F,
     pub line: usize,
     /// The entry's text, from its key's line on.
     lines: Vec<String>,
 }
 
-impl Written {
+impl<F> Written<F> {
     /// The line on which the value of `field` starts.
     pub fn line_of(&self, field: &str) -> usize {
         let found = self.lines.iter().enumerate().find_map(|(offset, line)| {
@@ -52,7 +53,7 @@ impl Written {
 }
 
 /// Reads the entries at `path`, in order; `shown` is what errors call the file.
-pub(super) fn read(path: &Path, shown: &str) -> Result<Vec<Written>> {
+pub(crate) fn read<F: DeserializeOwned>(path: &Path, shown: &str) -> Result<Vec<Written<F>>> {
     let text = read_text(path)?;
     let lines: Vec<_> = text.lines().collect();
     // serde_yaml reports positions only with errors, so keys are found by their lack of indentation.
@@ -68,7 +69,8 @@ pub(super) fn read(path: &Path, shown: &str) -> Result<Vec<Written>> {
         return Ok(Vec::new());
     }
 
-    let pairs = match serde_yaml::Deserializer::from_str(&text).deserialize_map(Pairs) {
+    let pairs = match serde_yaml::Deserializer::from_str(&text).deserialize_map(Pairs(PhantomData))
+    {
         Ok(pairs) => pairs,
         Err(cause) => {
             let line = cause.location().map_or(1, |location| location.line());
@@ -105,10 +107,10 @@ pub(super) fn read(path: &Path, shown: &str) -> Result<Vec<Written>> {
 }
 
 /// Collects a mapping's pairs in order, repeated keys too, which a map would drop in silence.
-struct Pairs;
+struct Pairs<F>(PhantomData<F>);
 
-impl<'de> Visitor<'de> for Pairs {
-    type Value = Vec<(String, Fields)>;
+impl<'de, F: Deserialize<'de>> Visitor<'de> for Pairs<F> {
+    type Value = Vec<(String, F)>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("op names, each with its entry")

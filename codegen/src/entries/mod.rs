@@ -2,7 +2,7 @@
 
 mod check;
 pub(crate) mod code;
-mod file;
+pub(crate) mod file;
 mod inverse;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,0 +1,62 @@
+# Activations, and softmax.
+
+Relu:
+  body: aten::relu(x)
+LeakyRelu:
+  body: aten::leaky_relu(x, alpha)
+PRelu:
+  since: 7
+  body: x.less(0).choose(x * slope, x)
+ThresholdedRelu:
+  body: x.greater(alpha).choose(x, 0)
+Elu:
+  body: aten::elu(x, alpha, 1, 1)
+Selu:
+  body: aten::elu(x, alpha, gamma, 1)
+Celu:
+  body: aten::celu(x, alpha)
+Sigmoid:
+  body: aten::sigmoid(x)
+HardSigmoid:
+  body: (x.widened() * alpha + beta).clamp(0, 1).to(x.dtype())
+HardSwish:
+  body: aten::hardswish(x)
+Swish:
+  body: swish(x, alpha)
+SwiGLU:
+  body: swish(a, alpha) * b
+Gelu:
+  body: aten::gelu(x, approximate)
+GeGLU:
+  body: (aten::gelu(a.widened(), approximate) * b.widened()).to(a.dtype())
+Mish:
+  body: aten::mish(x)
+Softplus:
+  body: aten::softplus(x, 1, 40)
+Softsign:
+  body: input / (aten::abs(input) + 1)
+Shrink:
+  body: |
+    let x = input.to(input.dtype().or_float());
+    x.less(-lambd).choose(x + bias, x.greater(lambd).choose(x - bias, 0)).to(input.dtype())
+
+Softmax:
+  body: over_rows(input, axis, opset, |x, axis| aten::softmax_int(x, axis, None))
+LogSoftmax:
+  body: over_rows(input, axis, opset, |x, axis| aten::log_softmax_int(x, axis, None))
+Hardmax:
+  body: over_rows(input, axis, opset, |x, axis| positions(x, axis).equals(aten::argmax(x, axis, true)).to(x.dtype()))
+
+# A seed asks for repeatable numbers, not for given ones, and each compiled model repeats its own.
+Dropout:
+  since: 10
+  ignores: [seed]
+  body: |
+    match training_mode.filter(|mode| mode.known_number() != Some(0.0)) {
+        None => vec![data, Tensor::full(data.shape(), true, DType::Bool)],
+        Some(mode) => {
+            let ratio = mode.choose(ratio.unwrap_or_else(|| Tensor::scalar(0.5, DType::F32)).widened(), 0);
+            let mask = aten::rand(data.shape(), DType::F32, None, None, None).at_least(ratio);
+            vec![(mask.choose(data, 0).widened() / (-ratio + 1)).to(data.dtype()), mask]
+        }
+    }

@@ -1,0 +1,75 @@
+# Shapes, and ops that only move elements.
+
+Identity:
+  body: input
+Shape:
+  body: |
+    let rank = data.rank() as i64;
+    let bound = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;
+    Tensor::from_sizes(data.shape().get(bound(start)..end.map_or(data.rank(), bound)).unwrap_or_default())
+Size:
+  body: Tensor::from_sizes([data.numel()]).reshape(Dims::scalar())
+Reshape:
+  body: data.reshape(shapes::new_shape(data, shape.sizes("shape"), allowzero != 0))
+Flatten:
+  body: shapes::matrix(input, axis)
+Squeeze:
+  body: shapes::squeeze(data, axes.map(|axes| axes.constants("axes")))
+Unsqueeze:
+  body: |
+    let axes = axes.constants("axes");
+    let mut axes = distinct_axes(&axes, data.rank() + axes.len());
+    axes.sort_unstable();
+    axes.into_iter().fold(data, Tensor::unsqueeze)
+Transpose:
+  body: data.permute(&perm.unwrap_or_else(|| (0..data.rank() as i64).rev().collect()))
+Expand:
+  body: input.expand(shapes::broadcast(input.shape(), shape.counts("shape")))
+Tile:
+  body: aten::repeat(input, with_length(repeats.counts("repeats"), input.rank(), "repeats"))
+Concat:
+  body: aten::cat(inputs, axis)
+Split:
+  body: |
+    let count = num_outputs.map_or(outputs.len(), |count| count as usize);
+    if count != outputs.len() {
+        refuse!("`num_outputs` is {count}, but it has {} outputs", outputs.len());
+    }
+    let sizes = split.map(|split| with_length(split.counts("split"), count, "split"));
+    shapes::split(input, axis, sizes.unwrap_or_else(|| shapes::equal_parts(input.size(axis), count, num_outputs.is_some())))
+Slice:
+  since: 1
+  body: shapes::slice(data, starts, ends, axes, steps)
+Pad:
+  since: 2
+  body: |
+    let fill = constant_value.filter(|fill| !fill.numel().is(0)).or(value.map(|value| Tensor::scalar(value, data.dtype())));
+    let axes = axes_or_all(axes.map(|axes| axes.constants("axes")), data.rank());
+    shapes::pad(data, &axes, with_length(pads.sizes("pads"), 2 * axes.len(), "pads"), &mode, fill)
+CenterCropPad:
+  body: |
+    let axes = axes_or_all(axes, input_data.rank());
+    let sizes = with_length(shape.counts("shape"), axes.len(), "shape");
+    axes.into_iter().zip(sizes).fold(input_data, |x, (axis, size)| {
+        let kept = size.min(x.size(axis));
+        let (cropped, before) = (x.narrow(axis, (x.size(axis) - kept) / 2, kept), (size - kept) / 2);
+        shapes::padded(cropped, &[axis], [before, size - kept - before].into(), 0)
+    })
+DepthToSpace:
+  since: 1
+  body: |
+    let ([n, c, h, w], b) = (sizes_of(input, "input"), positive(blocksize, "blocksize"));
+    let blocks = match one_of(&mode, &["DCR", "CRD"], "mode") {
+        0 => input.reshape([n, b, b, c / (b * b), h, w]).permute(&[0, 3, 4, 1, 5, 2]),
+        _ => input.reshape([n, c / (b * b), b, b, h, w]).permute(&[0, 1, 4, 2, 5, 3]),
+    };
+    blocks.reshape([n, c / (b * b), h * b, w * b])
+SpaceToDepth:
+  body: |
+    let ([n, c, h, w], b) = (sizes_of(input, "input"), positive(blocksize, "blocksize"));
+    let order = [[0, 3, 5, 1, 2, 4], [0, 1, 3, 5, 2, 4]][one_of(&mode, &["DCR", "CRD"], "mode")];
+    input.reshape([n, c, h / b, b, w / b, b]).permute(&order).reshape([n, c * b * b, h / b, w / b])
+Trilu:
+  body: |
+    let k = k.map_or(0.into(), |k| k.scalar_of("k").sizes("k")[0]);
+    if upper != 0 { aten::triu(input, k) } else { aten::tril(input, k) }

@@ -1,0 +1,69 @@
+//! An order of a graph's nodes in which each comes after those it reads.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::proto;
+use crate::error::{Result, bail};
+
+/// What errors call a node: its name, or else its first output's.
+pub(super) fn label(node: &proto::Node) -> String {
+    let mut names = std::iter::once(&node.name).chain(&node.output);
+    let name = names.find(|name| !name.is_empty());
+    name.unwrap_or(&node.op_type).escape_debug().to_string()
+}
+
+/// The names that a node reads, with those that its subgraphs take from outside.
+fn reads(node: &proto::Node) -> Vec<&str> {
+    let mut names: Vec<&str> = node.input.iter().map(String::as_str).collect();
+    for graph in node.attribute.iter().filter_map(|one| one.g.as_deref()) {
+        let own: FxHashSet<&str> = (graph.input.iter().map(|input| &input.name))
+            .chain(graph.initializer.iter().map(|tensor| &tensor.name))
+            .chain(graph.sparse_initializer.iter().map(|one| &one.values.name))
+            .chain(graph.node.iter().flat_map(|node| &node.output))
+            .map(String::as_str)
+            .collect();
+        let outputs = graph.output.iter().map(|output| output.name.as_str());
+        let used = graph.node.iter().flat_map(reads).chain(outputs);
+        names.extend(used.filter(|name| !own.contains(name)));
+    }
+    names
+}
+
+/// Keeps the file's order if that is sound, as the specification asks it to be.
+pub(super) fn sorted(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum State {
+        New,
+        Open,
+        Done,
+    }
+    let mut makers = FxHashMap::default();
+    for (position, node) in nodes.iter().enumerate() {
+        let outputs = node.output.iter().filter(|name| !name.is_empty());
+        makers.extend(outputs.map(|name| (name.as_str(), position)));
+    }
+    let (mut states, mut order) = (vec![State::New; nodes.len()], Vec::new());
+    let mut pending: Vec<(usize, bool)> = (0..nodes.len()).rev().map(|at| (at, false)).collect();
+    while let Some((position, is_ready)) = pending.pop() {
+        let node = &nodes[position];
+        if is_ready {
+            states[position] = State::Done;
+            order.push(node);
+        } else if states[position] == State::New {
+            states[position] = State::Open;
+            pending.push((position, true));
+            for name in reads(node) {
+                match makers.get(name) {
+                    Some(&maker) if states[maker] == State::Open => bail!(
+                        "node {}: the graph has a cycle through `{}`",
+                        label(node),
+                        name.escape_debug()
+                    ),
+                    Some(&maker) => pending.push((maker, false)),
+                    None => {}
+                }
+            }
+        }
+    }
+    Ok(order)
+}
