@@ -12,6 +12,10 @@
 //! # Ok::<(), opsmith::Error>(())
 //! ```
 
+#[cfg(feature = "mlir")]
+pub mod build;
+#[cfg(feature = "mlir")]
+mod cache;
 mod dtype;
 mod error;
 mod formula;
@@ -25,13 +29,19 @@ mod mlir;
 mod model;
 mod ops;
 mod opt;
+#[cfg(feature = "mlir")]
+mod package;
 mod passes;
+#[cfg(feature = "mlir")]
+mod progress;
 pub mod registry;
 mod runtime;
 #[cfg(feature = "mlir")]
 mod schedule;
 mod tensor;
 
+#[cfg(feature = "mlir")]
+pub use cache::Cache;
 pub use dtype::DType;
 pub use error::{Error, Result};
 #[cfg(feature = "mlir")]
@@ -39,5 +49,7 @@ pub use mlir::Target;
 #[cfg(feature = "mlir")]
 pub use model::{CompiledModel, Emit, InputType, KernelProfile, Model, Options, Pipeline, Profile};
 pub use opt::Opt;
+#[cfg(feature = "mlir")]
+pub use runtime::Abi;
 pub use runtime::{Signature, Size, TensorSpec, files};
 pub use tensor::{Primitive, Tensor};

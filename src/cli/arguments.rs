@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use opsmith::{InputType, Options, Pipeline, Signature, Tensor, files};
+use opsmith::{Cache, InputType, Options, Pipeline, Signature, Tensor, files};
 
 use crate::Outcome;
 
@@ -63,6 +63,23 @@ impl Generation {
 #[derive(Clone, Copy, ValueEnum)]
 enum Device {
     Cpu,
+}
+
+/// Whether compiled code is kept. `bench` has no such choice, since it times the compiler.
+#[derive(Args)]
+pub struct Caching {
+    /// Neither read nor write the cache of compiled models, as with OPSMITH_CACHE=off
+    #[arg(long)]
+    no_cache: bool,
+}
+
+impl Caching {
+    pub fn apply(&self, options: Options) -> Outcome<Options> {
+        Ok(match self.no_cache {
+            true => options,
+            false => options.cache(Cache::from_environment()?),
+        })
+    }
 }
 
 /// What `run` and `bench` both take.

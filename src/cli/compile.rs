@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use opsmith::{Emit, Model, Target, files};
+use opsmith::{Abi, Emit, Model, Target};
 
-use crate::arguments::{Generation, Source};
-use crate::{Outcome, print};
+use crate::arguments::{Caching, Generation, Source};
+use crate::{Outcome, print, progress};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
@@ -18,8 +18,26 @@ enum Kind {
     LlvmDialect,
     /// LLVM IR as text
     LlvmIr,
-    /// A position-independent object file
+    /// A position-independent object file, with a C header beside it
     Obj,
+    /// A shared library, with a C header beside it
+    Shared,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum AbiName {
+    /// NAME_create, NAME_run and NAME_destroy, over DLPack tensors
+    Dlpack,
+    /// MLIR's conventions: NAME with expanded descriptors, and _mlir_ciface_NAME
+    Memref,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Weights {
+    /// In the library
+    Embedded,
+    /// In a file beside it, with the extension .weights
+    File,
 }
 
 /// Write a model in another form, with its weights
@@ -36,7 +54,7 @@ pub struct Arguments {
         long,
         value_name = "OUT",
         default_value = "-",
-        required_if_eq("emit", "obj")
+        required_if_eq_any([("emit", "obj"), ("emit", "shared")])
     )]
     output: PathBuf,
     /// The name of the function in the output [default: forward]
@@ -50,6 +68,14 @@ pub struct Arguments {
     target_cpu: Option<String>,
     #[command(flatten)]
     generation: Generation,
+    /// The functions that a library exports
+    #[arg(long, value_enum, default_value = "dlpack")]
+    abi: AbiName,
+    /// Where a library's weights go
+    #[arg(long, value_enum, default_value = "embedded")]
+    weights: Weights,
+    #[command(flatten)]
+    caching: Caching,
 }
 
 pub fn main(arguments: Arguments) -> Outcome {
@@ -58,18 +84,26 @@ pub fn main(arguments: Arguments) -> Outcome {
     if let Some(name) = arguments.func_name {
         options = options.function_name(name);
     }
+    let options = (arguments.caching.apply(options)?)
+        .separate_weights(arguments.weights == Weights::File)
+        .abi(match arguments.abi {
+            AbiName::Dlpack => Abi::Dlpack,
+            AbiName::Memref => Abi::Memref,
+        });
     let kind = match arguments.emit {
         Kind::Torch => Emit::Torch,
         Kind::Linalg => Emit::Linalg,
         Kind::LlvmDialect => Emit::LlvmDialect,
         Kind::LlvmIr => Emit::LlvmIr,
         Kind::Obj => Emit::Object,
+        Kind::Shared => Emit::Shared,
     };
-    let bytes = Model::load(&arguments.source.model)?.emit(kind, &options)?;
-    if arguments.output.as_os_str() == "-" {
-        return print(bytes);
-    }
-    Ok(files::write_atomically(&arguments.output, |out| {
-        out.write_all(&bytes)
+    let (source, output) = (&arguments.source.model, &arguments.output);
+    print(progress::with_bar(options, |options| {
+        let model = Model::load(source)?;
+        match output.as_os_str() == "-" {
+            true => model.emit(kind, options),
+            false => model.save(kind, output, options).map(|()| Vec::new()),
+        }
     })?)
 }

@@ -4,11 +4,13 @@ mod arguments;
 mod bench;
 mod check;
 mod compile;
+mod completions;
 mod expect;
 mod number;
 mod ops;
 mod opt;
 mod profile;
+mod progress;
 mod registry;
 mod run;
 mod summary;
@@ -38,6 +40,7 @@ enum Command {
     Opt(opt::Arguments),
     Ops(ops::Arguments),
     Registry(registry::Arguments),
+    Completions(completions::Arguments),
 }
 
 /// Writes to standard output. Use it and not `print!`, which panics on a closed pipe.
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Command::Opt(arguments) => opt::main(arguments),
         Command::Ops(arguments) => ops::main(arguments),
         Command::Registry(arguments) => registry::main(arguments),
+        Command::Completions(arguments) => completions::main(arguments),
     };
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use opsmith::{Model, files};
 
-use crate::arguments::{Execution, name_outputs};
+use crate::arguments::{Caching, Execution, name_outputs};
 use crate::expect::Expectation;
-use crate::{Outcome, print, summary};
+use crate::{Outcome, print, progress, summary};
 
 /// Compile a model and run it once
 #[derive(clap::Args)]
@@ -18,13 +18,16 @@ pub struct Arguments {
     updated_inputs: Option<PathBuf>,
     #[command(flatten)]
     expectation: Expectation,
+    #[command(flatten)]
+    caching: Caching,
 }
 
 pub fn main(arguments: Arguments) -> Outcome {
     let execution = &arguments.execution;
     let model = Model::load(&execution.source.model)?;
     let given = execution.read_inputs()?;
-    let model = model.compile(&execution.options(&given))?;
+    let options = arguments.caching.apply(execution.options(&given))?;
+    let model = progress::with_bar(options, |options| model.compile(options))?;
     let signature = model.signature();
     let mut inputs = execution.arrange(given, signature)?;
     let outputs = name_outputs(model.run(&mut inputs)?);

@@ -1,4 +1,4 @@
-//! The compile driver: units of MLIR text in, linked machine code or one module out.
+//! The compile driver: units of MLIR text in, object files or one module out.
 
 use std::cmp::Reverse;
 use std::sync::Mutex;
@@ -7,10 +7,11 @@ use std::thread;
 
 use melior::ir::Module;
 
-use super::llvm::{Jit, Machine};
+use super::llvm::Machine;
 use super::session::Session;
 use super::{Effort, Lowering, Messages, Target, Unit, bufferize, support};
 use crate::error::{Result, error};
+use crate::progress::Progress;
 
 /// MLIR and LLVM recurse over nested regions and long chains of values. Untouched pages are free.
 pub(crate) const STACK_BYTES: usize = 512 << 20;
@@ -76,17 +77,19 @@ fn group(units: &[Unit], threads: usize) -> Vec<Vec<&Unit>> {
     groups
 }
 
-/// Compiles `units` side by side on up to `threads` threads, and links them into this process.
+/// Compiles `units` side by side on up to `threads` threads, to object files.
 ///
 /// The calling thread takes part, so it needs a stack of [`STACK_BYTES`].
-pub(super) fn link(
+pub(super) fn objects(
     units: &[Unit],
     messages: &Mutex<Messages>,
     target: &Target,
     threads: usize,
-) -> Result<Jit> {
+    progress: &Progress,
+) -> Result<Vec<Vec<u8>>> {
     let groups = group(units, threads.max(1));
-    let next = AtomicUsize::new(0);
+    let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    progress.report("generating code", 0, groups.len());
     let work = || -> Result<Vec<Vec<u8>>> {
         let session = std::cell::LazyCell::new(Session::new);
         let mut objects = Vec::new();
@@ -95,6 +98,8 @@ pub(super) fn link(
             let machine = Machine::new(target, group[0].effort)?;
             machine.optimize(&mut module)?;
             objects.push(machine.object(module)?);
+            let done = done.fetch_add(1, Ordering::Relaxed) + 1;
+            progress.report("generating code", done, groups.len());
         }
         Ok(objects)
     };
@@ -106,7 +111,7 @@ pub(super) fn link(
         results.extend(others.into_iter().map(join));
         results.into_iter().collect::<Result<Vec<_>>>()
     })?;
-    Jit::link(&objects.concat())
+    Ok(objects.concat())
 }
 
 /// Lowers `units` into a single module in the LLVM dialect.

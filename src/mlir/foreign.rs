@@ -21,7 +21,7 @@ use crate::loops::{Graph, Input, Output, SymInt, TensorType};
 /// One function of an MLIR text in upstream dialects.
 pub(crate) struct Foreign {
     text: Arc<str>,
-    name: String,
+    pub name: String,
     callee: Callee,
     /// A graph with the function's inputs and outputs, and no nodes.
     pub interface: Graph,

@@ -4,6 +4,7 @@ mod bufferize;
 mod compile;
 mod entry;
 mod foreign;
+mod library;
 mod linalg;
 mod llvm;
 mod output;
@@ -19,6 +20,7 @@ pub(crate) mod tuned;
 
 pub(crate) use compile::on_large_stack;
 pub(crate) use foreign::{Foreign, reprint};
-pub(crate) use output::{Form, check_function_name, linalg_text, load, signature, standalone};
+pub(crate) use library::{Form, Library};
+pub(crate) use output::{check_function_name, generate, linalg_text, link, load, signature};
 pub(crate) use program::{Effort, Lowering, Messages, Program, Unit};
 pub use target::Target;

@@ -42,6 +42,16 @@ pub(crate) enum Architecture {
     AArch64,
 }
 
+impl Architecture {
+    /// The CPU whose features every other has.
+    pub(crate) fn baseline(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86-64",
+            Self::AArch64 => "generic",
+        }
+    }
+}
+
 /// The triple and CPU that code is compiled for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
@@ -85,12 +95,12 @@ impl Target {
         let triple = triple.map_or(Ok(host.triple.clone()), llvm::normalize_triple)?;
         // The support code assumes 64-bit pointers and Linux's libc.
         let suits = triple.contains("-linux") && !triple.ends_with("32");
-        let (architecture, baseline, cpus) = match triple.split('-').next() {
-            Some("x86_64") if suits => (Architecture::X86_64, "x86-64", &X86_CPUS[..]),
-            Some("aarch64") if suits => (Architecture::AArch64, "generic", &AARCH64_CPUS[..]),
+        let (architecture, cpus) = match triple.split('-').next() {
+            Some("x86_64") if suits => (Architecture::X86_64, &X86_CPUS[..]),
+            Some("aarch64") if suits => (Architecture::AArch64, &AARCH64_CPUS[..]),
             _ => bail!("target `{triple}` is not supported: use 64-bit x86_64 or aarch64 Linux"),
         };
-        let cpu = cpu.unwrap_or(baseline);
+        let cpu = cpu.unwrap_or(architecture.baseline());
         if cpu == "native" && architecture == host.architecture {
             return Ok(Self { triple, ..host });
         }

@@ -524,15 +524,6 @@ fn the_pool_covers_each_item_once_for_concurrent_callers() {
         thread::sleep(std::time::Duration::from_millis(30));
         call(&mut Vec::new(), 10_000);
     }
-    let arm = Target::new(Some("aarch64-linux-gnu"), Some("neoverse-n1")).unwrap();
-    let object = standalone(
-        &graph,
-        kernels(INCREMENT.map(String::from)),
-        "f",
-        &arm,
-        Form::Object,
-    );
-    assert_eq!(object.unwrap()[18], 183, "the ELF header names AArch64");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The library's front door: load a model, then compile it or write it in another form.
 
 mod compiled;
+mod library;
 mod options;
 mod profile;
 mod source;
@@ -9,13 +10,17 @@ use std::fmt;
 use std::path::Path;
 
 pub use compiled::CompiledModel;
+pub(crate) use library::write_weights;
 pub use options::{Emit, InputType, Options, Pipeline};
 pub use profile::{KernelProfile, Profile};
 use source::{Source, in_model};
 
+use crate::cache::Key;
 use crate::error::{Result, bail};
 use crate::loops::Graph;
 use crate::mlir::{self, Foreign, Form, Program, on_large_stack};
+use crate::runtime::Image;
+use crate::runtime::files::record::{self, Opened};
 use crate::schedule::Settings;
 use crate::{Signature, Target, files, runtime};
 
@@ -27,6 +32,8 @@ pub struct Model {
     source: Source,
     /// What errors call it.
     name: String,
+    /// The files that it was read from, its own first.
+    files: Opened,
 }
 
 impl Model {
@@ -36,9 +43,14 @@ impl Model {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let name = path.display().to_string();
-        let file = files::map(path).map_err(|error| error.at(&name))?;
-        let source = on_large_stack(|| Source::read(&file, path)).map_err(in_model(&name))?;
-        Ok(Self { source, name })
+        let read = || Source::read(&files::map(path)?, path);
+        let (source, files) = on_large_stack(|| Ok(record::opened_by(read)))?;
+        let source = source.map_err(in_model(&name))?;
+        Ok(Self {
+            source,
+            name,
+            files,
+        })
     }
 
     /// Reads MLIR text in the torch dialect or in upstream dialects. Errors call it `name`.
@@ -57,8 +69,12 @@ impl Model {
     /// ```
     pub fn parse(text: &str, name: &str) -> Result<Self> {
         let source = on_large_stack(|| Source::parse(text, name)).map_err(in_model(name))?;
-        let name = name.to_owned();
-        Ok(Self { source, name })
+        let (name, files) = (name.to_owned(), Vec::new());
+        Ok(Self {
+            source,
+            name,
+            files,
+        })
     }
 
     /// Checks that every op can be lowered, and finds the model's inputs and outputs.
@@ -70,21 +86,27 @@ impl Model {
     pub fn compile(&self, options: &Options) -> Result<CompiledModel> {
         let threads = options.threads_here()?;
         self.work(|| {
-            let lowered = self.lower(options)?;
-            let program = lowered.program(options)?;
-            mlir::load(lowered.interface(), program, &options.target, threads).map(CompiledModel)
+            let image = self.cached("process", options, || {
+                let lowered = self.lower(options)?;
+                let program = lowered.program(options)?;
+                mlir::generate(
+                    lowered.interface(),
+                    program,
+                    &options.target,
+                    &options.progress,
+                )
+            })?;
+            mlir::link(image, threads).map(CompiledModel)
         })
     }
 
-    /// The model in another form, with its weights. All but [`Emit::Object`] are UTF-8 text.
+    /// The model in another form, with its weights. All but the two libraries are UTF-8 text.
     pub fn emit(&self, kind: Emit, options: &Options) -> Result<Vec<u8>> {
-        let name = options.function_name.as_deref().unwrap_or("forward");
+        let name = options.symbol();
         mlir::check_function_name(name)?;
-        let standalone = |form| {
-            let lowered = self.lower(options)?;
-            let program = lowered.program(options)?;
-            mlir::standalone(lowered.interface(), program, name, &options.target, form)
-        };
+        if options.separate_weights {
+            bail!("separate weights go beside an object file or a shared library, in a folder");
+        }
         self.work(|| match kind {
             Emit::Torch => self.torch_text(options),
             Emit::Linalg => match self.lower(options)? {
@@ -93,10 +115,33 @@ impl Model {
                     .text(options.function_name.as_deref())?
                     .into_bytes()),
             },
-            Emit::LlvmDialect => standalone(Form::LlvmDialect),
-            Emit::LlvmIr => standalone(Form::LlvmIr),
-            Emit::Object => standalone(Form::Object),
+            Emit::LlvmDialect => self.library_bytes(kind, Form::LlvmDialect, options),
+            Emit::LlvmIr => self.library_bytes(kind, Form::LlvmIr, options),
+            Emit::Object | Emit::Shared => self.library_bytes(kind, Form::Object, options),
         })
+    }
+
+    /// What `compile` makes for `purpose`, unless the cache has it already.
+    fn cached(
+        &self,
+        purpose: &str,
+        options: &Options,
+        compile: impl FnOnce() -> Result<Image>,
+    ) -> Result<Image> {
+        let (Some(cache), Some((_, first))) = (&options.cache, self.files.first()) else {
+            return compile();
+        };
+        // The messages of run-time checks name the file if it is text.
+        let name = str::from_utf8(first).map_or("", |_| &self.name);
+        // As `Debug` prints them, so that no option can be forgotten.
+        let decisive = options.clone().threads(0).cache(None);
+        let settings = format!("{purpose} {name:?} {decisive:?}");
+        let files: Vec<_> = self.files.iter().map(|(_, file)| file).collect();
+        cache.get_or_insert(|| Key::new(&settings, &files), compile)
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|(path, _)| path.as_path())
     }
 
     fn work<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
@@ -148,6 +193,7 @@ impl Lowered {
     }
 
     fn program(&self, options: &Options) -> Result<Program> {
+        options.progress.begin("scheduling");
         match (self, options.pipeline) {
             (Self::Linalg(function), _) => Ok(function.program()),
             (Self::Loops(graph), Pipeline::Reference) => mlir::reference::program(graph),

@@ -1,9 +1,11 @@
 //! The choices that a user has when compiling.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::error::{Error, Result, error};
-use crate::{DType, Target, Tensor};
+use crate::progress::Progress;
+use crate::{Abi, Cache, DType, Target, Tensor};
 
 /// The route from a model to machine code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,6 +32,8 @@ pub enum Emit {
     LlvmIr,
     /// A position-independent object file that needs only libc and libm.
     Object,
+    /// The same as a shared library, which the system's C compiler links.
+    Shared,
 }
 
 /// The type of an input whose dtype or rank the model does not state.
@@ -92,8 +96,12 @@ pub struct Options {
     pub(super) pipeline: Pipeline,
     pub(super) exact_convolutions: bool,
     pub(super) threads: usize,
-    pub(super) target: Target,
+    pub(crate) target: Target,
     pub(super) function_name: Option<String>,
+    pub(super) abi: Abi,
+    pub(crate) separate_weights: bool,
+    pub(super) cache: Option<Cache>,
+    pub(super) progress: Progress,
 }
 
 impl Options {
@@ -153,5 +161,37 @@ impl Options {
     pub fn function_name(mut self, name: impl Into<String>) -> Self {
         self.function_name = Some(name.into());
         self
+    }
+
+    /// The functions that a library exports.
+    pub fn abi(mut self, abi: Abi) -> Self {
+        self.abi = abi;
+        self
+    }
+
+    /// Whether a library maps its weights from a file of their own. By default they are in it.
+    pub fn separate_weights(mut self, separate: bool) -> Self {
+        self.separate_weights = separate;
+        self
+    }
+
+    /// Where to keep compiled code for the next time. By default it is not kept.
+    pub fn cache(mut self, cache: Option<Cache>) -> Self {
+        self.cache = cache;
+        self
+    }
+
+    /// Calls `listener`, from any thread, with the stage that a compilation has reached, how many
+    /// of its parts are done, and how many it has, or 0 if that is unknown.
+    pub fn on_progress(
+        mut self,
+        listener: impl Fn(&str, usize, usize) + Send + Sync + 'static,
+    ) -> Self {
+        self.progress = Progress(Some(Arc::new(listener)));
+        self
+    }
+
+    pub(super) fn symbol(&self) -> &str {
+        self.function_name.as_deref().unwrap_or("forward")
     }
 }

@@ -71,6 +71,7 @@ fn prepare(module: &Module, options: &Options) -> Result<(Module, Op)> {
 
 impl Model {
     pub(super) fn lower(&self, options: &Options) -> Result<Lowered> {
+        options.progress.begin("lowering");
         match &self.source {
             Source::Torch(module) => {
                 let (module, function) = prepare(module, options)?;

@@ -8,7 +8,7 @@ mod implementation {
 
     use crate::error::Result;
     use crate::ir::Module;
-    use crate::{Emit, Model, Options, Pipeline, lower, mlir, passes};
+    use crate::{Abi, Emit, Model, Options, Pipeline, lower, mlir, passes};
 
     /// A part of `text`, checked by MLIR and as MLIR prints it.
     pub fn read_upstream(text: &str, part: Range<usize>, file: &str) -> Result<String> {
@@ -29,7 +29,15 @@ mod implementation {
     }
 
     pub fn to_llvm(text: &str, file: &str) -> Result<String> {
-        let options = Options::new().pipeline(Pipeline::Reference);
+        // As with MLIR's own passes, the function keeps its name and takes memref descriptors.
+        let entry = mlir::on_large_stack(|| mlir::Foreign::parse(&text.into(), None));
+        let name = entry.map_err(|fault| fault.at(file))?.name;
+        let mut options = Options::new()
+            .pipeline(Pipeline::Reference)
+            .abi(Abi::Memref);
+        if mlir::check_function_name(&name).is_ok() {
+            options = options.function_name(name);
+        }
         let bytes = Model::parse(text, file)?.emit(Emit::LlvmDialect, &options)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }

@@ -1,11 +1,10 @@
 //! `run`, `bench`, `check` and `compile` as a user types them.
 
 use std::fs;
-use std::process::Command;
 
 use opsmith::files;
 
-use crate::common::{PIPELINES, Scratch, assert_near, example, floats, opsmith};
+use crate::common::{PIPELINES, Scratch, example, floats, opsmith};
 
 const SUBTRACT: &str = "
 func.func @forward(%x: tensor<?x2xf32>, %y: tensor<?x2xf32>) -> tensor<?x2xf32> {
@@ -70,41 +69,10 @@ fn emitted_text_runs_to_the_same_outputs() {
 }
 
 #[test]
-fn a_c_program_calls_the_object_file() {
-    let scratch = with_example();
-    scratch.write("main.c", include_str!("call_model.c"));
-    let [inputs, expected] = ["inputs", "expected"]
-        .map(|name| files::read_tensors(example(&format!("{name}.safetensors"))).unwrap());
-    scratch.write("images", inputs[0].1.bytes());
-    for pipeline in PIPELINES {
-        scratch.succeed(&format!(
-            "compile model.pt2 --emit obj --func-name cnn -o cnn.o --pipeline {pipeline}"
-        ));
-        let mut compiler = Command::new("cc");
-        compiler.args(["main.c", "cnn.o", "-lm", "-pthread", "-o", "main"]);
-        assert!(
-            compiler
-                .current_dir(scratch.path(""))
-                .status()
-                .unwrap()
-                .success()
-        );
-        let mut program = Command::new(scratch.path("main"));
-        let output = program.current_dir(scratch.path("")).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        let printed = String::from_utf8(output.stdout).unwrap();
-        let (refusal, numbers) = printed.split_once('\n').unwrap();
-        assert_eq!(refusal, "input `images`: dimension 2 must be 12");
-        let found: Vec<f32> = numbers.lines().map(|line| line.parse().unwrap()).collect();
-        assert_near(&found, expected[0].1.values().unwrap());
-    }
-}
-
-#[test]
 fn compile_writes_llvm_for_other_targets() {
     let scratch = with_model();
     let dialect = scratch.succeed("compile model.mlir --emit llvm-dialect --func-name f");
-    assert!(dialect.contains("llvm.func @f(") && !dialect.contains("linalg."));
+    assert!(dialect.contains("llvm.func @f_run(") && !dialect.contains("linalg."));
     let ir = scratch.succeed(
         "compile model.mlir --emit llvm-ir --target aarch64-linux-gnu --target-cpu neoverse-n1",
     );
@@ -118,7 +86,7 @@ fn compile_writes_llvm_for_other_targets() {
             "`pentium9` is not a CPU",
         ),
         ("--func-name a-b", "is not a C identifier"),
-        ("--func-name malloc", "is taken"),
+        ("--func-name pthread", "is taken"),
     ] {
         scratch.refuse(&format!("compile model.mlir --emit llvm-ir {flags}"), cause);
     }

@@ -9,7 +9,9 @@ use tempfile::TempDir;
 
 /// The command under test.
 pub fn opsmith() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_opsmith"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_opsmith"));
+    command.env("OPSMITH_CACHE", "off");
+    command
 }
 
 /// A folder that is removed when the test ends. Commands run inside it.

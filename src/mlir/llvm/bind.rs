@@ -35,6 +35,7 @@ pub fn write_bindings(out: &Path) -> Result<(), Box<dyn Error>> {
         .allowlist_function("LLVM.*(Target|Host|Pass|Error|Message|Attribute|Orc).*")
         .allowlist_function("LLVM.*(Context|Module|Buffer|Function|Global|Linkage).*")
         .allowlist_function("LLVM(IsDeclaration|GetValueName2|Initialize(X86|AArch64).*)")
+        .allowlist_function("LLVM(ConstStringInContext2|SetInitializer)")
         .allowlist_item("LLVMAttributeFunctionIndex")
         .prepend_enum_name(false)
         .generate_comments(false)

@@ -9,6 +9,8 @@ use super::{c_string, consume, ffi, initialize_targets, take_message};
 use crate::error::{Result, bail};
 use crate::mlir::{Effort, Target};
 
+const WHOLE_FUNCTION: ffi::LLVMAttributeIndex = ffi::LLVMAttributeFunctionIndex as _;
+
 /// LLVM IR, with the context that owns it.
 pub(crate) struct LlvmModule {
     context: ffi::LLVMContextRef,
@@ -32,15 +34,18 @@ impl LlvmModule {
         }
     }
 
-    /// The functions that have a body here.
-    fn definitions(&self) -> Vec<ffi::LLVMValueRef> {
+    /// The functions that have a body here, with their names.
+    fn definitions(&self) -> Vec<(ffi::LLVMValueRef, String)> {
         let mut functions = Vec::new();
-        // SAFETY: this walks the live module's own list.
+        // SAFETY: this walks the live module's own list, and each name has `length` bytes.
         unsafe {
             let mut function = ffi::LLVMGetFirstFunction(self.raw);
             while !function.is_null() {
                 if ffi::LLVMIsDeclaration(function) == 0 {
-                    functions.push(function);
+                    let mut length = 0;
+                    let name = ffi::LLVMGetValueName2(function, &mut length);
+                    let name = slice::from_raw_parts(name.cast(), length);
+                    functions.push((function, String::from_utf8_lossy(name).into_owned()));
                 }
                 function = ffi::LLVMGetNextFunction(function);
             }
@@ -48,36 +53,58 @@ impl LlvmModule {
         functions
     }
 
-    /// Gives internal linkage to every function but those that `is_exported` accepts.
-    pub(crate) fn internalize(&mut self, is_exported: impl Fn(&str) -> bool) {
-        for function in self.definitions() {
-            let mut length = 0;
-            // SAFETY: the function is live, and its name has `length` bytes.
-            unsafe {
-                let name = ffi::LLVMGetValueName2(function, &mut length);
-                let name = String::from_utf8_lossy(slice::from_raw_parts(name.cast(), length));
-                if !is_exported(&name) {
-                    ffi::LLVMSetLinkage(function, ffi::LLVMInternalLinkage);
+    /// Gives an attribute to the functions that `is_chosen` accepts and that lack it so far.
+    fn add_attribute(&mut self, key: &str, value: &str, is_chosen: impl Fn(&str) -> bool) {
+        let (key, length) = (key.as_ptr().cast(), key.len() as u32);
+        // SAFETY: LLVM copies both strings, whose lengths are given, and the functions are live.
+        unsafe {
+            let (text, bytes) = (value.as_ptr().cast(), value.len() as u32);
+            let attribute = ffi::LLVMCreateStringAttribute(self.context, key, length, text, bytes);
+            for (function, name) in self.definitions() {
+                let old = ffi::LLVMGetStringAttributeAtIndex(function, WHOLE_FUNCTION, key, length);
+                if old.is_null() && is_chosen(&name) {
+                    ffi::LLVMAddAttributeAtIndex(function, WHOLE_FUNCTION, attribute);
                 }
             }
         }
     }
 
-    fn set_function_attribute(&mut self, key: &str, value: &str) {
-        // SAFETY: LLVM copies both strings, whose lengths are given.
-        unsafe {
-            let attribute = ffi::LLVMCreateStringAttribute(
-                self.context,
-                key.as_ptr().cast(),
-                key.len() as u32,
-                value.as_ptr().cast(),
-                value.len() as u32,
-            );
-            for function in self.definitions() {
-                let place = ffi::LLVMAttributeFunctionIndex as ffi::LLVMAttributeIndex;
-                ffi::LLVMAddAttributeAtIndex(function, place, attribute);
+    /// Makes the chosen functions run on any CPU of the target's architecture.
+    pub(crate) fn keep_to_baseline(&mut self, target: &Target, is_chosen: impl Fn(&str) -> bool) {
+        self.add_attribute("target-cpu", target.architecture().baseline(), &is_chosen);
+        self.add_attribute("target-features", "", &is_chosen);
+    }
+
+    /// Compiles one function as [`Effort::Minimal`] would.
+    pub(crate) fn leave_unoptimized(&mut self, name: &str) {
+        for (function, _) in self.definitions().into_iter().filter(|it| it.1 == name) {
+            for word in ["optnone", "noinline"] {
+                // SAFETY: the word's length is given, and the function is live.
+                unsafe {
+                    let kind =
+                        ffi::LLVMGetEnumAttributeKindForName(word.as_ptr().cast(), word.len());
+                    let attribute = ffi::LLVMCreateEnumAttribute(self.context, kind, 0);
+                    ffi::LLVMAddAttributeAtIndex(function, WHOLE_FUNCTION, attribute);
+                }
             }
         }
+    }
+
+    /// Gives private contents to a global that is declared as an array of that many bytes.
+    pub(crate) fn define_constant(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        let text = c_string(name)?;
+        // SAFETY: the module is live, and LLVM copies the bytes.
+        unsafe {
+            let global = ffi::LLVMGetNamedGlobal(self.raw, text.as_ptr());
+            if global.is_null() {
+                bail!("internal error: the module has no global `{name}`");
+            }
+            let (start, length) = (bytes.as_ptr().cast(), bytes.len());
+            let value = ffi::LLVMConstStringInContext2(self.context, start, length, 1);
+            ffi::LLVMSetInitializer(global, value);
+            ffi::LLVMSetLinkage(global, ffi::LLVMPrivateLinkage);
+        }
+        Ok(())
     }
 
     pub(crate) fn text(&self) -> String {
@@ -138,8 +165,8 @@ impl<'a> Machine<'a> {
         })
     }
 
-    /// Ties `module` to this target and runs the middle-end passes that the effort asks for.
-    pub(crate) fn optimize(&self, module: &mut LlvmModule) -> Result<()> {
+    /// Ties `module` to this target, but for the functions that name a CPU of their own.
+    fn adopt(&self, module: &mut LlvmModule) -> Result<()> {
         let triple = c_string(self.target.triple())?;
         // SAFETY: the module and the machine are live, and the module copies the layout.
         unsafe {
@@ -148,15 +175,28 @@ impl<'a> Machine<'a> {
             ffi::LLVMSetModuleDataLayout(module.raw, layout);
             ffi::LLVMDisposeTargetData(layout);
         }
-        module.set_function_attribute("target-cpu", self.target.cpu());
+        module.add_attribute("target-cpu", self.target.cpu(), |_| true);
         if !self.target.features().is_empty() {
-            module.set_function_attribute("target-features", self.target.features());
+            module.add_attribute("target-features", self.target.features(), |_| true);
         }
         // Intel's CPUs are tuned to prefer 256 bits, which would split every 512-bit vector.
         let bits = self.target.vector_bits().to_string();
-        module.set_function_attribute("prefer-vector-width", &bits);
-        module.set_function_attribute("min-legal-vector-width", &bits);
+        module.add_attribute("prefer-vector-width", &bits, |_| true);
+        module.add_attribute("min-legal-vector-width", &bits, |_| true);
 
+        Ok(())
+    }
+
+    /// The functions of `module` that remain once all that can be has been inlined.
+    pub(crate) fn left_after_inlining(&self, module: &mut LlvmModule) -> Result<Vec<String>> {
+        self.adopt(module)?;
+        self.run_passes(module, c"cgscc(inline),globaldce")?;
+        Ok(module.definitions().into_iter().map(|it| it.1).collect())
+    }
+
+    /// Ties `module` to this target and runs the middle-end passes that the effort asks for.
+    pub(crate) fn optimize(&self, module: &mut LlvmModule) -> Result<()> {
+        self.adopt(module)?;
         let passes: &CStr = match self.effort {
             Effort::Minimal => return Ok(()),
             Effort::Scheduled => {
@@ -171,6 +211,10 @@ impl<'a> Machine<'a> {
                   instcombine<no-verify-fixpoint>,simplifycfg)"
             }
         };
+        self.run_passes(module, passes)
+    }
+
+    fn run_passes(&self, module: &mut LlvmModule, passes: &CStr) -> Result<()> {
         // SAFETY: the module, the machine and the options are live for the call.
         unsafe {
             let options = ffi::LLVMCreatePassBuilderOptions();

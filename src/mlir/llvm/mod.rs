@@ -24,6 +24,7 @@ fn initialize_targets() {
         ffi::LLVMInitializeX86Target();
         ffi::LLVMInitializeX86TargetMC();
         ffi::LLVMInitializeX86AsmPrinter();
+        ffi::LLVMInitializeX86AsmParser();
         ffi::LLVMInitializeAArch64TargetInfo();
         ffi::LLVMInitializeAArch64Target();
         ffi::LLVMInitializeAArch64TargetMC();

@@ -186,6 +186,18 @@ func.func private @opsmith_output(%context: !llvm.ptr, %index: i64, %sizes: !llv
   return %data : !llvm.ptr
 }
 
+// Forgets the memory that holds output `index`, which somebody else will free.
+func.func private @opsmith_surrender(%context: !llvm.ptr, %index: i64) {
+  %field = llvm.getelementptr %context[0, 6] : (!llvm.ptr) -> !llvm.ptr, !context
+  %workspace = llvm.load %field : !llvm.ptr -> i64
+  %position = arith.addi %workspace, %index : i64
+  %slots = llvm.getelementptr %context[1] : (!llvm.ptr) -> !llvm.ptr, !context
+  %slot = llvm.getelementptr %slots[%position] : (!llvm.ptr, i64) -> !llvm.ptr, !slot
+  %empty = llvm.mlir.zero : !slot
+  llvm.store %empty, %slot : !slot, !llvm.ptr
+  return
+}
+
 // Copies a finished output over the input or buffer that the model wrote to.
 func.func private @opsmith_write_back(%context: !llvm.ptr, %index: i64, %destination: !llvm.ptr) {
   %result = func.call @opsmith_result(%context, %index) : (!llvm.ptr, i64) -> !llvm.ptr
@@ -194,37 +206,4 @@ func.func private @opsmith_write_back(%context: !llvm.ptr, %index: i64, %destina
   %bytes = llvm.load %bytes_field : !llvm.ptr -> i64
   "llvm.intr.memcpy"(%destination, %data, %bytes) <{isVolatile = false}> : (!llvm.ptr, !llvm.ptr, i64) -> ()
   return
-}
-
-// Whether a DLPack tensor of known rank has valid sizes and dense, row-major data.
-func.func private @opsmith_is_dense(%data: !llvm.ptr, %sizes: !llvm.ptr, %strides: !llvm.ptr,
-                                    %rank: i64, %element: i64) -> i1 {
-  %zero = arith.constant 0 : i64
-  %one = arith.constant 1 : i64
-  %true = arith.constant true
-  %null = llvm.mlir.zero : !llvm.ptr
-  %bytes = func.call @opsmith_byte_count(%sizes, %rank, %element) : (!llvm.ptr, i64, i64) -> i64
-  %empty = arith.cmpi eq, %bytes, %zero : i64
-  %filled = arith.cmpi sgt, %bytes, %zero : i64
-  %has_data = llvm.icmp "ne" %data, %null : !llvm.ptr
-  %usable = arith.andi %filled, %has_data : i1
-  %has_strides = llvm.icmp "ne" %strides, %null : !llvm.ptr
-  %axes = arith.select %has_strides, %rank, %zero : i64
-  %dense, %count = scf.for %step = %zero to %axes step %one
-      iter_args(%so_far = %usable, %expected = %one) -> (i1, i64) : i64 {
-    %after = arith.subi %rank, %step : i64
-    %axis = arith.subi %after, %one : i64
-    %size_field = llvm.getelementptr %sizes[%axis] : (!llvm.ptr, i64) -> !llvm.ptr, i64
-    %stride_field = llvm.getelementptr %strides[%axis] : (!llvm.ptr, i64) -> !llvm.ptr, i64
-    %size = llvm.load %size_field : !llvm.ptr -> i64
-    %stride = llvm.load %stride_field : !llvm.ptr -> i64
-    %unused = arith.cmpi eq, %size, %one : i64
-    %matches = arith.cmpi eq, %stride, %expected : i64
-    %fine = arith.ori %unused, %matches : i1
-    %all = arith.andi %so_far, %fine : i1
-    %next = arith.muli %expected, %size : i64
-    scf.yield %all, %next : i1, i64
-  }
-  %answer = arith.ori %empty, %dense : i1
-  return %answer : i1
 }

@@ -54,6 +54,29 @@ pub(super) fn units_for(units: &[Unit], target: &Target) -> Vec<Unit> {
     support
 }
 
+/// What a library has besides, for its C API.
+pub(super) fn library_units() -> Vec<Unit> {
+    let texts = [
+        include_str!("library.mlir"),
+        include_str!("cores.mlir"),
+        include_str!("tensors.mlir"),
+        include_str!("weights.mlir"),
+    ];
+    texts.map(glue).into()
+}
+
+pub(super) fn memref_unit() -> Unit {
+    glue(include_str!("memref.mlir"))
+}
+
+/// The unit that defines `@opsmith_library_read_cpu`.
+pub(super) fn cpu_reader(target: &Target) -> Unit {
+    glue(match target.architecture() {
+        Architecture::X86_64 => include_str!("cpu_x86.mlir"),
+        Architecture::AArch64 => include_str!("cpu_aarch64.mlir"),
+    })
+}
+
 /// The instruction that tells the core that this thread is only waiting.
 fn pause(target: &Target) -> String {
     let instruction = match target.architecture() {

@@ -12,6 +12,7 @@
 //! ```
 
 mod numpy;
+pub(crate) mod record;
 mod safetensors;
 
 use std::fs::{self, File};
@@ -42,7 +43,7 @@ pub(crate) fn map(path: &Path) -> Result<Arc<Mmap>> {
         unsafe { Mmap::map(&copy) }.map(Some)
     };
     match open() {
-        Ok(Some(map)) => Ok(Arc::new(map)),
+        Ok(Some(map)) => Ok(record::note(path, Arc::new(map))),
         Ok(None) => bail!("the file is empty"),
         Err(cause) => bail!("cannot read the file: {cause}"),
     }

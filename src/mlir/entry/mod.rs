@@ -1,25 +1,32 @@
-//! The exported functions of a compiled model. The JIT and ahead-of-time output share them.
+//! The entry points of a compiled model. The JIT calls them, and so does a library's support code.
 //!
 //! ```c
-//! void *NAME_create_pool(int64_t threads, host_parallel_for *host, void *user);
-//! void NAME_destroy_pool(void *pool);
-//! void *NAME_create_context(void *pool, void **weights, void **state);
-//! void NAME_destroy_context(void *context);
-//! int32_t NAME(void *context, const DLTensor *inputs, DLTensor *outputs);
+//! void *opsmith_run_create_pool(int64_t threads, host_parallel_for *host, void *user);
+//! void opsmith_run_destroy_pool(void *pool);
+//! void *opsmith_run_create_context(void *pool, void **weights, void **state);
+//! void opsmith_run_destroy_context(void *context);
+//! int32_t opsmith_run(void *context, const DLTensor *inputs, DLTensor *outputs);
 //! ```
 //!
-//! `runtime::executable` states the rules of a call.
+//! `runtime::executable` states the rules of a call from this process, and `package/api.h` those
+//! of a call from another program.
+
+mod foreign;
 
 use rustc_hash::FxHashMap;
 
 use super::Messages;
+use super::library::Status;
 use super::scalar::{Code, Name, Style, Value};
 use crate::DType;
 use crate::loops::{Atom, Element, Graph, InputSymbol, Predicate, SymInt};
 use crate::runtime::dlpack;
 
+/// What the entry points' names start with.
+pub(super) const NAME: &str = "opsmith_run";
+
 /// `DLTensor`, with the fields that [`Field`] names.
-const TENSOR: &str = "!llvm.struct<(ptr, i32, i32, i32, i32, ptr, ptr, i64)>";
+pub(super) const TENSOR: &str = "!llvm.struct<(ptr, i32, i32, i32, i32, ptr, ptr, i64)>";
 
 #[derive(Clone, Copy)]
 enum Field {
@@ -37,7 +44,6 @@ const DECLARATIONS: &str = "
 func.func private @body(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> !llvm.ptr
 func.func private @opsmith_destroy_context(!llvm.ptr)
-func.func private @opsmith_is_dense(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> i1
 func.func private @opsmith_offer(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
 func.func private @opsmith_result(!llvm.ptr, i64) -> !llvm.ptr
 func.func private @opsmith_write_back(!llvm.ptr, i64, !llvm.ptr)
@@ -48,32 +54,52 @@ pub(super) struct Entry {
     pub text: String,
     /// For each status that rejects the inputs: which of them it is about.
     pub blamed: FxHashMap<i32, Vec<usize>>,
+    /// For each status that is the caller's fault: what the C API calls it.
+    pub statuses: FxHashMap<i32, Status>,
+}
+
+/// Who passes the tensors.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Caller {
+    /// `runtime::executable`, whose tensors are dense and distinct.
+    Own,
+    /// Any program, through a library.
+    Foreign,
 }
 
 /// What the exported functions must know about the program behind them.
 pub(super) struct Needs {
     pub slots: usize,
     pub threads: bool,
+    pub caller: Caller,
 }
 
 /// Emits the functions for the inputs and outputs of `graph`, whose nodes do not matter here.
-pub(super) fn emit(graph: &Graph, name: &str, needs: &Needs, messages: &mut Messages) -> Entry {
+pub(super) fn emit(graph: &Graph, needs: &Needs, messages: &mut Messages) -> Entry {
     let mut writer = Writer {
         code: Code::new(Style::Plain),
         graph,
         messages,
         blamed: FxHashMap::default(),
+        statuses: FxHashMap::default(),
+        is_foreign: needs.caller == Caller::Foreign,
     };
-    writer.run_function(name);
-    let lifetime = lifetime_functions(name, needs, graph.outputs.len());
+    writer.run_function(needs.slots);
+    // A foreign caller's inputs may each need a slot for a dense copy.
+    let (copies, declarations) = match needs.caller {
+        Caller::Own => (0, ""),
+        Caller::Foreign => (graph.inputs.len(), foreign::DECLARATIONS),
+    };
+    let lifetime = lifetime_functions(needs.threads, needs.slots + copies, graph.outputs.len());
     Entry {
-        text: writer.code.finish() + &lifetime + DECLARATIONS,
+        text: writer.code.finish() + &lifetime + DECLARATIONS + declarations,
         blamed: writer.blamed,
+        statuses: writer.statuses,
     }
 }
 
-fn lifetime_functions(name: &str, needs: &Needs, outputs: usize) -> String {
-    let (declarations, create, destroy) = match needs.threads {
+fn lifetime_functions(threads: bool, slots: usize, outputs: usize) -> String {
+    let (declarations, create, destroy) = match threads {
         true => (
             "func.func private @opsmith_create_pool(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_destroy_pool(!llvm.ptr)",
@@ -88,25 +114,24 @@ func.func private @opsmith_destroy_pool(!llvm.ptr)",
             "",
         ),
     };
-    let slots = needs.slots;
     format!(
         "{declarations}
-func.func @{name}_create_pool(%threads: i64, %host: !llvm.ptr, %user: !llvm.ptr) -> !llvm.ptr {{
+func.func @{NAME}_create_pool(%threads: i64, %host: !llvm.ptr, %user: !llvm.ptr) -> !llvm.ptr {{
   %pool = {create}
   return %pool : !llvm.ptr
 }}
-func.func @{name}_destroy_pool(%pool: !llvm.ptr) {{
+func.func @{NAME}_destroy_pool(%pool: !llvm.ptr) {{
   {destroy}
   return
 }}
-func.func @{name}_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr) -> !llvm.ptr {{
+func.func @{NAME}_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr) -> !llvm.ptr {{
   %slots = arith.constant {slots} : i64
   %outputs = arith.constant {outputs} : i64
   %context = func.call @opsmith_create_context(%pool, %weights, %state, %slots, %outputs)
     : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> !llvm.ptr
   return %context : !llvm.ptr
 }}
-func.func @{name}_destroy_context(%context: !llvm.ptr) {{
+func.func @{NAME}_destroy_context(%context: !llvm.ptr) {{
   func.call @opsmith_destroy_context(%context) : (!llvm.ptr) -> ()
   return
 }}
@@ -119,23 +144,32 @@ struct Writer<'a> {
     graph: &'a Graph,
     messages: &'a mut Messages,
     blamed: FxHashMap<i32, Vec<usize>>,
+    statuses: FxHashMap<i32, Status>,
+    is_foreign: bool,
 }
 
 impl Writer<'_> {
-    fn run_function(&mut self, name: &str) {
+    fn run_function(&mut self, slots: usize) {
         let graph = self.graph;
         self.code.open(format_args!(
-            "func.func @{name}(%context: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {{"
+            "func.func @{NAME}(%context: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {{"
         ));
         let pointers = self.code.words(graph.inputs.len());
         let symbols = self.code.words(graph.symbols.len());
         let ranks = (graph.outputs.iter()).map(|output| graph.tensors[output.tensor].shape.len());
-        let unwanted_shape = self.code.words(ranks.max().unwrap_or(0));
+        let unwanted_shape = self.code.words(ranks.clone().max().unwrap_or(0));
+        let shapes: Vec<_> = match self.is_foreign {
+            true => ranks.map(|rank| self.code.words(rank)).collect(),
+            false => Vec::new(),
+        };
         let [weights, state] = [1, 2].map(|field| {
             let address = self.code.word("%context", field);
             self.code.load_pointer(address)
         });
 
+        if self.is_foreign {
+            self.require_arrays();
+        }
         let (mut data, mut sizes) = (Vec::new(), Vec::new());
         for (position, input) in graph.inputs.iter().enumerate() {
             let pointer = if input.initial.is_some() {
@@ -146,8 +180,6 @@ impl Writer<'_> {
                 sizes.push(shape);
                 pointer
             };
-            let address = self.code.word(pointers, position);
-            self.code.store_pointer(pointer, address);
             data.push(pointer);
         }
         for (position, symbol) in graph.symbols.iter().enumerate() {
@@ -161,8 +193,21 @@ impl Writer<'_> {
             }
         }
 
-        for position in 0..graph.outputs.len() {
-            self.offer(position, unwanted_shape);
+        if self.is_foreign {
+            self.require_room();
+            for (input, pointer) in data.iter_mut().enumerate().take(sizes.len()) {
+                *pointer = self.gather(input, slots + input);
+            }
+        }
+        for (position, pointer) in data.iter().enumerate() {
+            let address = self.code.word(pointers, position);
+            self.code.store_pointer(pointer, address);
+        }
+        for (position, output) in graph.outputs.iter().enumerate() {
+            match shapes.get(position) {
+                Some(&shape) if output.writes.is_none() => self.offer_room(position, shape),
+                _ => self.offer(position, unwanted_shape),
+            }
         }
         let status = self.code.fresh(DType::I32);
         self.code.line(format_args!(
@@ -172,8 +217,15 @@ impl Writer<'_> {
         let success = self.code.integer(DType::I32, 0);
         let succeeded = self.code.compare(Predicate::Equal, status, success);
         self.code.exit_unless(succeeded, status);
-        for position in 0..graph.outputs.len() {
-            self.deliver(position, &data);
+        if self.is_foreign {
+            self.require_fit();
+        }
+        for (position, output) in graph.outputs.iter().enumerate() {
+            match (self.is_foreign, output.writes) {
+                (true, None) => self.hand_over(position),
+                (true, Some(input)) if input < sizes.len() => self.scatter(position, input),
+                _ => self.deliver(position, &data),
+            }
         }
         self.code.line(format_args!("return {success} : i32"));
         let status = self.code.failed_block();
@@ -208,6 +260,7 @@ impl Writer<'_> {
         let name = self.graph.inputs[inputs[0]].name.escape_debug();
         let status = self.messages.status(format!("input `{name}`: {cause}"));
         self.blamed.insert(status, inputs);
+        self.statuses.insert(status, Status::InvalidArgument);
         let status = self.code.integer(DType::I32, status.into());
         self.code.exit_unless(condition, status);
     }
@@ -238,15 +291,9 @@ impl Writer<'_> {
         }
         let data = self.data("%inputs", input);
         let shape = self.pointer_field("%inputs", input, Field::Shape);
-        let strides = self.pointer_field("%inputs", input, Field::Strides);
-        let [axes, element] = [rank, dtype.size()].map(|n| self.code.integer(DType::I64, n as i64));
-        let call = format!(
-            "func.call @opsmith_is_dense({data}, {shape}, {strides}, {axes}, {element}) \
-             : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> i1"
-        );
-        let is_dense = self.code.pure(DType::Bool, call);
-        let cause = "must have valid sizes and dense, row-major data";
-        self.require(is_dense, vec![input], cause.to_owned());
+        if self.is_foreign {
+            self.require_valid(input);
+        }
         let size = |axis| {
             let address = self.code.word(shape, axis);
             self.code.load_number(DType::I64, address)

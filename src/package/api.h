@@ -1,0 +1,69 @@
+/* To use DLPack's own header, include it before this one. */
+#if !defined(DLPACK_DLPACK_H_) && !defined(OPSMITH_DLPACK)
+#define OPSMITH_DLPACK
+typedef enum { kDLCPU = 1 } DLDeviceType;
+typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 } DLDataTypeCode;
+typedef struct { DLDeviceType device_type; int32_t device_id; } DLDevice;
+typedef struct { uint8_t code; uint8_t bits; uint16_t lanes; } DLDataType;
+typedef struct {
+    void *data;
+    DLDevice device;
+    int32_t ndim;
+    DLDataType dtype;
+    int64_t *shape;
+    int64_t *strides; /* in elements; NULL means dense and row-major */
+    uint64_t byte_offset;
+} DLTensor;
+#endif
+
+#ifndef OPSMITH_ABI_VERSION
+#define OPSMITH_ABI_VERSION 1
+
+typedef enum {
+    OPSMITH_OK = 0,
+    OPSMITH_INVALID_ARGUMENT = 1, /* an option, or a tensor's dtype, shape or memory */
+    OPSMITH_OUTPUT_TOO_SMALL = 2, /* a result does not fit the memory given for it */
+    OPSMITH_CHECK_FAILED = 3,     /* a value, such as an index out of range */
+    OPSMITH_OUT_OF_MEMORY = 4,
+    OPSMITH_UNSUPPORTED_CPU = 5,
+    OPSMITH_BAD_WEIGHTS = 6
+} opsmith_status;
+
+typedef void opsmith_task(void *arguments, int64_t begin, int64_t end, int64_t thread);
+
+/* Calls `task` on ranges that cover 0..count once, and returns when all have ended. `thread` must
+ * be below the option `threads`, and differ among those of its tasks that run at the same time. */
+typedef void opsmith_parallel_for(void *user, opsmith_task *task, void *arguments, int64_t count);
+
+/* Zero is the default of each field. */
+typedef struct {
+    int64_t threads;                    /* by default, all the cores that the process may use */
+    opsmith_parallel_for *parallel_for; /* runs the work on your threads; needs `threads` */
+    void *user;                         /* passed to `parallel_for` */
+    const char *weights;                /* the path of the weights file, if there is one */
+} opsmith_options;
+
+#elif OPSMITH_ABI_VERSION != 1
+#error "these models were compiled for different versions of opsmith's C API"
+#endif
+
+typedef struct $NAME_model $NAME_model;
+
+/* Makes a model, or sets `*model` to NULL. `options` may be NULL. */
+opsmith_status $NAME_create(const opsmith_options *options, $NAME_model **model);
+
+/* Runs the model. Any number of threads may call this at once.
+ *
+ * Inputs may have any strides. Each output's `shape` points to room for its rank, and so does its
+ * `strides` unless that is NULL. Its `data` is one of:
+ *  - dense memory that the rest of the tensor describes, which the result must fit;
+ *  - NULL, and the call fills the tensor in with memory that you then own and pass to free().
+ * A call that succeeds writes each result's shape. A call that fails changes no DLTensor, no
+ * input and no state. */
+opsmith_status $NAME_run($NAME_model *model, const DLTensor *inputs, DLTensor *outputs);
+
+/* Frees a model that no call is using. NULL is ignored. */
+void $NAME_destroy($NAME_model *model);
+
+/* Why this thread's latest failed call failed. */
+const char *$NAME_last_error(void);

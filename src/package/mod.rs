@@ -1,0 +1,11 @@
+//! What goes with a compiled library: its C header, its Rust wrapper, and the step that links it.
+
+mod archive;
+mod header;
+mod linker;
+mod wrapper;
+
+pub(crate) use archive::archive;
+pub(crate) use header::{check_name, header, is_generated};
+pub(crate) use linker::link_shared;
+pub(crate) use wrapper::wrapper;
