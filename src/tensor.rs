@@ -67,6 +67,18 @@ fn check_length(dtype: DType, shape: &[usize], found: usize) -> Result<()> {
     Ok(())
 }
 
+/// Kernels stream through large tensors, and small pages would cost them a TLB miss every 4 KiB.
+fn prefer_huge_pages<T>(memory: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let (start, bytes) = (memory.as_mut_ptr().cast::<u8>(), size_of_val(memory));
+    let skipped = start.align_offset(HUGE_PAGE);
+    let length = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        // SAFETY: the range lies inside `memory`, and the advice changes no contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+    }
+}
+
 impl Tensor {
     /// A tensor of zeros. Fails if the memory cannot be had.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
@@ -76,6 +88,7 @@ impl Tensor {
         lines
             .try_reserve_exact(count)
             .map_err(|_| error!("cannot allocate {bytes} bytes for a tensor of shape {shape:?}"))?;
+        prefer_huge_pages(lines.spare_capacity_mut());
         lines.resize(count, Line([0; 64]));
         Ok(Self {
             dtype,

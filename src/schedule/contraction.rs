@@ -162,6 +162,7 @@ pub(super) fn schedule(
             columns: width,
             block_rows,
             streams,
+            fetches_results: count(&part.fold.axes) > settings.cache_bytes() / 16,
         });
         part.set_factors(left, packed);
         scheduler.finish(&mut part)?;

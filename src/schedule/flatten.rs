@@ -1,7 +1,7 @@
 //! The last changes to a kernel: flat addresses, as few loops as possible, vectorisable functions.
 
 use super::access::mentions;
-use super::{Kernel, Plan, Strategy, approximate, locate, walk};
+use super::{Kernel, Plan, Strategy, approximate, jam, locate, walk};
 use crate::loops::{Element, Load, Rewriter, Variable};
 
 /// After this, every index is one position in the buffer that owns the memory.
@@ -20,7 +20,10 @@ pub(super) fn flatten(plan: &mut Plan) {
             kernel.merge_contiguous(|kernel| &kernel.fold.steps);
             match kernel.strategy {
                 Strategy::Tile(_) => merge_rows(kernel),
-                _ => kernel.merge_contiguous(|kernel| &kernel.fold.axes),
+                _ => {
+                    kernel.merge_contiguous(|kernel| &kernel.fold.axes);
+                    jam::jam(kernel);
+                }
             }
             kernel.rewrite(Rewriter::new().with_rule(approximate::expand));
         }

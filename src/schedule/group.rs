@@ -305,6 +305,7 @@ impl Grouper<'_> {
                 .collect();
             if let Strategy::Tile(tile) = &mut kernel.strategy {
                 tile.streams = false;
+                tile.fetches_results &= !locals.contains_key(&kernel.stores[0].buffer);
             }
         }
         for (buffer, dims) in locals {

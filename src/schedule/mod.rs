@@ -11,6 +11,7 @@ mod estimate;
 mod flatten;
 mod group;
 mod inline;
+mod jam;
 mod kernels;
 mod layout;
 mod memory;

@@ -122,6 +122,8 @@ pub(crate) struct Tile {
     pub block_rows: i64,
     /// Whether the panels are too many to stay in cache, so that the next should be prefetched.
     pub streams: bool,
+    /// Whether the result is too large to be in cache already.
+    pub fetches_results: bool,
 }
 
 impl Buffer {

@@ -1,19 +1,23 @@
 // The thread pool. Contexts share it; a call that finds it busy does the work on its own thread.
 //
-// A job is cut into chunks, and taking one from `unclaimed` is the only way in. The job's other
-// fields are read after that, and stay put until `unfinished` falls to zero, so the caller never
-// waits for a worker that was too slow to claim anything.
+// A job is cut into chunks, and each thread is dealt a run of them: the same run in every job, so
+// that it finds its data in its own cache. It helps the others once its own are done.
+//
+// Taking a chunk from a seat's count is the only way in. The job's other fields are read after
+// that, and stay put until `unfinished` falls to zero, so the caller never waits for a worker that
+// was too slow to claim anything.
 
-// The two counters, the job and the rest each have a cache line or more.
+// The counter, the job, the rest and every seat each have a cache line or more.
+!seat = !llvm.struct<(i64, i64, array<14 x i64>)>  // 0 unclaimed chunks, 1 a worker's handle
 !pool = !llvm.struct<(
-  i64, array<15 x i64>,              // 0 unclaimed chunks
-  i64, array<15 x i64>,              // 2 unfinished chunks
-  ptr, ptr, i64, i64,                // 4 function, 5 arguments, 6 count, 7 chunks
-  i64, array<11 x i64>,              // 8 busy
+  i64, array<15 x i64>,              // 0 unfinished chunks
+  ptr, ptr, i64, i64,                // 2 function, 3 arguments, 4 count, 5 chunks
+  i64, array<11 x i64>,              // 6 chunks of each seat
+  i64, array<15 x i64>,              // 8 busy
   i64, ptr, ptr,                     // 10 threads, 11 the host's parallel_for, 12 its first argument
   i64, i64, i64, i64, i64,           // 13 stopping, 14 sleepers, 15 started, 16 workers, 17 last id
-  array<8 x i64>, array<8 x i64>,    // 18 mutex, 19 condition
-  array<0 x i64>)>                   // 20 a handle for each worker
+  array<8 x i64>, array<16 x i64>,   // 18 mutex, 19 condition
+  array<0 x !seat>)>                 // 20 a seat for each thread, the caller's first
 
 llvm.func @calloc(i64, i64) -> !llvm.ptr
 llvm.func @free(!llvm.ptr)
@@ -30,12 +34,12 @@ func.func private @opsmith_pause()
 // zeroed mutex or condition is ready for use. Workers start when there is first work for them.
 func.func private @opsmith_create_pool(%wanted: i64, %host: !llvm.ptr, %user: !llvm.ptr) -> !llvm.ptr {
   %one = arith.constant 1 : i64
-  %word = arith.constant 8 : i64
-  %header_words = arith.constant 72 : i64
+  %seat_bytes = arith.constant 128 : i64
+  %header_seats = arith.constant 5 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %threads = arith.maxsi %wanted, %one : i64
-  %words = arith.addi %header_words, %threads : i64
-  %pool = llvm.call @calloc(%words, %word) : (i64, i64) -> !llvm.ptr
+  %seats = arith.addi %header_seats, %threads : i64
+  %pool = llvm.call @calloc(%seats, %seat_bytes) : (i64, i64) -> !llvm.ptr
   %made = llvm.icmp "ne" %pool, %null : !llvm.ptr
   scf.if %made {
     %threads_field = llvm.getelementptr %pool[0, 10] : (!llvm.ptr) -> !llvm.ptr, !pool
@@ -58,7 +62,7 @@ func.func private @opsmith_destroy_pool(%pool: !llvm.ptr) {
   func.call @opsmith_wake(%pool) : (!llvm.ptr) -> ()
   %workers = llvm.load %workers_field : !llvm.ptr -> i64
   scf.for %index = %zero to %workers step %one : i64 {
-    %field = llvm.getelementptr %pool[0, 20, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !pool
+    %field = llvm.getelementptr %pool[0, 20, %index, 1] : (!llvm.ptr, i64) -> !llvm.ptr, !pool
     %handle = llvm.load %field : !llvm.ptr -> i64
     %joined = llvm.call @pthread_join(%handle, %null) : (i64, !llvm.ptr) -> i32
   }
@@ -89,41 +93,70 @@ func.func private @opsmith_spin(%turn: i64) -> i64 {
   return %next : i64
 }
 
-// Runs chunks until none is left to claim.
+// Runs chunks until none is left to claim, starting with the thread's own.
 func.func private @opsmith_work(%pool: !llvm.ptr, %thread: i64) {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
-  %unfinished = llvm.getelementptr %pool[0, 2] : (!llvm.ptr) -> !llvm.ptr, !pool
-  %function_field = llvm.getelementptr %pool[0, 4] : (!llvm.ptr) -> !llvm.ptr, !pool
-  %arguments_field = llvm.getelementptr %pool[0, 5] : (!llvm.ptr) -> !llvm.ptr, !pool
-  %count_field = llvm.getelementptr %pool[0, 6] : (!llvm.ptr) -> !llvm.ptr, !pool
-  %chunks_field = llvm.getelementptr %pool[0, 7] : (!llvm.ptr) -> !llvm.ptr, !pool
-  cf.br ^claim
+  %threads_field = llvm.getelementptr %pool[0, 10] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %threads = llvm.load %threads_field : !llvm.ptr -> i64
+  scf.for %offset = %zero to %threads step %one : i64 {
+    %next = arith.addi %thread, %offset : i64
+    %seat = arith.remui %next, %threads : i64
+    func.call @opsmith_drain(%pool, %seat, %thread) : (!llvm.ptr, i64, i64) -> ()
+  }
+  return
+}
+
+func.func private @opsmith_drain(%pool: !llvm.ptr, %seat: i64, %thread: i64) {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %unclaimed = llvm.getelementptr %pool[0, 20, %seat] : (!llvm.ptr, i64) -> !llvm.ptr, !pool
+  %function_field = llvm.getelementptr %pool[0, 2] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %arguments_field = llvm.getelementptr %pool[0, 3] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %count_field = llvm.getelementptr %pool[0, 4] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %chunks_field = llvm.getelementptr %pool[0, 5] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %share_field = llvm.getelementptr %pool[0, 6] : (!llvm.ptr) -> !llvm.ptr, !pool
+  cf.br ^look(%zero : i64)
+^look(%finished: i64):
+  %seen = llvm.load %unclaimed atomic monotonic {alignment = 8} : !llvm.ptr -> i64
+  %some = arith.cmpi sgt, %seen, %zero : i64
+  cf.cond_br %some, ^claim, ^report
 ^claim:
-  %left = llvm.atomicrmw sub %pool, %one acq_rel : !llvm.ptr, i64
+  %left = llvm.atomicrmw sub %unclaimed, %one acq_rel : !llvm.ptr, i64
   %claimed = arith.cmpi sgt, %left, %zero : i64
-  cf.cond_br %claimed, ^run, ^done
+  cf.cond_br %claimed, ^run, ^report
 ^run:
   %function = llvm.load %function_field : !llvm.ptr -> !llvm.ptr
   %arguments = llvm.load %arguments_field : !llvm.ptr -> !llvm.ptr
   %count = llvm.load %count_field : !llvm.ptr -> i64
   %chunks = llvm.load %chunks_field : !llvm.ptr -> i64
-  // The first `longer` chunks take one item more than the rest.
-  %chunk = arith.subi %chunks, %left : i64
-  %length = arith.divui %count, %chunks : i64
-  %longer = arith.remui %count, %chunks : i64
-  %even_begin = arith.muli %chunk, %length : i64
-  %extra_before = arith.minui %chunk, %longer : i64
-  %begin = arith.addi %even_begin, %extra_before : i64
-  %is_longer = arith.cmpi ult, %chunk, %longer : i64
-  %extra = arith.extui %is_longer : i1 to i64
-  %even_end = arith.addi %begin, %length : i64
-  %end = arith.addi %even_end, %extra : i64
+  %share = llvm.load %share_field : !llvm.ptr -> i64
+  %next_seat = arith.addi %seat, %one : i64
+  %seat_end = arith.muli %next_seat, %share : i64
+  %chunk = arith.subi %seat_end, %left : i64
+  %next_chunk = arith.addi %chunk, %one : i64
+  %begin = func.call @opsmith_chunk_start(%chunk, %chunks, %count) : (i64, i64, i64) -> i64
+  %end = func.call @opsmith_chunk_start(%next_chunk, %chunks, %count) : (i64, i64, i64) -> i64
   llvm.call %function(%arguments, %begin, %end, %thread) : !llvm.ptr, (!llvm.ptr, i64, i64, i64) -> ()
-  %0 = llvm.atomicrmw sub %unfinished, %one acq_rel : !llvm.ptr, i64
-  cf.br ^claim
-^done:
+  %more = arith.addi %finished, %one : i64
+  cf.br ^look(%more : i64)
+^report:
+  %worked = arith.cmpi sgt, %finished, %zero : i64
+  scf.if %worked {
+    %0 = llvm.atomicrmw sub %pool, %finished acq_rel : !llvm.ptr, i64
+  }
   return
+}
+
+// `count * chunk / chunks`, without a product that could overflow.
+func.func private @opsmith_chunk_start(%chunk: i64, %chunks: i64, %count: i64) -> i64 {
+  %length = arith.divui %count, %chunks : i64
+  %rest = arith.remui %count, %chunks : i64
+  %even = arith.muli %chunk, %length : i64
+  %scaled = arith.muli %chunk, %rest : i64
+  %extra = arith.divui %scaled, %chunks : i64
+  %start = arith.addi %even, %extra : i64
+  return %start : i64
 }
 
 llvm.func internal @opsmith_worker(%pool: !llvm.ptr) -> !llvm.ptr {
@@ -138,9 +171,10 @@ llvm.func internal @opsmith_worker(%pool: !llvm.ptr) -> !llvm.ptr {
   %condition = llvm.getelementptr %pool[0, 19] : (!llvm.ptr) -> !llvm.ptr, !pool
   %previous = llvm.atomicrmw add %last_id, %one monotonic : !llvm.ptr, i64
   %thread = arith.addi %previous, %one : i64
+  %unclaimed = llvm.getelementptr %pool[0, 20, %thread] : (!llvm.ptr, i64) -> !llvm.ptr, !pool
   cf.br ^look(%zero : i64)
 ^look(%turn: i64):
-  %left = llvm.load %pool atomic monotonic {alignment = 8} : !llvm.ptr -> i64
+  %left = llvm.load %unclaimed atomic monotonic {alignment = 8} : !llvm.ptr -> i64
   %has_work = arith.cmpi sgt, %left, %zero : i64
   cf.cond_br %has_work, ^work, ^idle
 ^work:
@@ -158,7 +192,7 @@ llvm.func internal @opsmith_worker(%pool: !llvm.ptr) -> !llvm.ptr {
   // Announce, then look again: either this thread sees the job, or the caller sees the sleeper.
   %0 = llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
   %1 = llvm.atomicrmw add %sleepers, %one seq_cst : !llvm.ptr, i64
-  %late_work = llvm.load %pool atomic seq_cst {alignment = 8} : !llvm.ptr -> i64
+  %late_work = llvm.load %unclaimed atomic seq_cst {alignment = 8} : !llvm.ptr -> i64
   %late_stop = llvm.load %stopping atomic seq_cst {alignment = 8} : !llvm.ptr -> i64
   %reason = arith.maxsi %late_work, %late_stop : i64
   %quiet = arith.cmpi eq, %reason, %zero : i64
@@ -182,7 +216,7 @@ func.func private @opsmith_start_workers(%pool: !llvm.ptr, %threads: i64) {
   %workers_field = llvm.getelementptr %pool[0, 16] : (!llvm.ptr) -> !llvm.ptr, !pool
   %worker = llvm.mlir.addressof @opsmith_worker : !llvm.ptr
   %workers = scf.for %index = %one to %threads step %one iter_args(%count = %zero) -> i64 : i64 {
-    %handle = llvm.getelementptr %pool[0, 20, %count] : (!llvm.ptr, i64) -> !llvm.ptr, !pool
+    %handle = llvm.getelementptr %pool[0, 20, %count, 1] : (!llvm.ptr, i64) -> !llvm.ptr, !pool
     %verdict = llvm.call @pthread_create(%handle, %null, %worker, %pool)
       : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
     %runs = arith.cmpi eq, %verdict, %success : i32
@@ -232,11 +266,11 @@ func.func private @opsmith_parallel_for(%context: !llvm.ptr, %function: !llvm.pt
   llvm.call %function(%arguments, %zero, %length, %zero) : !llvm.ptr, (!llvm.ptr, i64, i64, i64) -> ()
   return
 ^publish:
-  %unfinished = llvm.getelementptr %pool[0, 2] : (!llvm.ptr) -> !llvm.ptr, !pool
-  %function_field = llvm.getelementptr %pool[0, 4] : (!llvm.ptr) -> !llvm.ptr, !pool
-  %arguments_field = llvm.getelementptr %pool[0, 5] : (!llvm.ptr) -> !llvm.ptr, !pool
-  %count_field = llvm.getelementptr %pool[0, 6] : (!llvm.ptr) -> !llvm.ptr, !pool
-  %chunks_field = llvm.getelementptr %pool[0, 7] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %function_field = llvm.getelementptr %pool[0, 2] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %arguments_field = llvm.getelementptr %pool[0, 3] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %count_field = llvm.getelementptr %pool[0, 4] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %chunks_field = llvm.getelementptr %pool[0, 5] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %share_field = llvm.getelementptr %pool[0, 6] : (!llvm.ptr) -> !llvm.ptr, !pool
   %sleepers_field = llvm.getelementptr %pool[0, 14] : (!llvm.ptr) -> !llvm.ptr, !pool
   %started_field = llvm.getelementptr %pool[0, 15] : (!llvm.ptr) -> !llvm.ptr, !pool
   %started = llvm.load %started_field : !llvm.ptr -> i64
@@ -244,15 +278,23 @@ func.func private @opsmith_parallel_for(%context: !llvm.ptr, %function: !llvm.pt
   scf.if %is_first {
     func.call @opsmith_start_workers(%pool, %threads) : (!llvm.ptr, i64) -> ()
   }
-  %chunks_per_thread = arith.constant 4 : i64
-  %most = arith.muli %threads, %chunks_per_thread : i64
-  %chunks = arith.minsi %most, %count : i64
+  %largest_share = arith.constant 16 : i64
+  %before_last = arith.subi %count, %one : i64
+  %fewer = arith.divui %before_last, %useful : i64
+  %items_each = arith.addi %fewer, %one : i64
+  %share = arith.minsi %items_each, %largest_share : i64
+  %chunks = arith.muli %useful, %share : i64
   llvm.store %function, %function_field : !llvm.ptr, !llvm.ptr
   llvm.store %arguments, %arguments_field : !llvm.ptr, !llvm.ptr
   llvm.store %count, %count_field : i64, !llvm.ptr
   llvm.store %chunks, %chunks_field : i64, !llvm.ptr
-  llvm.store %chunks, %unfinished atomic monotonic {alignment = 8} : i64, !llvm.ptr
-  llvm.store %chunks, %pool atomic seq_cst {alignment = 8} : i64, !llvm.ptr
+  llvm.store %share, %share_field : i64, !llvm.ptr
+  llvm.store %chunks, %pool atomic monotonic {alignment = 8} : i64, !llvm.ptr
+  scf.for %seat = %zero to %useful step %one : i64 {
+    %unclaimed = llvm.getelementptr %pool[0, 20, %seat] : (!llvm.ptr, i64) -> !llvm.ptr, !pool
+    llvm.store %share, %unclaimed atomic release {alignment = 8} : i64, !llvm.ptr
+  }
+  llvm.fence seq_cst
   %sleepers = llvm.load %sleepers_field atomic seq_cst {alignment = 8} : !llvm.ptr -> i64
   %some_sleep = arith.cmpi ne, %sleepers, %zero : i64
   scf.if %some_sleep {
@@ -261,7 +303,7 @@ func.func private @opsmith_parallel_for(%context: !llvm.ptr, %function: !llvm.pt
   func.call @opsmith_work(%pool, %zero) : (!llvm.ptr, i64) -> ()
   cf.br ^look(%zero : i64)
 ^look(%turn: i64):
-  %left = llvm.load %unfinished atomic acquire {alignment = 8} : !llvm.ptr -> i64
+  %left = llvm.load %pool atomic acquire {alignment = 8} : !llvm.ptr -> i64
   %finished = arith.cmpi eq, %left, %zero : i64
   cf.cond_br %finished, ^release, ^spin
 ^spin:

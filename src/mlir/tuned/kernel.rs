@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use super::memory::Memory;
 use super::{nest, tile};
 use crate::DType;
-use crate::loops::{Atom, Dims, Element, SymInt, Symbol, TensorId, Uses, Variable};
+use crate::loops::{Atom, Dims, Element, Predicate, SymInt, Symbol, TensorId, Uses, Variable};
 use crate::mlir::scalar::{Code, Name, Style, Value, list};
 use crate::schedule::{Kernel, Settings, Strategy};
 
@@ -167,6 +167,14 @@ impl Printer {
         carried: &[Value],
         body: impl FnOnce(&mut Self, Vec<Value>) -> Vec<Value>,
     ) -> Vec<Value> {
+        // LLVM would hoist the whole body out of a loop of one trip, and then spill it.
+        if variable.extent.is(1) {
+            let runs = self.code.compare(Predicate::Less, begin, end);
+            return self.branch(runs, carried, |printer| {
+                printer.bind(variable, 0);
+                body(printer, carried.to_vec())
+            });
+        }
         let (one, counter) = (self.index(1), self.code.fresh(DType::I64));
         let [inner, results]: [Vec<Value>; 2] = [(); 2].map(|()| {
             carried
@@ -238,6 +246,15 @@ impl Printer {
             None => {}
         }
         let condition = self.element(condition);
+        self.branch(condition, values, body)
+    }
+
+    fn branch(
+        &mut self,
+        condition: Value,
+        values: &[Value],
+        body: impl FnOnce(&mut Self) -> Vec<Value>,
+    ) -> Vec<Value> {
         let results: Vec<Value> = values
             .iter()
             .map(|value| self.code.fresh(value.ty))
@@ -319,9 +336,7 @@ impl Printer {
     ) -> T {
         let (numbers, count) = (self.code.lane_numbers(lanes), self.index(count.min(lanes)));
         let [numbers, count] = [numbers, count].map(|value| self.code.cast(value, DType::I32));
-        let mask = self
-            .code
-            .compare(crate::loops::Predicate::Less, numbers, count);
+        let mask = self.code.compare(Predicate::Less, numbers, count);
         (self.code.mask, self.memory.tail) = (Some(mask), Some(mask));
         let result = self.scoped(|printer| body(printer, mask));
         (self.code.mask, self.memory.tail) = (None, None);

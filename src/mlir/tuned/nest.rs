@@ -10,7 +10,7 @@ const ENOUGH_TASKS: i64 = 32;
 /// About how many points a task takes when the vectorised loop itself is shared out.
 const CHUNK_POINTS: i64 = 4096;
 /// Steps are unrolled while the copies have at most this many elements in all.
-const UNROLL_ELEMENTS: i64 = 200;
+const UNROLL_ELEMENTS: i64 = 320;
 
 /// A loop of `extent` trips, run as `vector * lanes + lane`.
 #[derive(Clone, Copy)]
@@ -24,6 +24,7 @@ struct Vectors {
 fn lane_count(kernel: &Kernel, extent: SymInt, settings: Settings) -> usize {
     let native = settings.lanes();
     let is_light = !kernel.fold.steps.is_empty()
+        && kernel.fold.update.len() <= 2
         && Uses::of(kernel.fold.update.iter().copied()).elements.len() <= 16;
     let length = estimate(extent);
     let wastes_little = |lanes: &i64| (lanes - 1 - (length - 1) % lanes) * 3 <= length;

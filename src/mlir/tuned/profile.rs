@@ -2,7 +2,7 @@
 
 use super::kernel::Printer;
 use crate::DType::{F32, I64};
-use crate::loops::{Graph, Output, SymInt, TensorId, TensorType};
+use crate::loops::{BinaryOp, Graph, Kind, Output, SymInt, TensorId, TensorType};
 use crate::mlir::scalar::{Name, Type, list};
 use crate::mlir::{Effort, Lowering, Unit};
 use crate::schedule::{Buffer, Kernel, Place, Plan, Settings, Step};
@@ -111,7 +111,15 @@ impl Table {
     /// Only sums of products count as operations, as they are executed: after Winograd's savings.
     pub(super) fn kernel(&mut self, kernel: &Kernel) -> Meter {
         let (loops, ops) = (kernel.outline(), kernel.source_ops());
-        let operations = kernel.factors().map_or(0.into(), |_| kernel.points() * 2);
+        let products = kernel
+            .fold
+            .reductions()
+            .into_iter()
+            .flatten()
+            .filter(|(op, term)| {
+                *op == BinaryOp::Add && matches!(term.kind(), Kind::Binary(BinaryOp::Multiply, ..))
+            });
+        let operations = kernel.points() * (2 * products.count());
         self.meter(Row::Kernel { loops, ops }, operations)
     }
 

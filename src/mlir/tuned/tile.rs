@@ -1,17 +1,19 @@
 //! The register-tile kernel, which serves matmul, convolution, Winograd and attention.
 //!
 //! A task is one panel of columns against one block of rows. Each tile of rows is summed in
-//! registers and put on the stack, from where a rolled loop runs the epilogue.
+//! registers. A short epilogue runs there too; otherwise a rolled loop runs it from the stack.
 
 use super::kernel::Printer;
 use super::nest;
 use crate::DType::{F32, I64, U8};
-use crate::loops::{Dims, Element, Rewriter, SymInt, Uses, Variable};
+use crate::loops::{Atom, Dims, Element, Rewriter, SymInt, Uses, Variable};
 use crate::mlir::scalar::{Name, Type, Value};
-use crate::schedule::{Kernel, Settings, Tile, estimate, separate};
+use crate::schedule::{Kernel, Settings, Store, Tile, estimate, mentions, separate};
 
-/// An epilogue of at most this many elements is repeated for each vector of a row.
+/// An epilogue of at most this many elements is repeated for each vector.
 const SHORT_EPILOGUE: usize = 24;
+/// After a deeper sum than this, the way through the stack costs too little to be worth more code.
+const SHALLOW_SUM: i64 = 400;
 
 /// The rows as `tall.0` tiles of height `tall.1`, and then `short.0` of height `short.1`.
 struct Heights {
@@ -55,6 +57,31 @@ struct Emitter<'a> {
     /// The innermost step is unrolled this many times.
     unroll: i64,
     stack: Name,
+    epilogue: Epilogue,
+}
+
+/// The kernel's stores, with its column as `vector * lanes + lane`.
+struct Epilogue {
+    stores: Vec<Store>,
+    vector: Variable,
+    lane: Variable,
+    is_short: bool,
+}
+
+impl Epilogue {
+    fn new(kernel: &Kernel, column: Variable, lanes: i64) -> Self {
+        let vector = kernel.fresh_variable(7, column.extent.ceil_div(lanes));
+        let lane = kernel.fresh_variable(8, lanes.into());
+        let (mut kernel, at) = (kernel.clone(), vector.index() * lanes + lane.index());
+        kernel.rewrite(Rewriter::new().with_variables(&[column], [at].into()));
+        let uses = Uses::of(kernel.stores.iter().map(|store| store.value));
+        Self {
+            stores: kernel.stores,
+            vector,
+            lane,
+            is_short: uses.elements.len() <= SHORT_EPILOGUE,
+        }
+    }
 }
 
 /// Each turn of the innermost loop fetches `step` more bytes of the next panel, in `lines` requests.
@@ -123,7 +150,14 @@ pub(super) fn emit(
         first,
         unroll,
         stack,
+        epilogue: Epilogue::new(kernel, *column, settings.lanes()),
     };
+    let is_shallow = estimate(Dims::of_extents(&kernel.fold.steps).product()) <= SHALLOW_SUM;
+    let is_whole_panel = match (column.extent % shape.columns).is(0) {
+        true => true.into(),
+        false => panel.index().less(column.extent / shape.columns),
+    };
+    let in_registers = is_whole_panel & (is_shallow && emitter.epilogue.is_short);
 
     printer.each_task(&[batch, &[block, panel]].concat(), range, |printer| {
         let (begin, end) = (
@@ -138,18 +172,42 @@ pub(super) fn emit(
             let later = (tile.index() - tall.0).max(0);
             printer.bind(first, tile.index() * tall.1 - later * (tall.1 - short.1));
             let is_tall = tile.index().less(tall.0);
-            let fetched = printer.when(is_tall, &fetched, |printer| {
-                emitter.sum(printer, tall.1, false, prefetch, fetched[0])
-            });
-            let fetched = printer.when(!is_tall, &fetched, |printer| {
-                emitter.sum(printer, short.1, heights.overhangs, prefetch, fetched[0])
-            });
-            let height =
-                printer.element(is_tall.select(tall.1, (row.extent - first.index()).min(short.1)));
-            emitter.epilogue(printer, height);
+            let mut fetched = fetched;
+            let kinds = [
+                (is_tall, tall.1, false),
+                (!is_tall, short.1, heights.overhangs),
+            ];
+            for (applies, height, overhangs) in kinds {
+                fetched = printer.when(applies, &fetched, |printer| {
+                    if shape.fetches_results && !overhangs {
+                        emitter.fetch_results(printer, height);
+                    }
+                    let mut sums = emitter.sum(printer, height, overhangs, prefetch, fetched[0]);
+                    let fetched = sums.split_off(sums.len() - 1);
+                    let in_registers = in_registers & !overhangs;
+                    printer.only_if(in_registers, |printer| emitter.finish(printer, &sums));
+                    printer.only_if(!in_registers, |printer| emitter.spill(printer, &sums));
+                    fetched
+                });
+            }
+            printer.only_if(
+                !(in_registers & (is_tall | !heights.overhangs)),
+                |printer| {
+                    let rest = (row.extent - first.index()).min(short.1);
+                    let height = printer.element(is_tall.select(tall.1, rest));
+                    emitter.finish_from_stack(printer, height);
+                },
+            );
             fetched
         });
     })
+}
+
+fn fetch_line(printer: &mut Printer, line: Name, locality: u8) {
+    let hints = format!("rw = 0 : i32, hint = {locality} : i32, cache = 1 : i32");
+    printer.code.line(format_args!(
+        "\"llvm.intr.prefetch\"({line}) <{{{hints}}}> : (!llvm.ptr) -> ()"
+    ));
 }
 
 impl Emitter<'_> {
@@ -195,7 +253,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Sums one tile onto the stack. Returns how many bytes of the next panel have been fetched.
+    /// The sums of one tile, row by row, and last how many bytes of the next panel have been fetched.
     fn sum(
         &self,
         printer: &mut Printer,
@@ -216,44 +274,78 @@ impl Emitter<'_> {
         let mut running =
             vec![printer.code.float(self.vector, 0.0); (height * self.vectors()) as usize];
         running.push(fetched);
-        let mut running = self.steps(printer, &self.kernel.fold.steps, running, &|printer, step, turn, mut running| {
+        let lanes = self.vector.lanes;
+        let turn = |printer: &mut Printer, step, turn: Variable, mut running: Vec<Value>| {
             if let (Some(prefetch), Some(fetched)) = (prefetch, running.last_mut()) {
                 let place = printer.code.advance(prefetch.next_panel, *fetched, U8);
                 for line in 0..prefetch.lines {
                     let line = printer.code.advance_by(place, 64 * line, U8);
-                    let hints = "rw = 0 : i32, hint = 2 : i32, cache = 1 : i32";
-                    printer.code.line(format_args!("\"llvm.intr.prefetch\"({line}) <{{{hints}}}> : (!llvm.ptr) -> ()"));
+                    fetch_line(printer, line, 2);
                 }
                 *fetched = printer.code.simple("arith.addi", *fetched, prefetch.step);
             }
             for copy in 0..self.unroll {
-                let mut rewriter = Rewriter::new().with_variables(&[step], [turn.index() * self.unroll + copy].into());
-                let mut read = |printer: &mut Printer, (start, along): (Name, SymInt), extra: i64, ty: Type| {
-                    let pointer = printer.memory.pointer(&mut printer.code, start, rewriter.index(along) + extra, F32);
-                    printer.code.read(pointer, ty)
+                let at = turn.index() * self.unroll + copy;
+                let mut rewriter = Rewriter::new().with_variables(&[step], [at].into());
+                let mut read = |printer: &mut Printer, (start, along), extra: usize, ty| {
+                    let offset = rewriter.index(along) + extra;
+                    let code = &mut printer.code;
+                    let pointer = printer.memory.pointer(code, start, offset, F32);
+                    code.read(pointer, ty)
                 };
-                let lanes = self.vector.lanes;
-                let columns: Vec<Value> = (0..self.vectors()).map(|vector| read(printer, panel, vector * lanes as i64, self.vector)).collect();
+                let columns: Vec<Value> = (0..self.vectors() as usize)
+                    .map(|vector| read(printer, panel, vector * lanes, self.vector))
+                    .collect();
                 for (&row, sums) in rows.iter().zip(running.chunks_mut(columns.len())) {
                     let scalar = read(printer, row, 0, F32.into());
                     let spread = printer.code.splat(scalar, lanes);
                     for (sum, column) in sums.iter_mut().zip(&columns) {
-                        let operation = format!("llvm.intr.fmuladd({spread}, {column}, {sum}) : ({0}, {0}, {0}) -> {0}", self.vector);
-                        *sum = printer.code.pure(self.vector, operation);
+                        let types = format!("({0}, {0}, {0}) -> {0}", self.vector);
+                        let call = format!("llvm.intr.fmuladd({spread}, {column}, {sum})");
+                        *sum = printer.code.pure(self.vector, format!("{call} : {types}"));
                     }
                 }
             }
             running
-        });
-        let fetched = running.split_off(running.len() - 1);
-        for (position, &sum) in running.iter().enumerate() {
-            let place =
-                printer
-                    .code
-                    .advance_by(self.stack, (position * self.vector.lanes) as i64, F32);
+        };
+        self.steps(printer, &self.kernel.fold.steps, running, &turn)
+    }
+
+    fn spill(&self, printer: &mut Printer, sums: &[Value]) {
+        for (position, &sum) in sums.iter().enumerate() {
+            let offset = (position * self.vector.lanes) as i64;
+            let place = printer.code.advance_by(self.stack, offset, F32);
             printer.code.write(sum, place);
         }
-        fetched
+    }
+
+    /// Asks for the lines that the epilogue will read and write, so that the sum hides their delay.
+    fn fetch_results(&self, printer: &mut Printer, height: i64) {
+        let stores = self.kernel.stores.iter();
+        let uses = Uses::of(stores.flat_map(|store| [store.value, store.target().element()]));
+        for load in uses.loads {
+            let (position, size) = (load.index[0], load.dtype.size());
+            let is_plain = mentions(position, self.row)
+                && position.split(Atom::Variable(self.column)).0.is(1)
+                && Element::from(position).uses().loads.is_empty();
+            for row in (0..height).filter(|_| is_plain) {
+                let at = [
+                    self.first.index() + row,
+                    self.panel.index() * self.shape.columns,
+                ];
+                let mut rewriter =
+                    Rewriter::new().with_variables(&[self.row, self.column], at.into());
+                let (base, code) = (printer.memory.pointers[&load.tensor], &mut printer.code);
+                let start =
+                    printer
+                        .memory
+                        .pointer(code, base, rewriter.index(position), load.dtype);
+                for byte in (0..self.shape.columns * size as i64).step_by(64) {
+                    let line = printer.code.advance_by(start, byte, U8);
+                    fetch_line(printer, line, 3);
+                }
+            }
+        }
     }
 
     /// `body` gets the innermost step, and the variable that counts its unrolled turns.
@@ -277,53 +369,61 @@ impl Emitter<'_> {
         }
     }
 
-    fn epilogue(&self, printer: &mut Printer, height: Value) {
-        let (lanes, count) = (self.vector.lanes, self.vectors());
-        let extents = [
-            self.shape.rows.into(),
-            count.into(),
-            self.column.extent.ceil_div(lanes),
-            lanes.into(),
-        ];
-        let [offset, position, vector, lane] = [0, 1, 2, 3].map(|spare| {
-            self.kernel
-                .fresh_variable(5 + spare, extents[spare as usize])
+    /// Stores the vector at `position` of the bound row.
+    fn store(&self, printer: &mut Printer, position: SymInt, sum: Value, is_whole: bool) {
+        let (Epilogue { stores, vector, .. }, lanes) = (&self.epilogue, self.vector.lanes);
+        printer.scoped(|printer| {
+            printer.bind(*vector, self.panel.index() * self.vectors() + position);
+            let rest = self.column.extent - vector.index() * lanes;
+            let is_whole = match is_whole || (self.column.extent % lanes).is(0) {
+                true => true.into(),
+                false => rest.greater(lanes - 1),
+            };
+            // Masked stores are very slow on some cores, so only the last vector has one.
+            printer.only_if(is_whole, |printer| nest::store(printer, stores, &[sum]));
+            printer.only_if(!is_whole, |printer| {
+                printer.partial(lanes, rest, |printer, _| {
+                    nest::store(printer, stores, &[sum])
+                });
+            });
         });
-        let mut kernel = self.kernel.clone();
-        kernel.rewrite(Rewriter::new().with_variables(
-            &[self.column],
-            [vector.index() * lanes + lane.index()].into(),
-        ));
+    }
+
+    /// The epilogue of a tile that lies wholly inside the result.
+    fn finish(&self, printer: &mut Printer, sums: &[Value]) {
+        printer.vectorise(self.epilogue.lane, self.vector.lanes);
+        for (offset, sums) in sums.chunks(self.vectors() as usize).enumerate() {
+            printer.scoped(|printer| {
+                printer.bind(self.row, self.first.index() + offset);
+                for (position, &sum) in sums.iter().enumerate() {
+                    self.store(printer, position.into(), sum, true);
+                }
+            });
+        }
+    }
+
+    fn finish_from_stack(&self, printer: &mut Printer, height: Value) {
+        let (lanes, count) = (self.vector.lanes, self.vectors());
+        let offset = self.kernel.fresh_variable(5, self.shape.rows.into());
+        let position = self.kernel.fresh_variable(6, count.into());
         let finish = |printer: &mut Printer, position: SymInt| {
-            printer.bind(vector, self.panel.index() * count + position);
-            let place = (offset.index() * count + position) * lanes;
-            let place = printer
-                .memory
-                .pointer(&mut printer.code, self.stack, place, F32);
-            let sum = printer.code.read(place, self.vector);
-            match (self.column.extent % lanes).is(0) {
-                true => nest::store(printer, &kernel.stores, &[sum]),
-                false => printer.partial(
-                    lanes,
-                    self.column.extent - vector.index() * lanes,
-                    |printer, _| nest::store(printer, &kernel.stores, &[sum]),
-                ),
-            }
+            let (place, code) = (
+                (offset.index() * count + position) * lanes,
+                &mut printer.code,
+            );
+            let place = printer.memory.pointer(code, self.stack, place, F32);
+            let sum = code.read(place, self.vector);
+            self.store(printer, position, sum, false);
         };
-        let is_short = Uses::of(kernel.stores.iter().map(|store| store.value))
-            .elements
-            .len()
-            <= SHORT_EPILOGUE;
         let zero = printer.code.integer(I64, 0);
-        printer.vectorise(lane, lanes);
+        printer.vectorise(self.epilogue.lane, lanes);
         printer.each(offset, [zero, height], |printer| {
             printer.bind(self.row, self.first.index() + offset.index());
-            if is_short && (self.column.extent % self.shape.columns).is(0) {
-                return (0..count).for_each(|position| {
-                    printer.scoped(|printer| finish(printer, position.into()))
-                });
+            if self.epilogue.is_short && (self.column.extent % self.shape.columns).is(0) {
+                return (0..count).for_each(|position| finish(printer, position.into()));
             }
-            let end = printer.index((vector.extent - self.panel.index() * count).min(count));
+            let rest = self.epilogue.vector.extent - self.panel.index() * count;
+            let end = printer.index(rest.min(count));
             printer.each(position, [zero, end], |printer| {
                 finish(printer, position.index())
             });
