@@ -8,7 +8,7 @@ use super::estimate::stride;
 use super::layout::Scheduler;
 use super::pack::{Panels, loaded};
 use super::{Buffer, Kernel, Place, Settings, Store, Strategy, Tile, estimate};
-use crate::loops::{Dims, Element, Variable};
+use crate::loops::{Dims, Element, SymInt, Variable};
 use crate::{DType, Result};
 
 /// With fewer rows, packing an operand in every call costs more than it saves.
@@ -83,6 +83,62 @@ pub(super) fn register_tile(settings: Settings, rows: i64, columns: i64) -> (i64
         .min_by(|a, b| time(a).total_cmp(&time(b)))
         .unwrap_or((1, 1));
     (height, vectors * lanes)
+}
+
+/// Where windows slide over something that is not plain memory, such as a reflected border, stores
+/// that once instead of once for each tap. Returns the kernels that do so.
+pub(super) fn store_windowed(
+    scheduler: &mut Scheduler<'_>,
+    kernel: &mut Kernel,
+    product: &mut Product,
+) -> Result<Vec<Kernel>> {
+    const MAX_STRIDE: i64 = 4;
+    let outer = [&product.batch[..], &product.rows[..]].concat();
+    let is_direct =
+        |load| separate(address(scheduler.buffers, load), &outer, &kernel.fold.steps).is_some();
+    if product.left.as_load().is_some_and(is_direct) {
+        return Ok(Vec::new());
+    }
+    let mut value = product.left;
+    let used = kernel
+        .variables()
+        .filter(|&variable| mentions(value, variable));
+    let mut dims: Vec<(Variable, SymInt)> =
+        used.map(|variable| (variable, variable.index())).collect();
+    let count = dims.len();
+    for (spare, &row) in product.rows.iter().enumerate() {
+        let strides = |&tap: &Variable| (1..=MAX_STRIDE).map(move |stride| (tap, stride));
+        let slides = |(tap, stride): (Variable, i64)| {
+            // With a stride beyond the taps, some places between the windows might not exist.
+            (tap.extent.is_at_least(stride) && mentions(value, tap) && mentions(value, row))
+                .then_some(())?;
+            let place = kernel.fresh_variable(spare as u32, (row.extent - 1) * stride + tap.extent);
+            let index = row.index() * stride + tap.index();
+            let whole = value.substitute(&[row, tap], [0.into(), place.index()].into());
+            (whole.substitute(&[place], [index].into()) == value)
+                .then_some((tap, place, index, whole))
+        };
+        if let Some((tap, place, index, whole)) =
+            kernel.fold.steps.iter().flat_map(strides).find_map(slides)
+        {
+            value = whole;
+            dims.retain(|dim| dim.0 != tap);
+            dims.iter_mut()
+                .filter(|dim| dim.0 == row)
+                .for_each(|dim| *dim = (place, index));
+        }
+    }
+    if dims.len() == count {
+        return Ok(Vec::new());
+    }
+    let (variables, index): (Vec<Variable>, Vec<SymInt>) = dims.into_iter().unzip();
+    let buffer = scheduler
+        .buffers
+        .push(Buffer::workspace(DType::F32, Dims::of_extents(&variables)));
+    let store = Store::new(buffer, Dims::of_variables(&variables), value);
+    product.left = Element::load(DType::F32, buffer, index.into());
+    kernel.set_factors(product.left, product.right);
+    scheduler.kernel(Kernel::map(variables, vec![store], kernel.origins.clone()))
 }
 
 pub(super) fn schedule(

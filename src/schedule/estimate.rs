@@ -11,7 +11,7 @@ pub(crate) fn estimate(value: SymInt) -> i64 {
 }
 
 /// The mean distance between the addresses of neighbouring values of `variable`.
-pub(super) fn stride(address: SymInt, variable: Variable) -> f64 {
+pub(crate) fn stride(address: SymInt, variable: Variable) -> f64 {
     let last = (estimate(variable.extent) - 1).max(1);
     let distance = evaluate(address, Some((variable, last))).saturating_sub(estimate(address));
     (distance as f64 / last as f64).abs()

@@ -44,11 +44,13 @@ impl Scheduler<'_> {
     /// The kernels that do the work of `kernel`, each with its strategy and loop order.
     pub(super) fn kernel(&mut self, mut kernel: Kernel) -> Result<Vec<Kernel>> {
         kernel.split_digits(self.buffers);
-        if let Some(product) = contraction::recognise(self, &kernel) {
-            return match winograd::rewrite(self, &kernel, &product)? {
-                Some(kernels) => Ok(kernels),
-                None => contraction::schedule(self, kernel, product),
-            };
+        if let Some(mut product) = contraction::recognise(self, &kernel) {
+            let mut kernels = contraction::store_windowed(self, &mut kernel, &mut product)?;
+            kernels.extend(match winograd::rewrite(self, &kernel, &product)? {
+                Some(kernels) => kernels,
+                None => contraction::schedule(self, kernel, product)?,
+            });
+            return Ok(kernels);
         }
         self.order_loops(&mut kernel);
         self.finish(&mut kernel)?;

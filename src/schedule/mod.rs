@@ -22,7 +22,7 @@ mod winograd;
 
 pub(crate) use access::{mentions, separate};
 pub(crate) use describe::picture;
-pub(crate) use estimate::estimate;
+pub(crate) use estimate::{estimate, stride};
 pub(crate) use plan::*;
 
 use crate::Result;

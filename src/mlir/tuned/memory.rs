@@ -67,6 +67,14 @@ impl Code {
         ));
     }
 
+    /// A `locality` of 3 asks for the nearest cache, and 2 for the next.
+    pub(super) fn prefetch(&mut self, pointer: Name, locality: u8) {
+        let hints = format!("rw = 0 : i32, hint = {locality} : i32, cache = 1 : i32");
+        self.line(format_args!(
+            "\"llvm.intr.prefetch\"({pointer}) <{{{hints}}}> : (!llvm.ptr) -> ()"
+        ));
+    }
+
     /// 0, 1, 2 and so on.
     pub(super) fn lane_numbers(&mut self, lanes: usize) -> Value {
         let ty = Type {

@@ -1,9 +1,10 @@
 //! The general kernel: any map, fold, scan or scatter, with one loop vectorised.
 
 use super::kernel::Printer;
-use crate::loops::{BinaryOp, Dims, Element, Rewriter, SymInt, Uses, Variable};
+use crate::DType;
+use crate::loops::{Atom, BinaryOp, Dims, Element, Rewriter, SymInt, Uses, Variable};
 use crate::mlir::scalar::{Type, Value, list};
-use crate::schedule::{Kernel, Settings, Store, Strategy, estimate, mentions};
+use crate::schedule::{Kernel, Settings, Store, Strategy, estimate, mentions, stride};
 
 /// Outer loops become tasks until there are about this many.
 const ENOUGH_TASKS: i64 = 32;
@@ -20,18 +21,26 @@ struct Vectors {
     lanes: usize,
 }
 
-/// A fold uses several registers as one vector, which gives it independent chains of additions.
+/// Several registers as one vector give a fold or a long formula independent chains of work.
 fn lane_count(kernel: &Kernel, extent: SymInt, settings: Settings) -> usize {
     let native = settings.lanes();
-    let is_light = !kernel.fold.steps.is_empty()
-        && kernel.fold.update.len() <= 2
-        && Uses::of(kernel.fold.update.iter().copied()).elements.len() <= 16;
+    let widens = match &kernel.stores[..] {
+        [store] if kernel.fold.steps.is_empty() => {
+            let elements = store.value.uses().elements;
+            let is_narrow = |element: &Element| element.dtype() != DType::F64;
+            (24..100).contains(&elements.len()) && elements.iter().all(is_narrow)
+        }
+        _ => {
+            (1..=2).contains(&kernel.fold.update.len())
+                && Uses::of(kernel.fold.update.iter().copied()).elements.len() <= 16
+        }
+    };
     let length = estimate(extent);
     let wastes_little = |lanes: &i64| (lanes - 1 - (length - 1) % lanes) * 3 <= length;
     let widest = [4 * native, 2 * native]
         .into_iter()
         .find(wastes_little)
-        .filter(|_| is_light)
+        .filter(|_| widens)
         .unwrap_or(native);
     (extent.range().max.clamp(1, widest.into()) as usize).next_power_of_two()
 }
@@ -188,10 +197,50 @@ fn across_lanes(
     printer.only_if(condition, |printer| {
         printer.vectorise(lane, vectors.lanes);
         vectors.run(printer, range, Vec::new(), |printer, _| {
+            fetch_next_windows(printer, &kernel, vectors, lane);
             point(printer, &kernel, vectors.lanes);
             Vec::new()
         });
     });
+}
+
+/// Several windows at once read too many short runs for the hardware to foresee. So each vector
+/// asks for its share of the span that the next windows will read, in the rows that are new.
+fn fetch_next_windows(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: Variable) {
+    const NEW_ROWS: i64 = 2;
+    const MOST_LINES: i64 = 16;
+    let (Some(&block), &[row, column], &[first, _, _, ..]) = (
+        kernel.fold.axes.last(),
+        &kernel.fold.steps[..],
+        &kernel.fold.update[..],
+    ) else {
+        return;
+    };
+    for load in first.uses().loads {
+        let (position, size) = (load.index[0], load.dtype.size() as i64);
+        let span = stride(position, block).ceil() as i64;
+        let share = span / estimate(vectors.vector.extent).max(1) + 1;
+        let is_plain = position.split(Atom::Variable(lane)).0.is(1)
+            && Element::from(position).uses().loads.is_empty();
+        if !is_plain || share < vectors.lanes as i64 || share.saturating_mul(size) > 64 * MOST_LINES
+        {
+            continue;
+        }
+        for back in 1..=NEW_ROWS {
+            let at = [row.extent - back, column.extent - 1, 0.into(), 0.into()];
+            let variables = [row, column, vectors.vector, lane];
+            let start = Rewriter::new()
+                .with_variables(&variables, at.into())
+                .index(position);
+            let ahead = start + span + vectors.vector.index() * share;
+            let (base, code) = (printer.memory.pointers[&load.tensor], &mut printer.code);
+            let ahead = printer.memory.pointer(code, base, ahead, load.dtype);
+            for byte in (0..(share - 1) * size).step_by(64) {
+                let line = code.advance_by(ahead, byte, DType::U8);
+                code.prefetch(line, 3);
+            }
+        }
+    }
 }
 
 /// The fold and the stores at one point of the axes, or at one vector of points.

@@ -65,21 +65,32 @@ struct Epilogue {
     stores: Vec<Store>,
     vector: Variable,
     lane: Variable,
+    lanes: usize,
+    /// How many of its vectors a row of the tile has.
+    count: i64,
     is_short: bool,
 }
 
 impl Epilogue {
-    fn new(kernel: &Kernel, column: Variable, lanes: i64) -> Self {
+    fn new(kernel: &Kernel, column: Variable, shape: Tile, native: i64) -> Self {
+        let uses = Uses::of(kernel.stores.iter().map(|store| store.value));
+        let is_short = uses.elements.len() <= SHORT_EPILOGUE;
+        // A long epilogue is one chain of latencies, unless several registers take it in step.
+        let mut widths = [4 * native, 2 * native].into_iter();
+        let lanes = widths
+            .find(|lanes| !is_short && shape.columns % lanes == 0)
+            .unwrap_or(native);
         let vector = kernel.fresh_variable(7, column.extent.ceil_div(lanes));
         let lane = kernel.fresh_variable(8, lanes.into());
         let (mut kernel, at) = (kernel.clone(), vector.index() * lanes + lane.index());
         kernel.rewrite(Rewriter::new().with_variables(&[column], [at].into()));
-        let uses = Uses::of(kernel.stores.iter().map(|store| store.value));
         Self {
             stores: kernel.stores,
             vector,
             lane,
-            is_short: uses.elements.len() <= SHORT_EPILOGUE,
+            lanes: lanes as usize,
+            count: shape.columns / lanes,
+            is_short,
         }
     }
 }
@@ -150,7 +161,7 @@ pub(super) fn emit(
         first,
         unroll,
         stack,
-        epilogue: Epilogue::new(kernel, *column, settings.lanes()),
+        epilogue: Epilogue::new(kernel, *column, shape, settings.lanes()),
     };
     let is_shallow = estimate(Dims::of_extents(&kernel.fold.steps).product()) <= SHALLOW_SUM;
     let is_whole_panel = match (column.extent % shape.columns).is(0) {
@@ -201,13 +212,6 @@ pub(super) fn emit(
             fetched
         });
     })
-}
-
-fn fetch_line(printer: &mut Printer, line: Name, locality: u8) {
-    let hints = format!("rw = 0 : i32, hint = {locality} : i32, cache = 1 : i32");
-    printer.code.line(format_args!(
-        "\"llvm.intr.prefetch\"({line}) <{{{hints}}}> : (!llvm.ptr) -> ()"
-    ));
 }
 
 impl Emitter<'_> {
@@ -280,7 +284,7 @@ impl Emitter<'_> {
                 let place = printer.code.advance(prefetch.next_panel, *fetched, U8);
                 for line in 0..prefetch.lines {
                     let line = printer.code.advance_by(place, 64 * line, U8);
-                    fetch_line(printer, line, 2);
+                    printer.code.prefetch(line, 2);
                 }
                 *fetched = printer.code.simple("arith.addi", *fetched, prefetch.step);
             }
@@ -342,7 +346,7 @@ impl Emitter<'_> {
                         .pointer(code, base, rewriter.index(position), load.dtype);
                 for byte in (0..self.shape.columns * size as i64).step_by(64) {
                     let line = printer.code.advance_by(start, byte, U8);
-                    fetch_line(printer, line, 3);
+                    printer.code.prefetch(line, 3);
                 }
             }
         }
@@ -371,9 +375,9 @@ impl Emitter<'_> {
 
     /// Stores the vector at `position` of the bound row.
     fn store(&self, printer: &mut Printer, position: SymInt, sum: Value, is_whole: bool) {
-        let (Epilogue { stores, vector, .. }, lanes) = (&self.epilogue, self.vector.lanes);
+        let (Epilogue { stores, vector, .. }, lanes) = (&self.epilogue, self.epilogue.lanes);
         printer.scoped(|printer| {
-            printer.bind(*vector, self.panel.index() * self.vectors() + position);
+            printer.bind(*vector, self.panel.index() * self.epilogue.count + position);
             let rest = self.column.extent - vector.index() * lanes;
             let is_whole = match is_whole || (self.column.extent % lanes).is(0) {
                 true => true.into(),
@@ -403,7 +407,7 @@ impl Emitter<'_> {
     }
 
     fn finish_from_stack(&self, printer: &mut Printer, height: Value) {
-        let (lanes, count) = (self.vector.lanes, self.vectors());
+        let Epilogue { lanes, count, .. } = self.epilogue;
         let offset = self.kernel.fresh_variable(5, self.shape.rows.into());
         let position = self.kernel.fresh_variable(6, count.into());
         let finish = |printer: &mut Printer, position: SymInt| {
@@ -412,7 +416,7 @@ impl Emitter<'_> {
                 &mut printer.code,
             );
             let place = printer.memory.pointer(code, self.stack, place, F32);
-            let sum = code.read(place, self.vector);
+            let sum = code.read(place, Type { dtype: F32, lanes });
             self.store(printer, position, sum, false);
         };
         let zero = printer.code.integer(I64, 0);
