@@ -7,7 +7,9 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Buffers, Kernel, Place, Plan, Settings, Step, Strategy, estimate, owner, walk};
+use super::{
+    Buffers, Kernel, Place, Plan, Settings, Step, Strategy, estimate, owner, triangle, walk,
+};
 use crate::loops::{Atom, Dims, Element, Load, Rewriter, SymInt, Symbol, TensorId, Variable};
 
 const MAX_MEMBERS: usize = 16;
@@ -268,6 +270,17 @@ impl Grouper<'_> {
         let corner = block.with(-1, block.at(-1) * rows);
         let length = (extents.size(-1) - corner.at(-1)).min(rows);
         let locals = self.locals(group);
+        let own_rows: Vec<Variable> = group
+            .members
+            .iter()
+            .map(|(_, shared)| shared[shared.len() - 1])
+            .collect();
+        let columns = triangle::find(&body, &own_rows, |buffer| locals.contains_key(&buffer));
+        for (kernel, columns) in body.iter_mut().zip(columns.unwrap_or_default()) {
+            if let Some(columns) = columns.filter(|_| !blocks.size(-1).is(1)) {
+                columns.shorten(kernel, corner.at(-1) + rows);
+            }
+        }
         for (kernel, (_, shared)) in body.iter_mut().zip(&group.members) {
             let row = kernel.fresh_variable(0, length);
             let in_block = |load: Load| {

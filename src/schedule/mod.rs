@@ -18,6 +18,7 @@ mod memory;
 mod pack;
 mod padding;
 mod plan;
+mod triangle;
 mod winograd;
 
 pub(crate) use access::{mentions, separate};

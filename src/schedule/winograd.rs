@@ -184,7 +184,12 @@ pub(super) fn rewrite(
         .filter(|row| ![y, x].contains(row))
         .collect();
     let (image_count, sizes) = (
-        estimate(Dims::of_extents(&images).product()),
+        // A dynamic batch may well be one, where the larger filters of larger tiles would not pay.
+        Dims::of_extents(&images)
+            .product()
+            .range()
+            .min
+            .clamp(1, 1 << 20) as i64,
         [y, x].map(|axis| estimate(axis.extent)),
     );
     let Some(side) = best_side(

@@ -12,3 +12,4 @@ mod pt2;
 mod registry;
 mod tensor_files;
 mod torch_text;
+mod tuned;

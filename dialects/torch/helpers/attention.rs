@@ -151,6 +151,7 @@ fn attend(operands: [Tensor; 3], scoring: Scoring) -> (Softmax, Tensor) {
         Element::from,
     );
     let hidden = Element::from(f64::NEG_INFINITY).to(dtype);
+    let visible = |i: Dims| i.at(-1).at_most(i.at(-2)) | !scoring.is_causal;
     let scores = map(shape, |i| {
         let scaled = products.at(i) * scale.to(dtype);
         let score = match scoring.mask.map(|mask| mask.at(i)) {
@@ -164,13 +165,9 @@ fn attend(operands: [Tensor; 3], scoring: Scoring) -> (Softmax, Tensor) {
                 mask.dtype()
             ),
         };
-        if scoring.is_causal {
-            i.at(-1).at_most(i.at(-2)).select(score, hidden)
-        } else {
-            score
-        }
+        visible(i).select(score, hidden)
     });
-    let softmax = Softmax::new(scores, -1);
+    let softmax = Softmax::where_visible(scores, -1, visible);
     let weighted = reduce(
         BinaryOp::Add,
         shape.with(-1, value.size(-1)),

@@ -357,6 +357,15 @@ pub(crate) struct Softmax {
 
 impl Softmax {
     pub(crate) fn new(input: Tensor, dim: i64) -> Self {
+        Self::where_visible(input, dim, |_| true.into())
+    }
+
+    /// For an input that is -inf wherever it is not `visible`. Saying so lets a schedule skip it.
+    pub(crate) fn where_visible(
+        input: Tensor,
+        dim: i64,
+        visible: impl Fn(Dims) -> Element,
+    ) -> Self {
         shared_float_dtype(&[input]);
         let (axis, rows) = (
             input.axis(dim),
@@ -364,7 +373,7 @@ impl Softmax {
         );
         let peaks = rows.apply(BinaryOp::Max, |i| input.at(i));
         let exponentials = map(input.shape(), |i| {
-            (input.at(i) - peaks.at(i.without(axis))).exp()
+            visible(i).select((input.at(i) - peaks.at(i.without(axis))).exp(), 0.0)
         });
         let sums = rows.apply(BinaryOp::Add, |i| exponentials.at(i));
         Self {

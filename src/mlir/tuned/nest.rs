@@ -91,8 +91,10 @@ pub(super) fn emit(
 
     let axes = kernel.fold.axes.clone();
     let count = |variables: &[Variable]| estimate(Dims::of_extents(variables).product());
+    // A dynamic batch may well be one, so only what is certain counts here.
+    let fewest = |variables: &[Variable]| Dims::of_extents(variables).product().range().min;
     let leading = (0..axes.len())
-        .find(|&length| count(&axes[..length]) >= ENOUGH_TASKS)
+        .find(|&length| fewest(&axes[..length]) >= ENOUGH_TASKS.into())
         .unwrap_or(axes.len());
     let chunk = vectors
         .filter(|_| !along_step && count(&axes) < ENOUGH_TASKS / 4)

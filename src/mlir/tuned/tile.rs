@@ -135,14 +135,9 @@ pub(super) fn emit(
         .fold
         .steps
         .last()
-        .and_then(|step| step.extent.as_constant());
-    let unroll = depth
-        .and_then(|depth| {
-            [4, 3, 2, 5, 7]
-                .into_iter()
-                .find(|factor| depth % factor == 0)
-        })
-        .unwrap_or(1);
+        .map_or(1.into(), |step| step.extent);
+    let divides = |&factor: &i64| (depth % factor).is(0);
+    let unroll = [4, 3, 2, 5, 7].into_iter().find(divides).unwrap_or(1);
     let size = printer.index(shape.rows * shape.columns);
     let stack = printer.code.assign(format_args!(
         "llvm.alloca {size} x f32 {{alignment = 64}} : (i64) -> !llvm.ptr"

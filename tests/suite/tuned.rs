@@ -1,0 +1,152 @@
+//! What the tuned pipeline does on its own: its approximations, its skipping, and its reports.
+
+use opsmith::{Model, Options, Tensor};
+
+use crate::common::Scratch;
+
+const VECTOR: &str = "!torch.vtensor<[?],f32>";
+
+/// The distance from `exact`, in steps between neighbouring f32 values there.
+fn units_in_last_place(found: f32, exact: f64) -> f64 {
+    let rounded = exact as f32;
+    if !rounded.is_finite() || !found.is_finite() || exact == 0.0 {
+        let is_same = found.to_bits() == rounded.to_bits() || (found.is_nan() && exact.is_nan());
+        return if is_same { 0.0 } else { f64::INFINITY };
+    }
+    let step = f64::from(rounded.abs().next_up()) - f64::from(rounded.abs());
+    (f64::from(found) - exact).abs() / step
+}
+
+/// The bounds are the ones that docs/performance.md states.
+#[test]
+fn functions_are_as_accurate_as_stated() {
+    type Exact = fn(f64) -> f64;
+    let functions: [(&str, Exact, f64); 11] = [
+        ("exp", f64::exp, 1.5),
+        ("expm1", f64::exp_m1, 4.0),
+        ("log", f64::ln, 1.5),
+        ("log1p", f64::ln_1p, 2.0),
+        ("log2", f64::log2, 2.5),
+        ("log10", f64::log10, 2.5),
+        ("sin", f64::sin, 3.0),
+        ("cos", f64::cos, 3.0),
+        ("tanh", f64::tanh, 7.0),
+        ("erf", libm::erf, 7.0),
+        ("sigmoid", |x| 1.0 / (1.0 + (-x).exp()), 3.0),
+    ];
+    let special = [
+        0.0,
+        -0.0,
+        1.0,
+        -1.0,
+        f32::INFINITY,
+        f32::NEG_INFINITY,
+        f32::MAX,
+    ];
+    let spread = (0..=u32::MAX).step_by(8191).map(f32::from_bits);
+    let values: Vec<f32> = spread.chain(special).collect();
+    let mut faults = Vec::new();
+    for (name, exact, bound) in functions {
+        let text = format!(
+            "func.func @f(%x: {VECTOR}) -> {VECTOR} {{
+               %y = torch.aten.{name} %x : {VECTOR} -> {VECTOR}
+               return %y : {VECTOR}
+             }}"
+        );
+        let model = Model::parse(&text, name).unwrap();
+        let input = Tensor::from_slice(&[values.len()], &values).unwrap();
+        let outputs = model
+            .compile(&Options::new())
+            .unwrap()
+            .run(&mut [input])
+            .unwrap();
+        let errors = (values.iter().zip(outputs[0].values::<f32>().unwrap()))
+            // There PyTorch's sigmoid is zero too, since its exp(-x) overflows.
+            .filter(|(x, _)| !(name == "sigmoid" && **x < -88.0))
+            .map(|(&x, &found)| (units_in_last_place(found, exact(x.into())), x));
+        let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+        if worst > bound {
+            faults.push(format!("{name}({at:e}) is {worst:.2} ULP off"));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
+fn causal_attention(length: &str) -> String {
+    "func.func @f(%q: $T, %k: $T, %v: $T) -> $T {
+       %none = torch.constant.none
+       %zero = torch.constant.float 0.0
+       %true = torch.constant.bool true
+       %false = torch.constant.bool false
+       %y = torch.aten.scaled_dot_product_attention %q, %k, %v, %none, %zero, %true, %none, %false
+         : $T, $T, $T, !torch.none, !torch.float, !torch.bool, !torch.none, !torch.bool -> $T
+       return %y : $T
+     }"
+    .replace("$T", &format!("!torch.vtensor<[2,{length},16],f32>"))
+}
+
+#[test]
+fn causal_attention_skips_what_is_masked() {
+    for (written, length) in [("512", 512), ("1301", 1301), ("?", 700)] {
+        let values = |seed: f64| -> Vec<f32> {
+            let wave = |position| (f64::from(position) * seed).sin() as f32;
+            (0..2 * length as u32 * 16).map(wave).collect()
+        };
+        let [query, key, value] = [0.37, 1.91, 2.53].map(values);
+        let mut inputs =
+            [&query, &key, &value].map(|data| Tensor::from_slice(&[2, length, 16], data).unwrap());
+        let model = Model::parse(&causal_attention(written), "attention").unwrap();
+        let options = Options::new().threads(2);
+        let outputs = model.compile(&options).unwrap().run(&mut inputs).unwrap();
+        let rows = outputs[0].values::<f32>().unwrap().chunks(16);
+        for (row, found) in rows.enumerate().step_by(7) {
+            let seen = row / length * length..=row;
+            let weight = |other: usize| {
+                let products = (0..16).map(|at| query[16 * row + at] * key[16 * other + at]);
+                (products.map(f64::from).sum::<f64>() / 4.0).exp()
+            };
+            let weights: Vec<f64> = seen.clone().map(weight).collect();
+            for (at, &found) in found.iter().enumerate() {
+                let terms = seen.clone().zip(&weights);
+                let sum: f64 = terms
+                    .map(|(other, w)| w * f64::from(value[16 * other + at]))
+                    .sum();
+                let exact = sum / weights.iter().sum::<f64>();
+                assert!(
+                    (f64::from(found) - exact).abs() < 1e-5,
+                    "{written}: row {row}"
+                );
+            }
+        }
+        let profile = model.profile(&options, &inputs, 1).unwrap();
+        let done: u64 = profile.kernels.iter().map(|kernel| kernel.operations).sum();
+        let unmasked = (2 * 2 * 2 * length * length * 16) as u64;
+        assert!(
+            done > unmasked / 2 && done < unmasked * 4 / 5,
+            "{written}: {done} of {unmasked}"
+        );
+    }
+}
+
+#[test]
+fn the_profile_and_the_picture_name_kernels_by_their_ops() {
+    let scratch = Scratch::new();
+    scratch.write("model.mlir", causal_attention("512"));
+    let table = scratch.succeed("bench model.mlir --runs 2 --profile");
+    for expected in [
+        "GFLOP/s",
+        "FMA peak",
+        "contract",
+        "scaled_dot_product_attention",
+    ] {
+        assert!(table.contains(expected), "{table}");
+    }
+    let picture = scratch.succeed("check model.mlir --graph");
+    for expected in ["digraph", "fused by blocks", "output_0", "->"] {
+        assert!(picture.contains(expected), "{picture}");
+    }
+    scratch.refuse(
+        "bench model.mlir --profile --pipeline reference",
+        "only the tuned pipeline",
+    );
+}
