@@ -3,9 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use crate::DType;
-use crate::loops::{Atom, Element, Load, Number, SymInt, TensorId, Variable};
+use crate::loops::{Atom, Element, Load, Number, Predicate, SymInt, TensorId, Variable};
 use crate::mlir::scalar::{Code, Loader, Name, Type, Value, list};
 use crate::schedule::Store;
+
+const AVX_BYTES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -14,6 +16,8 @@ pub(super) struct Memory {
     pub lane: Option<Variable>,
     /// The mask of a loop's last, partial vector. Its first lane is always on.
     pub tail: Option<Value>,
+    /// Whether that mask is a constant.
+    pub is_tail_constant: bool,
     /// The open loops, outermost first.
     pub loops: Vec<Variable>,
 }
@@ -85,6 +89,21 @@ impl Code {
             ty,
             format!("arith.constant dense<[{}]> : {ty}", list(0..lanes)),
         )
+    }
+
+    /// `mask`, in a form of which LLVM cannot prove any lane to be off.
+    ///
+    /// When LLVM 22 splits a masked load into AVX registers and finds a whole part to be off, it
+    /// may load that part with no mask at all.
+    fn opaque(&mut self, mask: Value, buffer: Name) -> Value {
+        let address = self.pure(
+            DType::I64,
+            format!("llvm.ptrtoint {buffer} : !llvm.ptr to i64"),
+        );
+        let last_page = self.integer(DType::I64, -4096);
+        let never = self.compare(Predicate::Equal, address, last_page);
+        let never = self.splat(never, mask.ty.lanes);
+        self.simple("arith.ori", mask, never)
     }
 
     fn every_lane(&mut self, lanes: usize) -> Value {
@@ -240,8 +259,14 @@ impl Loader for Memory {
             (Address::Contiguous(pointer, lanes), None) => {
                 code.read(pointer, Type { dtype, lanes })
             }
-            (Address::Contiguous(pointer, lanes), Some(_)) => {
-                masked(code, "load", pointer, 1, lanes)
+            (Address::Contiguous(pointer, lanes), Some(mask)) => {
+                let is_constant = code.mask == self.tail && self.is_tail_constant;
+                if !is_constant && lanes * dtype.size() > AVX_BYTES {
+                    code.mask = Some(code.opaque(mask, self.pointers[&load.tensor]));
+                }
+                let value = masked(code, "load", pointer, 1, lanes);
+                code.mask = Some(mask);
+                value
             }
             (Address::Scattered(pointer, spread), _) => {
                 let sources = code.advance(pointer, spread, dtype);
