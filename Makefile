@@ -1,6 +1,15 @@
 EXAMPLE := examples/small_cnn
 
-.PHONY: run test build mlir
+# A Python with benches/yardstick/requirements-opinfo.txt, and the OpInfo seed. Known refusals are
+# listed for seed 0.
+PYTHON ?= python3
+SEED ?= 0
+CARGO_TARGET_DIR ?= target
+CASES = $(CARGO_TARGET_DIR)/$@
+SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
+	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
+
+.PHONY: run test build mlir conformance conformance-slice
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -14,6 +23,19 @@ test: mlir
 # The optimised command, as target/release/opsmith.
 build: mlir
 	cargo build --locked --release
+
+# Scores the compiler on PyTorch's OpInfo database; see docs/coverage.md.
+conformance: build
+	rm -rf $(CASES)
+	$(PYTHON) benches/yardstick/opinfo.py $(CASES) --seed $(SEED)
+	$(SCORE) --runner $(CARGO_TARGET_DIR)/release/opsmith --min-pass 0.97
+
+# The same on one op in 24, with the debug build.
+conformance-slice: mlir
+	cargo build --locked
+	rm -rf $(CASES)
+	$(PYTHON) benches/yardstick/opinfo.py $(CASES) --seed $(SEED) --every 24
+	$(SCORE) --runner $(CARGO_TARGET_DIR)/debug/opsmith
 
 # Installs MLIR 22 if it is missing.
 mlir:
