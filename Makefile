@@ -18,6 +18,7 @@ run: mlir
 
 # Every test. None needs Python.
 test: mlir
+	@scripts/install-test-tools.sh
 	cargo test --locked --workspace
 
 # The optimised command, as target/release/opsmith.

@@ -83,7 +83,9 @@ def pytorch_registry(modules: list[str], custom_only: bool) -> list[str]:
         namespace = name.split(".")[0]
         if name not in built_in and namespace not in own_namespaces:
             return True
-        return not custom_only and (namespace in NAMESPACES or schemas[name].name in SINGLE_OPS)
+        return not custom_only and (
+            namespace in NAMESPACES or schemas[name].name in SINGLE_OPS
+        )
 
     lines = [op_line(torch, schemas[name]) for name in sorted(schemas) if wanted(name)]
     if not lines:
@@ -98,16 +100,23 @@ def torch_mlir_traits(package: Path) -> dict[str, list[str]]:
     traits = {}
     for library in sorted(package.glob("_mlir_libs/*AggregateCAPI*")):
         for name, rest in symbol.findall(library.read_bytes()):
-            traits[name.decode()] = [trait for trait in TRAITS if trait.encode() in rest]
+            traits[name.decode()] = [
+                trait for trait in TRAITS if trait.encode() in rest
+            ]
     return traits
 
 
-def torch_mlir_op(definition: ast.ClassDef, traits: dict[str, list[str]]) -> tuple[str, str] | None:
+def torch_mlir_op(
+    definition: ast.ClassDef, traits: dict[str, list[str]]
+) -> tuple[str, str] | None:
     """The name and the line of one op class. Each operand and result has a property."""
     name = None
     counts = {"operands": 0, "results": 0}
     for item in definition.body:
-        if isinstance(item, ast.Assign) and ast.unparse(item.targets[0]) == "OPERATION_NAME":
+        if (
+            isinstance(item, ast.Assign)
+            and ast.unparse(item.targets[0]) == "OPERATION_NAME"
+        ):
             name = ast.literal_eval(item.value).removeprefix("torch.")
         elif isinstance(item, ast.FunctionDef) and item.decorator_list:
             source = ast.unparse(item)
@@ -127,17 +136,26 @@ def torch_mlir_registry() -> list[str] | None:
     if spec is None or not spec.submodule_search_locations:
         return None
     package = Path(spec.submodule_search_locations[0])
-    tree = ast.parse((package / "dialects" / "_torch_ops_gen.py").read_text(encoding="utf-8"))
+    tree = ast.parse(
+        (package / "dialects" / "_torch_ops_gen.py").read_text(encoding="utf-8")
+    )
     traits = torch_mlir_traits(package)
     classes = [item for item in tree.body if isinstance(item, ast.ClassDef)]
-    found = (torch_mlir_op(item, traits) for item in classes if not item.name.endswith("Adaptor"))
+    found = (
+        torch_mlir_op(item, traits)
+        for item in classes
+        if not item.name.endswith("Adaptor")
+    )
     lines = [line for _, line in sorted(op for op in found if op)]
     return [f'torch_mlir: "{importlib.metadata.version("torch-mlir")}"', "ops:", *lines]
 
 
 def file_text(lines: list[str]) -> bytes:
     """A registry file, with the header that all of them share."""
-    header = ["# Written by `opsmith registry export`. Do not edit.", f"format: {FORMAT}"]
+    header = [
+        "# Written by `opsmith registry export`. Do not edit.",
+        f"format: {FORMAT}",
+    ]
     return "\n".join([*header, *lines, ""]).encode()
 
 
@@ -175,7 +193,9 @@ def main() -> None:
         metavar="MODULE",
         help="a module or .py file that registers torch.library ops",
     )
-    parser.add_argument("--custom-only", action="store_true", help="leave out PyTorch's own ops")
+    parser.add_argument(
+        "--custom-only", action="store_true", help="leave out PyTorch's own ops"
+    )
     options = parser.parse_args()
     try:
         lines = pytorch_registry(options.modules, options.custom_only)

@@ -16,6 +16,7 @@
 pub mod build;
 #[cfg(feature = "mlir")]
 mod cache;
+pub mod dialect;
 mod dtype;
 mod error;
 mod formula;

@@ -162,6 +162,20 @@ impl Opt {
             .map_or(Ok(()), Err)
     }
 
+    /// Runs the passes on `module`, which they must leave in the torch dialect.
+    pub(crate) fn rewrite(&self, module: Module) -> Result<Module> {
+        let mut stage = Stage::Torch(Box::new(module));
+        for step in &self.steps {
+            apply(step, &mut stage, "the module")?;
+        }
+        match stage {
+            Stage::Torch(module) => Ok(*module),
+            Stage::Upstream(_) => {
+                bail!("these passes leave the torch dialect: run them with `Opt`")
+            }
+        }
+    }
+
     fn parts(&self, text: &str) -> Vec<Range<usize>> {
         let (mut parts, mut start, mut offset) = (Vec::new(), 0, 0);
         for line in text

@@ -172,7 +172,10 @@ FIXTURES = {
     ),
     "derived": Fixture(
         Derived,
-        [(ramp(a), ramp(b)) for a, b in [(5, 8), (4, 6), (6, 10), (3, 4), (7, 12), (5, 7)]],
+        [
+            (ramp(a), ramp(b))
+            for a, b in [(5, 8), (4, 6), (6, 10), (3, 4), (7, 12), (5, 7)]
+        ],
         ({0: HALF + 1}, {0: 2 * HALF}),
         PLAIN,
     ),
@@ -191,7 +194,9 @@ FIXTURES = {
         IntegerInput, [(ramp(2), n) for n in (3, 1, 5)], (None, Dim.AUTO), PLAIN
     ),
     "mutation": Fixture(Mutation, [(ramp(2, 3) ** n, ramp(2, 2)) for n in (1, 2, 3)]),
-    "cond": Fixture(Cond, [(ramp(5, 2),), (-ramp(4, 2),), (ramp(3, 2),)], ({0: BATCH},)),
+    "cond": Fixture(
+        Cond, [(ramp(5, 2),), (-ramp(4, 2),), (ramp(3, 2),)], ({0: BATCH},)
+    ),
     "while_loop": Fixture(WhileLoop, [(ramp(3), tensor(n)) for n in (40.0, 0.0, 3.0)]),
     "wrapped": Fixture(Wrapped, [(ramp(2, 3),)], forms=PLAIN),
     "autocast": Fixture(Autocast, [(ramp(2, 3) * 1.37,)]),

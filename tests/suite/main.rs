@@ -2,8 +2,10 @@
 #![cfg(feature = "mlir")]
 
 mod api;
+mod cache;
 mod command_line;
 mod common;
+mod deployment;
 mod linalg_text;
 mod ops;
 mod opt;

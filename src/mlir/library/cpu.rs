@@ -138,12 +138,15 @@ pub(super) fn check(target: &Target, features: &[Feature]) -> Vec<Unit> {
     let mut code = Code::new(Style::Plain);
     let mut messages = String::new();
     code.open("func.func private @opsmith_library_check_cpu() -> i32 {");
-    let words = code.words(WORDS.div_ceil(2));
-    if !features.is_empty() {
-        code.line(format_args!(
-            "func.call @opsmith_library_read_cpu({words}) : (!llvm.ptr) -> ()"
-        ));
+    let success = code.integer(DType::I32, 0);
+    if features.is_empty() {
+        code.close(format_args!("return {success} : i32 }}"));
+        return vec![support::glue(code.finish())];
     }
+    let words = code.words(WORDS.div_ceil(2));
+    code.line(format_args!(
+        "func.call @opsmith_library_read_cpu({words}) : (!llvm.ptr) -> ()"
+    ));
     for &(name, bits) in features {
         let cpu = target.cpu();
         let message = format!("this CPU lacks `{name}`, and the model was compiled for `{cpu}`");
@@ -161,7 +164,6 @@ pub(super) fn check(target: &Target, features: &[Feature]) -> Vec<Unit> {
             code.exit_unless(is_set, start);
         }
     }
-    let success = code.integer(DType::I32, 0);
     code.line(format_args!("return {success} : i32"));
     let start = code.failed_block();
     code.line(format_args!(
@@ -176,11 +178,7 @@ pub(super) fn check(target: &Target, features: &[Feature]) -> Vec<Unit> {
     code.line("func.func private @opsmith_library_fail(i32, !llvm.ptr) -> i32");
     code.line("func.func private @opsmith_library_read_cpu(!llvm.ptr)");
     code.line(tables::string("opsmith_text_features", &messages));
-    let reader = (!features.is_empty()).then(|| support::cpu_reader(target));
-    reader
-        .into_iter()
-        .chain([support::glue(code.finish())])
-        .collect()
+    vec![support::cpu_reader(target), support::glue(code.finish())]
 }
 
 #[cfg(test)]

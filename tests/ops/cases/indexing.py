@@ -29,7 +29,11 @@ def append_to_cache(cache: Tensor, positions: Tensor, new: Tensor) -> Tensor:
 
 def bags(weight: Tensor, indices: Tensor, offsets: Tensor) -> list[Tensor]:
     modes = ["sum", "mean", "max"]
-    return [F.embedding_bag(indices, weight, offsets, mode=mode, padding_idx=row) for mode in modes for row in (None, 1)]
+    return [
+        F.embedding_bag(indices, weight, offsets, mode=mode, padding_idx=row)
+        for mode in modes
+        for row in (None, 1)
+    ]
 
 
 # fmt: off

@@ -7,8 +7,18 @@ from table import case, edges, noise, ramp
 from torch import Tensor, tensor
 
 aten = torch.ops.aten
-TIES = tensor([[1, nan, 3, nan, 3], [2, -inf, 2, 0, -0.0], [-inf] * 5, [0, -0.0, inf, inf, 0]])
-KINDS = [torch.uint8, torch.int8, torch.int32, torch.int64, torch.float16, torch.bfloat16, torch.float64]
+TIES = tensor(
+    [[1, nan, 3, nan, 3], [2, -inf, 2, 0, -0.0], [-inf] * 5, [0, -0.0, inf, inf, 0]]
+)
+KINDS = [
+    torch.uint8,
+    torch.int8,
+    torch.int32,
+    torch.int64,
+    torch.float16,
+    torch.bfloat16,
+    torch.float64,
+]
 ROUNDINGS = ["linear", "lower", "higher", "midpoint", "nearest"]
 
 
@@ -23,7 +33,11 @@ def with_nans(values: Tensor) -> Tensor:
 
 def long_top(offsets: Tensor) -> list[tuple[Tensor, Tensor]]:
     rows = scrambled(50_000, 50_021) * offsets
-    return [rows.topk(5), rows.double().topk(3, largest=False), rows.T[:700].topk(300, 0)]
+    return [
+        rows.topk(5),
+        rows.double().topk(3, largest=False),
+        rows.T[:700].topk(300, 0),
+    ]
 
 
 # fmt: off

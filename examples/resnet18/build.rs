@@ -1,0 +1,3 @@
+fn main() -> opsmith::Result<()> {
+    opsmith::build::compile("resnet18", "model/resnet18.pt2", &opsmith::Options::new())
+}

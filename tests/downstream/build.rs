@@ -1,0 +1,11 @@
+use opsmith::{build, Options};
+
+fn main() -> opsmith::Result<()> {
+    build::compile("counter", "../c/counter.mlir", &Options::new())?;
+    build::compile("nothing", "nothing.mlir", &Options::new())?;
+    build::compile(
+        "narrow",
+        "narrow.mlir",
+        &Options::new().separate_weights(true),
+    )
+}
