@@ -66,7 +66,9 @@ impl Model {
         if options.separate_weights && options.abi == Abi::Memref {
             bail!("the memref ABI has no way to name a weights file: embed the weights");
         }
-        self.cached("library", options, || self.library(Form::Object, options))
+        self.cached("library", options, |options| {
+            self.library(Form::Object, options)
+        })
     }
 
     fn library(&self, form: Form, options: &Options) -> Result<Image> {

@@ -86,7 +86,7 @@ impl Model {
     pub fn compile(&self, options: &Options) -> Result<CompiledModel> {
         let threads = options.threads_here()?;
         self.work(|| {
-            let image = self.cached("process", options, || {
+            let image = self.cached("process", options, |options| {
                 let lowered = self.lower(options)?;
                 let program = lowered.program(options)?;
                 mlir::generate(
@@ -126,18 +126,23 @@ impl Model {
         &self,
         purpose: &str,
         options: &Options,
-        compile: impl FnOnce() -> Result<Image>,
+        compile: impl Fn(&Options) -> Result<Image>,
     ) -> Result<Image> {
         let (Some(cache), Some((_, first))) = (&options.cache, self.files.first()) else {
-            return compile();
+            return compile(options);
         };
         // The messages of run-time checks name the file if it is text.
         let name = str::from_utf8(first).map_or("", |_| &self.name);
+        // Few models need the values of known inputs, and code that was made for them is not kept.
+        let general = options.clone().known_inputs([]);
         // As `Debug` prints them, so that no option can be forgotten.
-        let decisive = options.clone().threads(0).cache(None);
+        let decisive = general.clone().threads(0).cache(None);
         let settings = format!("{purpose} {name:?} {decisive:?}");
         let files: Vec<_> = self.files.iter().map(|(_, file)| file).collect();
-        cache.get_or_insert(|| Key::new(&settings, &files), compile)
+        match cache.get_or_insert(|| Key::new(&settings, &files), || compile(&general)) {
+            Err(_) if !options.known_inputs.is_empty() => compile(options),
+            outcome => outcome,
+        }
     }
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {

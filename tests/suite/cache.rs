@@ -1,4 +1,4 @@
-//! The cache of compiled models, and what the terminal shows while compiling.
+//! The cache of compiled models.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
-use opsmith::{Cache, Model, Options, Pipeline};
+use opsmith::{Cache, Model, Options, Pipeline, Tensor};
 
 use crate::common::{Scratch, example, floats, opsmith};
 
@@ -57,6 +57,28 @@ fn an_entry_is_found_by_content_and_options() {
     assert!(compiles(2, Options::new()));
     assert!(compiles(1, Options::new().pipeline(Pipeline::Reference)));
     assert!(!compiles(1, Options::new()));
+}
+
+#[test]
+fn code_for_one_value_of_an_input_is_not_found_for_another() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "model.mlir",
+        r#"func.func @f(%x: !torch.vtensor<[2,2],f32>, %axes: !torch.vtensor<[1],si64>) -> !torch.vtensor<[2],f32>
+    attributes {torch.onnx_meta.opset_version = 13 : si64} {
+  %0 = torch.operator "onnx.ReduceSum"(%x, %axes) {torch.onnx.keepdims = 0 : si64} : (!torch.vtensor<[2,2],f32>, !torch.vtensor<[1],si64>) -> !torch.vtensor<[2],f32>
+  return %0 : !torch.vtensor<[2],f32>
+}"#,
+    );
+    let model = Model::load(scratch.path("model.mlir")).unwrap();
+    for (axis, sums) in [(0_i64, [4.0, 6.0]), (1, [3.0, 7.0])] {
+        let axes = Tensor::from_slice(&[1], &[axis]).unwrap();
+        let options = (Options::new().known_inputs([("input_1".to_owned(), axes.clone())]))
+            .cache(Some(Cache::new(scratch.path("cache"), u64::MAX)));
+        let mut inputs = [floats(&[2, 2], &[1.0, 2.0, 3.0, 4.0]), axes];
+        let outputs = model.compile(&options).unwrap().run(&mut inputs);
+        assert_eq!(outputs.unwrap(), [floats(&[2], &sums)]);
+    }
 }
 
 #[test]

@@ -205,6 +205,14 @@ fn a_usage_error_exits_with_2() {
 }
 
 #[test]
+fn completions_know_the_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Scratch::new().succeed(&format!("completions {shell}"));
+        assert!(script.contains("target-cpu"), "{shell}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_no_failure() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
