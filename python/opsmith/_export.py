@@ -5,7 +5,7 @@ import enum
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 
 from ._command import compile_file
 
-Model = torch.nn.Module | ExportedProgram | Callable[..., Any]
+Model: TypeAlias = torch.nn.Module | ExportedProgram | Callable[..., Any]
 
 
 class OutputType(str, enum.Enum):

@@ -90,7 +90,7 @@ def verify(
     the model nor the inputs change. `options` go to `compile`.
     """
     inputs = as_tensors((as_arguments(args), dict(kwargs or {})))
-    program = export(model, *inputs, dynamic_shapes)
+    program = export(model, inputs[0], inputs[1], dynamic_shapes)
     eager = (
         program.module() if isinstance(model, torch.export.ExportedProgram) else model
     )
