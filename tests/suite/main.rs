@@ -7,6 +7,8 @@ mod command_line;
 mod common;
 mod deployment;
 mod linalg_text;
+mod onnx;
+mod onnx_files;
 mod ops;
 mod opt;
 mod passes;

@@ -36,11 +36,12 @@ fn assert_close(found: &[Tensor], expected: &[Tensor], what: &str) {
     }
 }
 
-/// Compiles `model` once, and makes the calls recorded for `name` in order.
-fn replay(model: &Model, name: &str, pipeline: Pipeline) {
+/// Compiles `model` once, and makes the calls in the file `record` in order.
+pub fn replay(model: &Model, record: &Path, pipeline: Pipeline) {
+    let name = record.display();
     let compiled = model.compile(&Options::new().pipeline(pipeline).threads(1));
     let compiled = compiled.unwrap_or_else(|error| panic!("{name}: {error}"));
-    let record = files::read_tensors(fixture(&format!("{name}.safetensors"))).unwrap();
+    let record = files::read_tensors(record).unwrap();
     let record: HashMap<String, Tensor> = record.into_iter().collect();
     let count = (0..)
         .take_while(|call| record.contains_key(&format!("{call}.input_0")))
@@ -56,23 +57,26 @@ fn replay(model: &Model, name: &str, pipeline: Pipeline) {
         let mut inputs = tensors("input");
         let result = compiled.run(&mut inputs);
         if record.contains_key(&format!("{call}.rejected")) {
-            assert!(result.is_err(), "{what}: PyTorch rejects {inputs:?}");
+            assert!(result.is_err(), "{what}: {inputs:?} must be rejected");
             continue;
         }
         let outputs = result.unwrap_or_else(|error| panic!("{what}: {error}"));
         assert_close(&outputs, &tensors("output"), &what);
-        assert_close(&inputs, &tensors("after"), &what);
+        let is_recorded = record.contains_key(&format!("{call}.after_0"));
+        let after = tensors(if is_recorded { "after" } else { "input" });
+        assert_close(&inputs, &after, &what);
     }
 }
 
 /// The program must agree with PyTorch on both pipelines, and so must its torch-dialect text.
 fn agrees(name: &str) {
     let model = Model::load(fixture(&format!("{name}.pt2"))).unwrap();
-    replay(&model, name, Pipeline::Reference);
+    let record = fixture(&format!("{name}.safetensors"));
+    replay(&model, &record, Pipeline::Reference);
     let text = String::from_utf8(model.emit(Emit::Torch, &Options::new()).unwrap()).unwrap();
     let reread = Model::parse(&text, name).unwrap_or_else(|error| panic!("{error}\n{text}"));
-    replay(&reread, name, Pipeline::Reference);
-    replay(&model, name, Pipeline::Tuned);
+    replay(&reread, &record, Pipeline::Reference);
+    replay(&model, &record, Pipeline::Tuned);
 }
 
 macro_rules! programs {
@@ -136,7 +140,8 @@ fn weights_are_read_from_an_uncompressed_archive() {
         let scratch = Scratch::new();
         scratch.write("model.pt2", stored(&format!("{name}.pt2"), |_, _| {}));
         let model = Model::load(scratch.path("model.pt2")).unwrap();
-        replay(&model, name, Pipeline::Reference);
+        let record = fixture(&format!("{name}.safetensors"));
+        replay(&model, &record, Pipeline::Reference);
     }
 }
 
