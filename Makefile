@@ -9,7 +9,7 @@ CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build mlir conformance conformance-slice
+.PHONY: run test build mlir vulkan cuda conformance conformance-slice
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -17,7 +17,7 @@ run: mlir
 		--inputs $(EXAMPLE)/inputs.safetensors --expect $(EXAMPLE)/expected.safetensors
 
 # Every test. None needs Python.
-test: mlir
+test: mlir vulkan
 	@scripts/install-test-tools.sh
 	cargo test --locked --workspace
 
@@ -41,3 +41,14 @@ conformance-slice: mlir
 # Installs MLIR 22 if it is missing.
 mlir:
 	@scripts/install-mlir.sh
+
+# Installs Vulkan with Mesa's software driver, which the GPU tests can run on, if it is missing.
+vulkan:
+	@scripts/install-vulkan.sh
+
+# On a machine with an NVIDIA GPU: runs the GPU tests through CUDA, then checks and times models
+# beside PyTorch. PYTHON must have the packages of benches/yardstick/requirements.txt.
+PYTHON ?= python3
+cuda: build
+	OPSMITH_TEST_DEVICE=cuda cargo test --locked --release --test suite gpu::
+	$(PYTHON) benches/gpu.py --device cuda

@@ -48,7 +48,9 @@ pub use error::{Error, Result};
 #[cfg(feature = "mlir")]
 pub use mlir::Target;
 #[cfg(feature = "mlir")]
-pub use model::{CompiledModel, Emit, InputType, KernelProfile, Model, Options, Pipeline, Profile};
+pub use model::{
+    CompiledModel, Device, Emit, InputType, KernelProfile, Model, Options, Pipeline, Profile,
+};
 pub use opt::Opt;
 #[cfg(feature = "mlir")]
 pub use runtime::Abi;

@@ -62,7 +62,12 @@ impl Generation {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Device {
+    /// This machine's processor
     Cpu,
+    /// The best Vulkan 1.2 device
+    Vulkan,
+    /// The first NVIDIA GPU
+    Cuda,
 }
 
 /// Whether compiled code is kept. `bench` has no such choice, since it times the compiler.
@@ -118,8 +123,12 @@ impl Execution {
 
     /// Unless `--input-type` says otherwise, an input with no type takes its tensor's.
     pub fn options(&self, given: &Named) -> Options {
-        let Device::Cpu = self.device;
-        let mut options = self.generation.apply(self.source.options());
+        let device = match self.device {
+            Device::Cpu => opsmith::Device::Cpu,
+            Device::Vulkan => opsmith::Device::Vulkan,
+            Device::Cuda => opsmith::Device::Cuda,
+        };
+        let mut options = self.generation.apply(self.source.options()).device(device);
         if self.source.input_types.is_empty() {
             let found = (0..).map_while(|position| position_of(given, position));
             options = options.input_types(found.map(|index| InputType::from(&given[index].1)));
@@ -175,6 +184,13 @@ impl Execution {
             .flatten()
             .map(|index| given[index].1.clone())
             .collect())
+    }
+}
+
+/// Says which GPU ran the model, since a Vulkan device may be a software driver.
+pub fn report_gpu(model: &opsmith::CompiledModel) {
+    if let Some(name) = model.gpu_name() {
+        eprintln!("ran on {name}");
     }
 }
 

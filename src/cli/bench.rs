@@ -74,6 +74,7 @@ pub fn main(arguments: Arguments) -> Outcome {
     if let Some(path) = &execution.outputs {
         files::write_tensors(path, &name_outputs(outputs))?;
     }
+    crate::arguments::report_gpu(&model);
     drop(model);
     let profile = || Model::load(&execution.source.model)?.profile(&options, &first, runs);
     let profile = arguments.profile.then(profile).transpose()?;

@@ -14,6 +14,10 @@ enum Kind {
     Torch,
     /// Linalg on tensors, in upstream dialects only
     Linalg,
+    /// MLIR's gpu dialect: kernels, and host functions that launch them
+    Gpu,
+    /// The GPU kernels as one PTX module
+    Ptx,
     /// MLIR's LLVM dialect
     LlvmDialect,
     /// LLVM IR as text
@@ -93,6 +97,8 @@ pub fn main(arguments: Arguments) -> Outcome {
     let kind = match arguments.emit {
         Kind::Torch => Emit::Torch,
         Kind::Linalg => Emit::Linalg,
+        Kind::Gpu => Emit::Gpu,
+        Kind::Ptx => Emit::Ptx,
         Kind::LlvmDialect => Emit::LlvmDialect,
         Kind::LlvmIr => Emit::LlvmIr,
         Kind::Obj => Emit::Object,

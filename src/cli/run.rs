@@ -50,5 +50,7 @@ pub fn main(arguments: Arguments) -> Outcome {
             report += &summary::describe(&format!("{} (written)", name.escape_debug()), tensor);
         }
     }
-    print(report + &verdict?)
+    let verdict = verdict?;
+    crate::arguments::report_gpu(&model);
+    print(report + &verdict)
 }

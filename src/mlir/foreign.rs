@@ -5,7 +5,7 @@ use std::sync::Arc;
 use melior::ir::attribute::{StringAttribute, TypeAttribute};
 use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef};
 use melior::ir::r#type::{DimSize, FunctionType, RankedTensorType};
-use melior::ir::{AttributeLike, Module, ShapedTypeLike, Type};
+use melior::ir::{Attribute, AttributeLike, Module, ShapedTypeLike, Type};
 use rustc_hash::FxHashMap;
 
 use super::reference::{self, Callee, Port};
@@ -20,7 +20,7 @@ use crate::loops::{Graph, Input, Output, SymInt, TensorType};
 
 /// One function of an MLIR text in upstream dialects.
 pub(crate) struct Foreign {
-    text: Arc<str>,
+    pub(super) text: Arc<str>,
     pub name: String,
     callee: Callee,
     /// A graph with the function's inputs and outputs, and no nodes.
@@ -139,10 +139,10 @@ impl Foreign {
     }
 }
 
-/// The bytes that `text` gives each resource. MLIR reads past the end of one that is too short.
-fn resource_sizes(text: &str) -> FxHashMap<&str, usize> {
+/// The hexadecimal digits of each resource. MLIR reads past the end of one that is too short.
+pub(super) fn resources(text: &str) -> FxHashMap<&str, &str> {
     let section = text.rsplit_once("{-#").map_or("", |(_, section)| section);
-    let mut sizes = FxHashMap::default();
+    let mut found = FxHashMap::default();
     let mut rest = section;
     while let Some((before, data)) = rest.split_once("\"0x") {
         let key = before.trim_end().trim_end_matches(':').trim_end();
@@ -155,32 +155,33 @@ fn resource_sizes(text: &str) -> FxHashMap<&str, usize> {
         let digits;
         (digits, rest) = data.split_once('"').unwrap_or((data, ""));
         // The first four bytes are the alignment.
-        sizes.insert(
-            key.unwrap_or_default(),
-            (digits.len() / 2).saturating_sub(4),
-        );
+        found.insert(key.unwrap_or_default(), digits.get(8..).unwrap_or_default());
     }
-    sizes
+    found
+}
+
+/// The resource that holds an attribute's elements, if one does.
+pub(super) fn resource_name(value: Attribute<'_>) -> Option<String> {
+    // SAFETY: the attribute is live.
+    let is_resource = unsafe { mlir_sys::mlirAttributeIsADenseResourceElements(value.to_raw()) };
+    let spelling = is_resource.then(|| value.to_string())?;
+    let (name, _) = spelling
+        .strip_prefix("dense_resource<")?
+        .split_once("> :")?;
+    Some(name.trim_matches('"').to_owned())
 }
 
 /// Why the resource that `operation` takes its value from cannot be used, if it cannot.
 fn resource_fault(
     operation: OperationRef<'_, '_>,
-    sizes: &FxHashMap<&str, usize>,
+    resources: &FxHashMap<&str, &str>,
 ) -> Option<String> {
     let value = operation.attribute("value").ok()?;
-    // SAFETY: the attribute is live.
-    let is_resource = unsafe { mlir_sys::mlirAttributeIsADenseResourceElements(value.to_raw()) };
-    let spelling = is_resource.then(|| value.to_string())?;
-    let name = spelling
-        .strip_prefix("dense_resource<")?
-        .split_once("> :")?
-        .0
-        .trim_matches('"');
-    let Some(&found) = sizes.get(name) else {
+    let name = resource_name(value)?;
+    let Some(found) = resources.get(name.as_str()).map(|digits| digits.len() / 2) else {
         return Some(format!("the text has no data for the resource `{name}`"));
     };
-    let (port, dtype) = describe(value.r#type(), name).ok()?;
+    let (port, dtype) = describe(value.r#type(), &name).ok()?;
     let needed = port.shape.product() * dtype.size();
     (!needed.is(found as i64))
         .then(|| format!("the resource `{name}` has {found} bytes, not {needed}"))
@@ -201,7 +202,7 @@ fn check_operations(module: &Module<'_>, text: &str) -> Result<()> {
         "scf",
         "tensor",
     ];
-    let sizes = resource_sizes(text);
+    let resources = resources(text);
     for operation in nested(module.as_operation()).into_iter().skip(1) {
         let name = operation.name();
         let name = name.as_string_ref();
@@ -211,7 +212,7 @@ fn check_operations(module: &Module<'_>, text: &str) -> Result<()> {
             true if name.starts_with("ml_program.global_store") => Some(format!(
                 "{name} is not supported: pass the state in and out instead"
             )),
-            true => resource_fault(operation, &sizes),
+            true => resource_fault(operation, &resources),
             false => Some(format!("{name} is not an op of linalg on tensors")),
         };
         match (fault, position(operation.location())) {
@@ -255,7 +256,7 @@ fn choose<'c, 'a>(
 }
 
 /// A ranked tensor or a number. Each dynamic size gets a symbol named after `label`.
-fn describe(ty: Type<'_>, label: &str) -> Result<(Port, DType)> {
+pub(super) fn describe(ty: Type<'_>, label: &str) -> Result<(Port, DType)> {
     let tensor = RankedTensorType::try_from(ty).ok();
     let size = |(axis, size)| match size {
         Ok(DimSize::Static(size)) => SymInt::from(size as i64),

@@ -4,6 +4,7 @@ mod bufferize;
 mod compile;
 mod entry;
 mod foreign;
+pub(crate) mod gpu;
 mod library;
 mod linalg;
 mod llvm;
@@ -19,6 +20,7 @@ mod tests;
 pub(crate) mod tuned;
 
 pub(crate) use compile::on_large_stack;
+pub(crate) use entry::{range_rule, size_rule};
 pub(crate) use foreign::{Foreign, reprint};
 pub(crate) use library::{Form, Library};
 pub(crate) use output::{check_function_name, generate, linalg_text, link, load, signature};

@@ -2,19 +2,44 @@
 
 use std::fmt;
 
+use super::gpu::GpuModel;
 use crate::runtime::Executable;
 use crate::{Result, Signature, Tensor};
 
 /// A model that is ready to run.
 ///
 /// Any number of threads may call it at once. Calls to a model with state, such as a buffer that
-/// it writes to, take turns.
-pub struct CompiledModel(pub(super) Executable);
+/// it writes to, take turns, and so do calls to a model on a GPU.
+pub struct CompiledModel(Runner);
+
+enum Runner {
+    Cpu(Box<Executable>),
+    Gpu(Box<GpuModel>),
+}
 
 impl CompiledModel {
+    pub(super) fn on_cpu(executable: Executable) -> Self {
+        Self(Runner::Cpu(Box::new(executable)))
+    }
+
+    pub(super) fn on_gpu(model: GpuModel) -> Self {
+        Self(Runner::Gpu(Box::new(model)))
+    }
+
     /// What the model takes and gives.
     pub fn signature(&self) -> &Signature {
-        self.0.signature()
+        match &self.0 {
+            Runner::Cpu(executable) => executable.signature(),
+            Runner::Gpu(model) => &model.signature,
+        }
+    }
+
+    /// What its driver calls the GPU that the model is on, or `None` on the CPU.
+    pub fn gpu_name(&self) -> Option<&str> {
+        match &self.0 {
+            Runner::Cpu(_) => None,
+            Runner::Gpu(model) => Some(&model.device_name),
+        }
     }
 
     /// Runs the model, and returns its outputs in flattened order.
@@ -31,12 +56,18 @@ impl CompiledModel {
     ///
     /// While shapes stay the same, the tuned pipeline then allocates nothing.
     pub fn run_into(&self, inputs: &mut [Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {
-        self.0.run(inputs, outputs)
+        match &self.0 {
+            Runner::Cpu(executable) => executable.run(inputs, outputs),
+            Runner::Gpu(model) => model.run(inputs, outputs),
+        }
     }
 
     /// Gives the model's buffers the values that they had when it was compiled.
     pub fn reset(&self) {
-        self.0.reset();
+        match &self.0 {
+            Runner::Cpu(executable) => executable.reset(),
+            Runner::Gpu(model) => model.reset(),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The library's front door: load a model, then compile it or write it in another form.
 
 mod compiled;
+mod gpu;
 mod library;
 mod options;
 mod profile;
@@ -11,7 +12,7 @@ use std::path::Path;
 
 pub use compiled::CompiledModel;
 pub(crate) use library::write_weights;
-pub use options::{Emit, InputType, Options, Pipeline};
+pub use options::{Device, Emit, InputType, Options, Pipeline};
 pub use profile::{KernelProfile, Profile};
 use source::{Source, in_model};
 
@@ -82,8 +83,12 @@ impl Model {
         self.work(|| Ok(mlir::signature(self.lower(options)?.interface())))
     }
 
-    /// Compiles the model to machine code in this process.
+    /// Compiles the model to machine code in this process, or loads it onto a GPU.
     pub fn compile(&self, options: &Options) -> Result<CompiledModel> {
+        if options.device != Device::Cpu {
+            let load = || gpu::GpuModel::new(self.gpu_graph(options)?, options.device);
+            return self.work(load).map(CompiledModel::on_gpu);
+        }
         let threads = options.threads_here()?;
         self.work(|| {
             let image = self.cached("process", options, |options| {
@@ -96,7 +101,7 @@ impl Model {
                     &options.progress,
                 )
             })?;
-            mlir::link(image, threads).map(CompiledModel)
+            mlir::link(image, threads).map(CompiledModel::on_cpu)
         })
     }
 
@@ -108,6 +113,7 @@ impl Model {
             bail!("separate weights go beside an object file or a shared library, in a folder");
         }
         self.work(|| match kind {
+            Emit::Gpu | Emit::Ptx => self.gpu_text(kind, name, options),
             Emit::Torch => self.torch_text(options),
             Emit::Linalg => match self.lower(options)? {
                 Lowered::Loops(graph) => Ok(mlir::linalg_text(&graph, name)?.into_bytes()),

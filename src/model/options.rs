@@ -18,6 +18,19 @@ pub enum Pipeline {
     Reference,
 }
 
+/// Where a compiled model runs. A device that is missing is an error: nothing falls back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// This machine's processor.
+    #[default]
+    Cpu,
+    /// The best Vulkan 1.2 device: discrete, then integrated, then a software driver.
+    Vulkan,
+    /// The first NVIDIA GPU, through the CUDA driver.
+    Cuda,
+}
+
 /// A form that [`Model::emit`](super::Model::emit) can write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,6 +39,10 @@ pub enum Emit {
     Torch,
     /// Linalg on tensors, in upstream dialects only.
     Linalg,
+    /// MLIR's gpu dialect: the kernels, and host functions that launch them.
+    Gpu,
+    /// The GPU kernels as one PTX module that needs no library. It holds no weights.
+    Ptx,
     /// MLIR's LLVM dialect.
     LlvmDialect,
     /// LLVM IR as text.
@@ -93,6 +110,7 @@ pub struct Options {
     pub(super) entry: Option<String>,
     pub(super) input_types: Vec<InputType>,
     pub(super) known_inputs: Vec<(String, Tensor)>,
+    pub(super) device: Device,
     pub(super) pipeline: Pipeline,
     pub(super) exact_convolutions: bool,
     pub(super) threads: usize,
@@ -131,7 +149,13 @@ impl Options {
         self
     }
 
-    /// The pipeline. Linalg text takes the reference pipeline whatever this says.
+    /// Where [`Model::compile`](super::Model::compile) makes the model run.
+    pub fn device(mut self, device: Device) -> Self {
+        self.device = device;
+        self
+    }
+
+    /// The pipeline. On the CPU, linalg text takes the reference pipeline whatever this says.
     pub fn pipeline(mut self, pipeline: Pipeline) -> Self {
         self.pipeline = pipeline;
         self

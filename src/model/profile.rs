@@ -45,6 +45,9 @@ impl Model {
 
     /// Compiles the model with a clock around each kernel, and runs it `runs` times on `inputs`.
     pub fn profile(&self, options: &Options, inputs: &[Tensor], runs: usize) -> Result<Profile> {
+        if options.device != super::Device::Cpu {
+            crate::error::bail!("kernels can be profiled on the CPU alone");
+        }
         let threads = options.threads_here()?;
         let (model, rows) = self.work(|| {
             let mut graph = self.tuned_graph(options)?;

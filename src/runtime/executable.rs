@@ -16,8 +16,8 @@ use std::{mem, ptr, slice};
 
 use rustc_hash::FxHashMap;
 
+use super::Signature;
 use super::dlpack::Descriptor;
-use super::{Signature, TensorSpec};
 use crate::error::{Error, Result, bail, error};
 use crate::tensor::{Tensor, byte_count};
 
@@ -160,14 +160,7 @@ impl Executable {
     /// Runs the model. The tensors in `outputs` are reused where they fit, and else replaced.
     pub(crate) fn run(&self, inputs: &mut [Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {
         let signature = self.signature();
-        if inputs.len() != signature.inputs.len() {
-            let expected = signature.inputs.iter().map(TensorSpec::to_string);
-            let (count, expected) = (expected.len(), expected.collect::<Vec<_>>().join("; "));
-            bail!(
-                "the model takes {count} inputs ({expected}), but got {}",
-                inputs.len()
-            );
-        }
+        signature.check_count(inputs.len())?;
         outputs.truncate(signature.outputs.len());
         for (position, spec) in signature.outputs.iter().enumerate() {
             let fits =

@@ -8,6 +8,8 @@ pub(crate) mod dlpack;
 mod executable;
 pub mod files;
 #[cfg(feature = "mlir")]
+pub(crate) mod gpu;
+#[cfg(feature = "mlir")]
 mod image;
 mod signature;
 #[cfg(feature = "mlir")]

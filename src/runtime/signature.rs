@@ -46,6 +46,19 @@ pub struct Signature {
     pub written: Vec<usize>,
 }
 
+#[cfg(feature = "mlir")]
+impl Signature {
+    /// Refuses a call with `given` inputs, unless the model takes that many.
+    pub(crate) fn check_count(&self, given: usize) -> crate::Result<()> {
+        if given != self.inputs.len() {
+            let expected: Vec<_> = self.inputs.iter().map(TensorSpec::to_string).collect();
+            let (count, expected) = (expected.len(), expected.join("; "));
+            crate::error::bail!("the model takes {count} inputs ({expected}), but got {given}");
+        }
+        Ok(())
+    }
+}
+
 impl TensorSpec {
     /// The shape, if no size is dynamic.
     pub fn fixed_shape(&self) -> Option<Vec<usize>> {

@@ -9,6 +9,7 @@ mod contraction;
 mod describe;
 mod estimate;
 mod flatten;
+pub(crate) mod gpu;
 mod group;
 mod inline;
 mod jam;

@@ -6,6 +6,7 @@ mod cache;
 mod command_line;
 mod common;
 mod deployment;
+mod gpu;
 mod linalg_text;
 mod onnx;
 mod onnx_files;

@@ -125,12 +125,11 @@ impl Family {
         archive.finish().unwrap();
     }
 
-    fn check(&self, case: &Case, pipeline: Pipeline) -> Outcome {
+    fn check(&self, case: &Case, options: &Options) -> Outcome {
         let scratch = Scratch::new();
         let path = scratch.path("model.pt2");
         self.write_model(case, &path);
-        let options = Options::new().pipeline(pipeline);
-        let compiled = Model::load(path).and_then(|model| model.compile(&options));
+        let compiled = Model::load(path).and_then(|model| model.compile(options));
         if let Some(message) = &case.refused {
             return expect_error(compiled, message);
         }
@@ -228,7 +227,7 @@ fn difference(found: &Tensor, expected: &Tensor, [relative, absolute]: [f64; 2])
     })
 }
 
-fn check_all(pipeline: Pipeline) {
+pub fn check_all(options: &Options) {
     let filter = std::env::var("OPS").unwrap_or_default();
     let (mut count, mut failures) = (0, Vec::new());
     for (name, source) in sources() {
@@ -240,7 +239,7 @@ fn check_all(pipeline: Pipeline) {
         let chosen: Vec<_> = named.filter(|(name, _)| name.contains(&filter)).collect();
         count += chosen.len();
         failures.extend(chosen.iter().filter_map(|(name, case)| {
-            let outcome = catch_unwind(AssertUnwindSafe(|| family.check(case, pipeline)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| family.check(case, options)));
             let cause = outcome.unwrap_or(Err("panicked".into())).err()?;
             Some(format!("{name}: {cause}"))
         }));
@@ -256,12 +255,12 @@ fn check_all(pipeline: Pipeline) {
 
 #[test]
 fn reference_pipeline_agrees_with_pytorch() {
-    check_all(Pipeline::Reference);
+    check_all(&Options::new().pipeline(Pipeline::Reference));
 }
 
 #[test]
 fn tuned_pipeline_agrees_with_pytorch() {
-    check_all(Pipeline::Tuned);
+    check_all(&Options::new());
 }
 
 /// The Core ATen ops that are left out, by a part of their names.

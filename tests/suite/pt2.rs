@@ -12,7 +12,7 @@ use zip::write::SimpleFileOptions;
 
 use crate::common::Scratch;
 
-fn fixture(file: &str) -> PathBuf {
+pub fn fixture(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/pt2")
         .join(file)
@@ -37,9 +37,9 @@ fn assert_close(found: &[Tensor], expected: &[Tensor], what: &str) {
 }
 
 /// Compiles `model` once, and makes the calls in the file `record` in order.
-pub fn replay(model: &Model, record: &Path, pipeline: Pipeline) {
+pub fn replay(model: &Model, record: &Path, options: &Options) {
     let name = record.display();
-    let compiled = model.compile(&Options::new().pipeline(pipeline).threads(1));
+    let compiled = model.compile(&options.clone().threads(1));
     let compiled = compiled.unwrap_or_else(|error| panic!("{name}: {error}"));
     let record = files::read_tensors(record).unwrap();
     let record: HashMap<String, Tensor> = record.into_iter().collect();
@@ -48,7 +48,7 @@ pub fn replay(model: &Model, record: &Path, pipeline: Pipeline) {
         .count();
     assert!(count > 0, "{name} has no calls");
     for call in 0..count {
-        let what = format!("{name}, call {call}, {pipeline:?}");
+        let what = format!("{name}, call {call}, {options:?}");
         let tensors = |role: &str| -> Vec<Tensor> {
             (0..)
                 .map_while(|index| record.get(&format!("{call}.{role}_{index}")).cloned())
@@ -72,11 +72,12 @@ pub fn replay(model: &Model, record: &Path, pipeline: Pipeline) {
 fn agrees(name: &str) {
     let model = Model::load(fixture(&format!("{name}.pt2"))).unwrap();
     let record = fixture(&format!("{name}.safetensors"));
-    replay(&model, &record, Pipeline::Reference);
+    let reference = Options::new().pipeline(Pipeline::Reference);
+    replay(&model, &record, &reference);
     let text = String::from_utf8(model.emit(Emit::Torch, &Options::new()).unwrap()).unwrap();
     let reread = Model::parse(&text, name).unwrap_or_else(|error| panic!("{error}\n{text}"));
-    replay(&reread, &record, Pipeline::Reference);
-    replay(&model, &record, Pipeline::Tuned);
+    replay(&reread, &record, &reference);
+    replay(&model, &record, &Options::new());
 }
 
 macro_rules! programs {
@@ -141,7 +142,7 @@ fn weights_are_read_from_an_uncompressed_archive() {
         scratch.write("model.pt2", stored(&format!("{name}.pt2"), |_, _| {}));
         let model = Model::load(scratch.path("model.pt2")).unwrap();
         let record = fixture(&format!("{name}.safetensors"));
-        replay(&model, &record, Pipeline::Reference);
+        replay(&model, &record, &Options::new().pipeline(Pipeline::Reference));
     }
 }
 

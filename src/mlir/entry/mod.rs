@@ -139,6 +139,48 @@ func.func @{NAME}_destroy_context(%context: !llvm.ptr) {{
     )
 }
 
+/// The sizes that the dimension which defines a symbol may have, in words.
+pub(crate) fn range_rule(source: &InputSymbol) -> String {
+    let range = (SymInt::from(source.symbol) * source.scale + source.offset).range();
+    let allowed = match range.max < SymInt::MAX_SIZE.into() {
+        true => format!("between {} and {}", range.min.max(0), range.max),
+        false => format!("at least {}, and below 2^48", range.min.max(0)),
+    };
+    format!("dimension {} must be {allowed}", source.axis)
+}
+
+/// What a dimension of an input must equal, in words, and the inputs that this is about.
+pub(crate) fn size_rule(graph: &Graph, input: usize, axis: usize) -> (String, Vec<usize>) {
+    let formula = graph.tensors[graph.inputs[input].tensor].shape[axis];
+    let symbols = Element::from(formula).uses().symbols;
+    let mut sources = graph.symbols.clone();
+    sources.retain(|source| symbols.contains(&source.symbol));
+    let place = |source: &InputSymbol| {
+        let name = graph.inputs[source.input].name.escape_debug();
+        format!("dimension {} of input `{name}`", source.axis)
+    };
+    let size_at = |source: &InputSymbol| SymInt::from(source.symbol) * source.scale + source.offset;
+    let rule = match &sources[..] {
+        [] => format!("be {formula}"),
+        [source] if (source.input, source.axis) == (input, axis) => {
+            format!("have the form {formula}")
+        }
+        [source] if size_at(source) == formula => format!("equal {}", place(source)),
+        _ => {
+            let meaning = |source| format!("{} is {}", size_at(source), place(source));
+            let meanings: Vec<_> = sources.iter().map(meaning).collect();
+            format!("be {formula}, where {}", meanings.join(" and "))
+        }
+    };
+    let mut inputs = vec![input];
+    for source in &sources {
+        if !inputs.contains(&source.input) {
+            inputs.push(source.input);
+        }
+    }
+    (format!("dimension {axis} must {rule}"), inputs)
+}
+
 struct Writer<'a> {
     code: Code,
     graph: &'a Graph,
@@ -322,13 +364,7 @@ impl Writer<'_> {
         let in_range = code.simple("arith.andi", not_below, not_above);
         code.bind_atom(Atom::Symbol(symbol), value);
 
-        let range = (SymInt::from(symbol) * scale + offset).range();
-        let allowed = match range.max < SymInt::MAX_SIZE.into() {
-            true => format!("between {} and {}", range.min.max(0), range.max),
-            false => format!("at least {}, and below 2^48", range.min.max(0)),
-        };
-        let cause = format!("dimension {} must be {allowed}", source.axis);
-        self.require(in_range, vec![source.input], cause);
+        self.require(in_range, vec![source.input], range_rule(source));
         value
     }
 
@@ -340,35 +376,9 @@ impl Writer<'_> {
         if expected == size {
             return;
         }
-        let symbols = Element::from(formula).uses().symbols;
-        let mut sources = graph.symbols.clone();
-        sources.retain(|source| symbols.contains(&source.symbol));
-        let place = |source: &InputSymbol| {
-            let name = graph.inputs[source.input].name.escape_debug();
-            format!("dimension {} of input `{name}`", source.axis)
-        };
-        let size_at =
-            |source: &InputSymbol| SymInt::from(source.symbol) * source.scale + source.offset;
-        let rule = match &sources[..] {
-            [] => format!("be {formula}"),
-            [source] if (source.input, source.axis) == (input, axis) => {
-                format!("have the form {formula}")
-            }
-            [source] if size_at(source) == formula => format!("equal {}", place(source)),
-            _ => {
-                let meaning = |source| format!("{} is {}", size_at(source), place(source));
-                let meanings: Vec<_> = sources.iter().map(meaning).collect();
-                format!("be {formula}, where {}", meanings.join(" and "))
-            }
-        };
-        let mut inputs = vec![input];
-        for source in &sources {
-            if !inputs.contains(&source.input) {
-                inputs.push(source.input);
-            }
-        }
+        let (rule, inputs) = size_rule(graph, input, axis);
         let matches = self.code.compare(Predicate::Equal, size, expected);
-        self.require(matches, inputs, format!("dimension {axis} must {rule}"));
+        self.require(matches, inputs, rule);
     }
 
     /// Tells the context where an output and its shape may go. What is written back goes to the

@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use super::{Code, Scope, Value};
+use super::{Code, Scope, Style, Value};
 use crate::DType;
 use crate::loops::{Atom, BinaryOp, Element, Kind, Load, Predicate, SymInt, UnaryOp};
 
@@ -205,10 +205,18 @@ impl Code {
             let one = self.integer(DType::I64, 1);
             right = self.simple("arith.maxsi", right, one);
         }
-        match (dividend.is_at_least(0), wants_remainder) {
-            (true, true) => return self.simple("arith.remui", left, right),
-            (true, false) => return self.simple("arith.divui", left, right),
-            (false, _) => {}
+        if dividend.is_at_least(0) {
+            let fits = |operand: SymInt| operand.range().max <= u32::MAX.into();
+            let is_narrow = self.style == Style::Gpu && fits(dividend) && fits(divisor);
+            let dtype = if is_narrow { DType::U32 } else { DType::I64 };
+            let [left, right] = [left, right].map(|operand| self.cast(operand, dtype));
+            let op = if wants_remainder {
+                "arith.remui"
+            } else {
+                "arith.divui"
+            };
+            let result = self.simple(op, left, right);
+            return self.cast(result, DType::I64);
         }
         let remainder = self.simple("arith.remsi", left, right);
         let zero = self.integer(DType::I64, 0);

@@ -92,6 +92,8 @@ pub(crate) enum Style {
     Plain,
     /// What vectorises well, with multiplies and adds free to fuse.
     Kernel,
+    /// As `Plain`, but indices that fit are divided in 32 bits: GPUs emulate 64-bit division.
+    Gpu,
 }
 
 /// The text of a function as it is written.

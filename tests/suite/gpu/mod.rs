@@ -1,0 +1,155 @@
+//! Models on a GPU: Vulkan, or CUDA with `OPSMITH_TEST_DEVICE=cuda`. Mesa's lavapipe is enough.
+
+mod linalg;
+mod schedule;
+
+use std::process::Command;
+
+use opsmith::{Device, Emit, Model, Options, Pipeline};
+
+use crate::common::{Scratch, example, opsmith};
+use crate::pt2::{fixture, replay};
+
+/// Programs with weights, dynamic sizes, state, branches, loops and sizes that depend on data.
+const PROGRAMS: [&str; 10] = [
+    "weights",
+    "dynamic",
+    "derived",
+    "guarded",
+    "numbers",
+    "integer_input",
+    "mutation",
+    "cond",
+    "while_loop",
+    "data_dependent",
+];
+
+fn device() -> (&'static str, Device) {
+    match std::env::var("OPSMITH_TEST_DEVICE").as_deref() {
+        Ok("cuda") => ("cuda", Device::Cuda),
+        Ok("vulkan") | Err(_) => ("vulkan", Device::Vulkan),
+        Ok(other) => panic!("OPSMITH_TEST_DEVICE is `{other}`, not vulkan or cuda"),
+    }
+}
+
+fn on_gpu() -> Options {
+    Options::new().device(device().1)
+}
+
+fn program(name: &str) -> Model {
+    Model::load(fixture(&format!("{name}.pt2"))).unwrap()
+}
+
+fn text(model: &Model, kind: Emit) -> String {
+    String::from_utf8(model.emit(kind, &Options::new()).unwrap()).unwrap()
+}
+
+#[test]
+fn ops_agree_with_pytorch() {
+    crate::ops::check_all(&on_gpu());
+}
+
+#[test]
+fn programs_agree_with_pytorch() {
+    for name in PROGRAMS {
+        replay(&program(name), name, &on_gpu());
+    }
+}
+
+fn run_example(subcommand: &str, device: &str) -> Command {
+    let mut command = opsmith();
+    command.arg(subcommand).arg(example("model.pt2"));
+    command.arg("--inputs").arg(example("inputs.safetensors"));
+    command.args(["--device", device]);
+    command
+}
+
+#[test]
+fn run_and_bench_name_the_device() {
+    let mut run = run_example("run", device().0);
+    run.arg("--expect").arg(example("expected.safetensors"));
+    let mut bench = run_example("bench", device().0);
+    bench.args(["--runs", "2"]);
+    for mut command in [run, bench] {
+        let output = command.output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.success() && errors.contains("ran on "),
+            "{errors}"
+        );
+    }
+}
+
+#[test]
+fn a_missing_device_is_an_error() {
+    let scratch = Scratch::new();
+    for (device, cause) in [("vulkan", "no Vulkan device"), ("cuda", "no CUDA device")] {
+        let mut command = run_example("run", device);
+        for drivers in ["VK_ICD_FILENAMES", "VK_DRIVER_FILES"] {
+            command.env(drivers, scratch.path("none.json"));
+        }
+        let output = command.env("CUDA_VISIBLE_DEVICES", "").output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{errors}");
+        assert!(errors.lines().next().unwrap().contains(cause), "{errors}");
+        assert!(output.stdout.is_empty());
+    }
+    let refusal = program("weights").compile(&on_gpu().pipeline(Pipeline::Reference));
+    assert!(
+        refusal
+            .unwrap_err()
+            .to_string()
+            .contains("for the CPU alone")
+    );
+}
+
+#[test]
+fn mlir_accepts_the_gpu_dialect() {
+    let prefix = option_env!("MLIR_SYS_220_PREFIX");
+    let tool = prefix.map_or("mlir-opt".to_owned(), |prefix| {
+        format!("{prefix}/bin/mlir-opt")
+    });
+    let scratch = Scratch::new();
+    for name in PROGRAMS {
+        let text = text(&program(name), Emit::Gpu);
+        assert!(text.contains("gpu.launch_func"), "{text}");
+        scratch.write("model.mlir", &text);
+        let output = Command::new(&tool)
+            .arg(scratch.path("model.mlir"))
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{name}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+    }
+}
+
+/// The CUDA device passes five 64-bit words for each buffer, and one for each size.
+#[test]
+fn ptx_stands_alone_and_takes_what_is_passed() {
+    let models = PROGRAMS.map(program).into_iter();
+    for model in models.chain([
+        Model::load(example("model.pt2")).unwrap(),
+        linalg::functions(),
+    ]) {
+        let (ptx, dialect) = (text(&model, Emit::Ptx), text(&model, Emit::Gpu));
+        assert!(!ptx.contains(".extern") && !ptx.contains("call"), "{ptx}");
+        let kernels: Vec<_> = dialect.split("gpu.func @").skip(1).collect();
+        assert_eq!(ptx.matches(".visible .entry").count(), kernels.len());
+        for kernel in kernels {
+            let (name, rest) = kernel.split_once('(').unwrap();
+            let declared = rest.split_once(')').unwrap().0;
+            let words = 5 * declared.matches("memref").count() + declared.matches(": i64").count();
+            let entry = ptx.split_once(&format!(".entry {name}(")).unwrap().1;
+            let parameters = entry.split_once(')').unwrap().0;
+            assert_eq!(parameters.matches(".param").count(), words, "{parameters}");
+            assert_eq!(
+                parameters.matches(".param .u64").count(),
+                words,
+                "{parameters}"
+            );
+        }
+    }
+}
