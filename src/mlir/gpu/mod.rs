@@ -17,6 +17,7 @@ pub(crate) use host::dialect_text;
 pub(crate) use raise::raise;
 pub(crate) use spirv::spirv;
 
+use super::scalar::list;
 use super::session::{Session, has_name, top_level};
 use crate::error::{Result, error};
 use crate::schedule::gpu::{Arithmetic, LaunchPlan};
@@ -24,8 +25,7 @@ use crate::schedule::gpu::{Arithmetic, LaunchPlan};
 /// Stands for a kernel's name until equal kernels have been merged.
 const NAME: &str = "@?";
 
-/// The intrinsics go first, or square roots and rounding would become calls into libdevice. The
-/// driver compiles PTX for an old chip to any later one.
+/// The driver compiles PTX for an old chip to any later one.
 const PTX_PASSES: &str = "nvvm-attach-target{chip=sm_70 features=+ptx60 O=2},\
     gpu.module(convert-scf-to-cf,convert-math-to-llvm,convert-gpu-to-nvvm,canonicalize,cse,\
     reconcile-unrealized-casts),gpu-module-to-binary{format=isa}";
@@ -70,7 +70,11 @@ pub(crate) fn ptx(plan: &LaunchPlan) -> Result<Kernels<String>> {
     let Kernels { code, numbers } = device_module(plan);
     let session = Session::new();
     let lower = || {
-        let mut module = session.parse(&code)?;
+        let lines: Vec<_> = code
+            .lines()
+            .map(|line| as_intrinsic(line).unwrap_or(line.into()))
+            .collect();
+        let mut module = session.parse(&lines.join("\n"))?;
         session.run(&mut module, PTX_PASSES)?;
         binaries(&module)
     };
@@ -78,6 +82,22 @@ pub(crate) fn ptx(plan: &LaunchPlan) -> Result<Kernels<String>> {
     let assembly = String::from_utf8_lossy(&binaries.concat()).replace('\0', "");
     let code = listing::comment(plan, &numbers) + &assembly;
     Ok(Kernels { code, numbers })
+}
+
+/// A line that holds a float `math` op, as a call of the intrinsic that PTX has an instruction for.
+///
+/// MLIR's own lowering would call NVIDIA's libdevice, even for these.
+fn as_intrinsic(line: &str) -> Option<String> {
+    let (result, operation) = line.split_once(" = math.")?;
+    let (operation, ty) = operation
+        .split_once(" : ")
+        .filter(|(_, ty)| ty.starts_with('f'))?;
+    let (name, operands) = operation.split_once(' ')?;
+    let name = if name == "absf" { "fabs" } else { name };
+    let types = list(operands.split(',').map(|_| ty));
+    Some(format!(
+        "{result} = llvm.call_intrinsic \"llvm.{name}\"({operands}) : ({types}) -> {ty}"
+    ))
 }
 
 /// What `gpu-module-to-binary` made of each `gpu.module`.

@@ -19,7 +19,7 @@ pub(crate) use primitives::{Arithmetic, stored_as};
 
 use super::{Buffer, Buffers, Kernel, Place, Step, Store, fuse, locate, memory};
 use crate::loops::{Element, Graph, Load, Rewriter, SymInt, Symbol, TensorId, Uses, catch};
-use crate::{DType, Result, Tensor};
+use crate::{Result, Tensor};
 
 /// Workgroups are numbered row by row in a grid this wide. Vulkan promises 65535 each way.
 pub(crate) const GRID_WIDTH: i64 = 1 << 15;
@@ -157,8 +157,8 @@ fn compute_on_device(buffers: &mut Buffers, scalar: &mut Element) -> Option<Step
     if scalar.uses().loads.is_empty() || scalar.as_load().is_some_and(|load| load.index[0].is(0)) {
         return None;
     }
-    let result = buffers.push(Buffer::workspace(DType::I64, [1].into()));
-    let store = Store::new(result, [0].into(), scalar.to(DType::I64));
+    let result = buffers.push(Buffer::workspace(scalar.dtype(), [1].into()));
+    let store = Store::new(result, [0].into(), *scalar);
     *scalar = store.target().element();
     let origins = vec![Arc::default()];
     Some(Step::Run(Kernel::map(Vec::new(), vec![store], origins)))

@@ -75,6 +75,9 @@ fn primitive(element: Element) -> Element {
         Kind::Binary(BinaryOp::Max, a, b) if dtype.is_float() => {
             (b.greater(a) | b.is_nan()).select(b, a)
         }
+        Kind::Binary(op, a, b) if dtype.is_float() && op != BinaryOp::CopySign => {
+            beside_zero(op, a, b).unwrap_or(element)
+        }
         Kind::Binary(BinaryOp::CopySign, a, b) => with_sign(a, b),
         Kind::Unary(UnaryOp::Trunc, a) => with_sign(a.abs().floor(), a),
         Kind::Unary(UnaryOp::Sqrt, a) => a.less(0.0).select(f64::NAN, element),
@@ -84,6 +87,23 @@ fn primitive(element: Element) -> Element {
         }
         _ => element,
     }
+}
+
+/// Arithmetic with a constant zero, which lavapipe simplifies as if there were no NaN and no -0.
+fn beside_zero(op: BinaryOp, left: Element, right: Element) -> Option<Element> {
+    use BinaryOp::{Add, Divide, Multiply, Subtract};
+    let zero = Element::zero(left.dtype());
+    let x = (left == zero)
+        .then_some(right)
+        .or((right == zero).then_some(left))?;
+    Some(match op {
+        Add => x.equals(zero).select(zero, x),
+        Subtract if left == zero => x.equals(zero).select(zero, -x),
+        Multiply => (x.abs().less(f64::INFINITY)).select(with_sign(zero, x), f64::NAN),
+        Divide if left == zero => x.abs().greater(zero).select(with_sign(zero, x), f64::NAN),
+        Divide => x * f64::INFINITY,
+        _ => return None,
+    })
 }
 
 fn with_sign(magnitude: Element, sign: Element) -> Element {

@@ -168,6 +168,12 @@ fn float_arithmetic_is_exact() {
             "%m = arith.{name} %a, %b : T\n%z = arith.constant 0.0 : T\n%r = arith.addf %m, %z : T"
         )
     }));
+    for operands in ["%a, %z", "%z, %a"] {
+        all.extend(lines("addf subf mulf divf", "T", |name| {
+            format!("%z = arith.constant 0.0 : T\n%r = arith.{name} {operands} : T")
+        }));
+    }
+    all.push(("%r = arith.subf %a, %a : T".to_owned(), "T"));
     let predicates = "oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno";
     all.extend(lines(predicates, "i1", |name| {
         format!("%r = arith.cmpf {name}, %a, %b : T")
