@@ -26,10 +26,14 @@ fn torch_text(name: &str) -> String {
 /// The model must agree on the tuned pipeline, and its torch-dialect text on the reference one.
 fn agrees(name: &str) {
     let record = fixture(&format!("{name}.safetensors"));
-    replay(&load(name), &record, Pipeline::Tuned);
+    replay(&load(name), &record, &Options::new());
     let text = torch_text(name);
     let reread = Model::parse(&text, name).unwrap_or_else(|error| panic!("{error}\n{text}"));
-    replay(&reread, &record, Pipeline::Reference);
+    replay(
+        &reread,
+        &record,
+        &Options::new().pipeline(Pipeline::Reference),
+    );
 }
 
 macro_rules! models {

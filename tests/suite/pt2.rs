@@ -142,7 +142,11 @@ fn weights_are_read_from_an_uncompressed_archive() {
         scratch.write("model.pt2", stored(&format!("{name}.pt2"), |_, _| {}));
         let model = Model::load(scratch.path("model.pt2")).unwrap();
         let record = fixture(&format!("{name}.safetensors"));
-        replay(&model, &record, &Options::new().pipeline(Pipeline::Reference));
+        replay(
+            &model,
+            &record,
+            &Options::new().pipeline(Pipeline::Reference),
+        );
     }
 }
 

@@ -5,7 +5,7 @@ use opsmith::{DType, Emit, Model, Options, Tensor};
 
 use super::{on_gpu, program, text};
 use crate::common::floats;
-use crate::pt2::replay;
+use crate::pt2::{fixture, replay};
 
 const INTEGERS: [i64; 12] = [
     0,
@@ -287,7 +287,7 @@ fn emitted_linalg_runs() {
     let linalg = text(&program("weights"), Emit::Linalg);
     replay(
         &Model::parse(&linalg, "weights").unwrap(),
-        "weights",
+        &fixture("weights.safetensors"),
         &on_gpu(),
     );
 }

@@ -52,7 +52,8 @@ fn ops_agree_with_pytorch() {
 #[test]
 fn programs_agree_with_pytorch() {
     for name in PROGRAMS {
-        replay(&program(name), name, &on_gpu());
+        let record = fixture(&format!("{name}.safetensors"));
+        replay(&program(name), &record, &on_gpu());
     }
 }
 
