@@ -1,15 +1,16 @@
 EXAMPLE := examples/small_cnn
 
-# A Python with benches/yardstick/requirements-opinfo.txt, and the OpInfo seed. Known refusals are
-# listed for seed 0.
+# A Python with the packages of benches/yardstick/requirements.txt.
 PYTHON ?= python3
+# The OpInfo seed. Known refusals are listed for seed 0.
 SEED ?= 0
 CARGO_TARGET_DIR ?= target
+RELEASE = $(CARGO_TARGET_DIR)/release/opsmith
 CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build mlir vulkan cuda conformance conformance-slice
+.PHONY: run test build mlir vulkan cuda conformance conformance-slice bench
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -29,7 +30,7 @@ build: mlir
 conformance: build
 	rm -rf $(CASES)
 	$(PYTHON) benches/yardstick/opinfo.py $(CASES) --seed $(SEED)
-	$(SCORE) --runner $(CARGO_TARGET_DIR)/release/opsmith --min-pass 0.97
+	$(SCORE) --runner $(RELEASE) --min-pass 0.97
 
 # The same on one op in 24, with the debug build.
 conformance-slice: mlir
@@ -37,6 +38,16 @@ conformance-slice: mlir
 	rm -rf $(CASES)
 	$(PYTHON) benches/yardstick/opinfo.py $(CASES) --seed $(SEED) --every 24
 	$(SCORE) --runner $(CARGO_TARGET_DIR)/debug/opsmith
+
+# Prints the tables of docs/performance.md, and draws its chart. It needs a quiet machine.
+PEERS ?= eager,onnxruntime,inductor
+SPEED = $(PYTHON) benches/yardstick/speed.py $(CASES) --peers $(PEERS) --runner $(RELEASE)
+bench: build
+	test -d $(CASES) || $(PYTHON) benches/yardstick/models.py $(CASES) --formats pt2,onnx
+	$(SPEED) --threads 1 --json $(CASES)-1.json
+	$(SPEED) --threads 2 --json $(CASES)-2.json
+	$(PYTHON) benches/report.py $(CASES)-1.json $(CASES)-2.json --chart docs/speed.svg
+	PYTHONPATH=benches/yardstick $(PYTHON) benches/twins.py $(CASES) --runner $(RELEASE)
 
 # Installs MLIR 22 if it is missing.
 mlir:
@@ -47,8 +58,7 @@ vulkan:
 	@scripts/install-vulkan.sh
 
 # On a machine with an NVIDIA GPU: runs the GPU tests through CUDA, then checks and times models
-# beside PyTorch. PYTHON must have the packages of benches/yardstick/requirements.txt.
-PYTHON ?= python3
+# beside PyTorch.
 cuda: build
 	OPSMITH_TEST_DEVICE=cuda cargo test --locked --release --test suite gpu::
 	$(PYTHON) benches/gpu.py --device cuda
