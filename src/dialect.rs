@@ -25,7 +25,7 @@ use std::fmt;
 use std::path::Path;
 
 use crate::error::{Result, bail};
-use crate::import::pt2;
+use crate::import::{self, Contents};
 use crate::ir::{self, Builder};
 use crate::ops::OpId;
 use crate::{Opt, files};
@@ -34,7 +34,7 @@ use crate::{Opt, files};
 ///
 /// A method may panic if it is given an [`Op`] or a [`Value`] of another module.
 #[derive(Clone)]
-pub struct Module(ir::Module);
+pub struct Module(pub(crate) ir::Module);
 
 /// An op in a [`Module`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,13 +45,13 @@ pub struct Op(ir::Op);
 pub struct Value(ir::Value);
 
 impl Module {
-    /// Reads a `.pt2` file, or text in the torch dialect.
+    /// Reads a `.pt2` or `.onnx` file, or text in the torch or onnx dialect.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
         let file = files::map(path.as_ref()).map_err(|error| error.at(&name))?;
-        match str::from_utf8(&file) {
-            Ok(text) if !pt2::recognises(&file) => Self::parse(text, &name),
-            _ => (pt2::read(&file, Some(&file)).map(Self)).map_err(|error| error.at(&name)),
+        match import::read(&file, path.as_ref()).map_err(|error| error.at(&name))? {
+            Contents::Module(module) => Ok(Self(*module)),
+            Contents::Text(text) => Self::parse(text, &name),
         }
     }
 

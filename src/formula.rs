@@ -186,6 +186,8 @@ impl<'a> Parser<'a> {
             let right = self.infix(strength + u8::from(token != "**"), depth)?;
             let next = (strength == COMPARISON).then(|| right.clone());
             left = match compared.filter(|_| strength == COMPARISON) {
+                // The middle is used twice, so chains inside chains would grow exponentially.
+                Some(middle) if middle.applies("and") => bail!("its comparisons nest"),
                 Some(middle) => {
                     Formula::apply("and", [left, Formula::apply(token, [middle, right])])
                 }
@@ -309,6 +311,7 @@ mod tests {
         let deep = [
             "(".repeat(5000),
             "1+".repeat(5000),
+            "1<(".repeat(40) + "1" + &")<1".repeat(40),
             "a".to_owned() + &"[0]".repeat(5000),
         ];
         for text in deep

@@ -2,13 +2,16 @@
 //!
 //! Load a [`Model`], compile it, and run the [`CompiledModel`] on [`Tensor`]s:
 //!
-//! ```no_run
+//! ```
+//! # #[cfg(feature = "mlir")] {
 //! use opsmith::{Model, Options, Tensor};
 //!
-//! let model = Model::load("model.pt2")?.compile(&Options::new())?;
-//! let input = Tensor::from_slice(&[1, 3], &[0.5_f32, -1.0, 2.0])?;
-//! let outputs = model.run(&mut [input])?;
+//! let model = Model::load("examples/small_cnn/model.pt2")?.compile(&Options::new())?;
+//! let images = Tensor::from_slice(&[2, 1, 12, 12], &[0.5_f32; 288])?;
+//! let outputs = model.run(&mut [images])?;
+//! assert_eq!(outputs[0].shape(), [2, 5]);
 //! println!("{:?}", outputs[0].values::<f32>()?);
+//! # }
 //! # Ok::<(), opsmith::Error>(())
 //! ```
 
@@ -20,6 +23,8 @@ pub mod dialect;
 mod dtype;
 mod error;
 mod formula;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod import;
 mod ir;
 mod loops;

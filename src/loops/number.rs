@@ -192,9 +192,10 @@ impl UnaryOp {
             Self::Log1p => f64::ln_1p,
             Self::Log2 => f64::log2,
             Self::Log10 => f64::log10,
-            Self::Sin => f64::sin,
-            Self::Cos => f64::cos,
-            Self::Tan => f64::tan,
+            // glibc loses some digits at the huge angles that come closest to a multiple of π/2.
+            Self::Sin => libm::sin,
+            Self::Cos => libm::cos,
+            Self::Tan => libm::tan,
             Self::Asin => f64::asin,
             Self::Acos => f64::acos,
             Self::Atan => f64::atan,
@@ -202,7 +203,8 @@ impl UnaryOp {
             Self::Cosh => f64::cosh,
             Self::Tanh => f64::tanh,
             Self::Asinh => libm::asinh,
-            Self::Acosh => libm::acosh,
+            // The crate gives numbers for large negative operands.
+            Self::Acosh => |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) },
             Self::Atanh => libm::atanh,
             Self::Erf => libm::erf,
             Self::Erfc => libm::erfc,

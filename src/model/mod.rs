@@ -1,6 +1,8 @@
 //! The library's front door: load a model, then compile it or write it in another form.
 
 mod compiled;
+#[cfg(test)]
+mod differential;
 mod gpu;
 mod library;
 mod options;

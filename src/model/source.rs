@@ -7,7 +7,7 @@ use memmap2::Mmap;
 
 use super::{Lowered, Model, Options};
 use crate::error::{Error, Result, bail};
-use crate::import::{onnx, pt2};
+use crate::import::{self, Contents};
 use crate::ir::{self, Module, Op, TensorKind};
 use crate::loops::SymInt;
 use crate::lower;
@@ -31,15 +31,9 @@ pub(super) fn in_model(name: &str) -> impl Fn(Error) -> Error {
 
 impl Source {
     pub(super) fn read(file: &Arc<Mmap>, path: &Path) -> Result<Self> {
-        if pt2::recognises(file) {
-            return Ok(Self::Torch(Box::new(pt2::read(file, Some(file))?)));
-        }
-        if onnx::recognises(file) {
-            return Ok(Self::Torch(Box::new(onnx::read(file, path)?)));
-        }
-        match str::from_utf8(file) {
-            Ok(text) => Self::parse(text, &path.display().to_string()),
-            Err(_) => bail!("this is neither a .pt2 archive, an ONNX model nor MLIR text"),
+        match import::read(file, path)? {
+            Contents::Module(module) => Ok(Self::Torch(module)),
+            Contents::Text(text) => Self::parse(text, &path.display().to_string()),
         }
     }
 

@@ -6,6 +6,7 @@ use super::Signature;
 use crate::Tensor;
 
 /// Object files, and the data that they were compiled for.
+#[cfg_attr(test, derive(Clone))]
 pub(crate) struct Image {
     pub objects: Vec<Vec<u8>>,
     pub signature: Signature,

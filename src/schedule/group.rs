@@ -241,7 +241,13 @@ impl Grouper<'_> {
                 1,
             ),
         };
-        (bytes > budget).then_some(())?;
+        // Rows of a dynamic length, such as attention's scores, may far outgrow their estimate.
+        let has_dynamic_rows = |(&buffer, dims): (&TensorId, &&[usize])| {
+            let mut sizes = self.buffers[buffer].shape.into_iter().enumerate();
+            sizes.any(|(dim, size)| !dims.contains(&dim) && size.as_constant().is_none())
+        };
+        let may_grow = group.tile_rows.is_some() && self.locals(group).iter().any(has_dynamic_rows);
+        (bytes > budget || may_grow).then_some(())?;
         let (points, length) = (
             estimate(Dims::of_extents(shared).product()).max(1),
             estimate(extent).max(1),

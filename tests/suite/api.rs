@@ -6,7 +6,7 @@ use opsmith::{DType, InputType, Model, Options, Pipeline, Size, Target, Tensor, 
 
 use crate::common::{assert_near, example, floats};
 
-const PIPELINES: [Pipeline; 1] = [Pipeline::Reference];
+const PIPELINES: [Pipeline; 2] = [Pipeline::Reference, Pipeline::Tuned];
 
 fn stored(name: &str) -> Tensor {
     files::read_tensors(example(name)).unwrap().remove(0).1

@@ -64,10 +64,9 @@ fn code_for_one_value_of_an_input_is_not_found_for_another() {
     let scratch = Scratch::new();
     scratch.write(
         "model.mlir",
-        r#"func.func @f(%x: !torch.vtensor<[2,2],f32>, %axes: !torch.vtensor<[1],si64>) -> !torch.vtensor<[2],f32>
-    attributes {torch.onnx_meta.opset_version = 13 : si64} {
-  %0 = torch.operator "onnx.ReduceSum"(%x, %axes) {torch.onnx.keepdims = 0 : si64} : (!torch.vtensor<[2,2],f32>, !torch.vtensor<[1],si64>) -> !torch.vtensor<[2],f32>
-  return %0 : !torch.vtensor<[2],f32>
+        r#"func.func @f(%x: tensor<2x2xf32>, %axes: tensor<1xi64>) -> tensor<2xf32> {
+  %0 = "onnx.ReduceSum"(%x, %axes) {keepdims = 0 : si64} : (tensor<2x2xf32>, tensor<1xi64>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
 }"#,
     );
     let model = Model::load(scratch.path("model.mlir")).unwrap();

@@ -69,7 +69,7 @@ pub fn floats(shape: &[usize], values: &[f32]) -> Tensor {
 }
 
 /// The values of `--pipeline`.
-pub const PIPELINES: [&str; 1] = ["reference"];
+pub const PIPELINES: [&str; 2] = ["reference", "tuned"];
 
 /// A file of the model that `make run` uses.
 pub fn example(name: &str) -> PathBuf {

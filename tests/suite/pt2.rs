@@ -230,6 +230,12 @@ fn a_damaged_archive_is_refused() {
             "too few",
         ),
         (graph, r#""major": 8"#, r#""major": 9"#, "PyTorch 2.16"),
+        (
+            graph,
+            r#"{"as_tensor": {"name": "x"}}, "kind""#,
+            r#"{"as_tensor": {"name": "linear"}}, "kind""#,
+            "`linear`",
+        ),
         (graph, r#""nodes""#, r#""modes""#, "malformed"),
         (
             graph,

@@ -35,15 +35,15 @@ fn is_pickle(bytes: &[u8]) -> bool {
     matches!(bytes, [0x80, 2..=5, ..])
 }
 
-/// Reads an exported program. If `bytes` are all of `mapping`, weights stay in the mapped file.
-pub(crate) fn read(bytes: &[u8], mapping: Option<&Arc<Mmap>>) -> Result<Module> {
+/// Reads an exported program. Weights that are not compressed stay in the mapped file.
+pub(crate) fn read(file: &Arc<Mmap>) -> Result<Module> {
     let instead = |what| error!("this is {what}, not an exported program").note(HOW_TO_EXPORT);
-    if is_pickle(bytes) {
+    if is_pickle(file) {
         return Err(instead(
             "a Python pickle or an old checkpoint (`torch.save`)",
         ));
     }
-    let mut archive = Archive::open(bytes, mapping.map(|mapping| (mapping, 0)))?;
+    let mut archive = Archive::open(file, Some((file, 0)))?;
     // Up to PyTorch 2.7 the archive is flat.
     if let Some(name) = archive.find(FLAT_PROGRAM) {
         let root = name.trim_end_matches(FLAT_PROGRAM);
@@ -120,4 +120,9 @@ fn unreadable(program: &[u8], cause: &str) -> Error {
         "export it again with PyTorch 2.7 to {}",
         crate::ops::PYTORCH_VERSION
     ))
+}
+
+#[cfg(fuzzing)]
+pub(crate) fn read_pickle(bytes: &[u8]) -> Result<()> {
+    pickle::tensors(bytes).map(drop)
 }

@@ -5,7 +5,7 @@
 //! integer arithmetic, comparisons, conversions, `+ - * /`, square roots and rounding.
 
 use super::functions;
-use crate::DType::{self, BF16, Bool, F16, F32, F64, U8, U16, U32, U64};
+use crate::DType::{self, BF16, Bool, F16, F32, F64, I32, I64, U8, U16, U32};
 use crate::loops::{BinaryOp, Element, Kind, Rewriter, UnaryOp};
 
 /// How kernels divide and take square roots in f32.
@@ -106,11 +106,10 @@ fn beside_zero(op: BinaryOp, left: Element, right: Element) -> Option<Element> {
     })
 }
 
+/// Merging the bits would be shorter, but lavapipe can miscompile that on a CPU with AVX-512.
 fn with_sign(magnitude: Element, sign: Element) -> Element {
-    let dtype = magnitude.dtype();
-    let (bits, top) = (if dtype == F32 { U32 } else { U64 }, dtype.bits() - 1);
-    let sign = sign.bitcast(bits) >> i64::from(top) << i64::from(top);
-    (magnitude.bitcast(bits) << 1 >> 1 | sign).bitcast(dtype)
+    let bits = if sign.dtype() == F32 { I32 } else { I64 };
+    (sign.bitcast(bits).less(0)).select(-magnitude.abs(), magnitude.abs())
 }
 
 /// The bits of a 16-bit float, which need no support for those from the device.

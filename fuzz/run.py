@@ -1,0 +1,116 @@
+"""Seed the fuzz targets from the tests' fixtures, and run each for a while.
+
+    cargo install --locked cargo-fuzz
+    python3 fuzz/run.py [TARGET ...] [--seconds 600] [-- LIBFUZZER_FLAG ...]
+
+An input that fails is left in fuzz/artifacts.
+"""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import io
+import json
+import re
+import struct
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+
+ROOT = Path(__file__).resolve().parent.parent
+TESTS = ROOT / "tests"
+# Mutations of a longer input mostly land where they change nothing.
+MAX_SEED_BYTES = 40_000
+
+
+def members(archive: Path | io.BytesIO) -> dict[str, bytes]:
+    with ZipFile(archive) as opened:
+        return {name: opened.read(name) for name in opened.namelist()}
+
+
+def programs() -> Iterator[dict[str, bytes]]:
+    yield from map(members, sorted(TESTS.glob("pt2/*.pt2")))
+    for family in map(members, sorted(TESTS.glob("ops/data/*.zip"))):
+        for case in json.loads(family["index.json"])["cases"]:
+            places = case["files"].items()
+            yield {name: family["bytes"][start:end] for name, (start, end) in places}
+
+
+def text() -> Iterator[bytes]:
+    for path in sorted(TESTS.rglob("*.mlir")):
+        yield from path.read_bytes().split(b"// -----")
+
+
+def pt2() -> Iterator[bytes]:
+    yield (TESTS / "pt2/weights.pt2").read_bytes()
+    for files in programs():
+        yield b"".join(b"%s\n%s\n====" % (n.encode(), d) for n, d in files.items())
+
+
+def onnx() -> Iterator[bytes]:
+    return (path.read_bytes() for path in sorted(TESTS.glob("onnx/*.onnx")))
+
+
+def tensors() -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in sorted(TESTS.rglob("*.safetensors")))
+    for code, is_fortran, size in [("<f4", False, 4), (">i2", True, 2)]:
+        header = repr({"descr": code, "fortran_order": is_fortran, "shape": (2, 3)})
+        start = b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header))
+        array = start + header.encode() + bytes(6 * size)
+        yield array
+        for method in [ZIP_STORED, ZIP_DEFLATED]:
+            archive = io.BytesIO()
+            with ZipFile(archive, "w", method) as opened:
+                opened.writestr("x.npy", array)
+            yield archive.getvalue()
+
+
+def snippets() -> Iterator[bytes]:
+    yield b"pbuiltin.module(inline,func.func(torch-decompose-complex-ops{legal-ops=aten.t}))"
+    yield b"f1 <= L['x'].size()[0] // 2 < 5 and not (s0 + 1) floordiv 3 == max(s1, 2)"
+    schemas = re.findall(
+        rb"\w+::.*\) -> [^\"'\n]*", (ROOT / "registry/pytorch.yaml").read_bytes()
+    )
+    yield from (b"s" + schema for schema in schemas[::10])
+    for files in programs():
+        for name, data in files.items():
+            formulas = re.findall(rb'"expr_str": ?"([^"]*)"', data)
+            yield from (b"f" + formula for formula in formulas)
+            if name.endswith(".pt") and data.startswith(b"PK"):
+                inner = members(io.BytesIO(data)).items()
+                yield from (b"k" + d for n, d in inner if n.endswith("data.pkl"))
+
+
+SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
+    seeds.__name__: seeds for seeds in [text, pt2, onnx, tensors, snippets]
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", metavar="TARGET", help=", ".join(SEEDS))
+    parser.add_argument("--seconds", type=int, default=600)
+    options = parser.parse_intermixed_args()
+    flags = [word for word in options.words if word.startswith("-")]
+    failures = 0
+    for target in [word for word in options.words if word not in flags] or SEEDS:
+        if target not in SEEDS:
+            parser.error(f"there is no target `{target}`")
+        corpus = ROOT / "fuzz/corpus" / target
+        corpus.mkdir(parents=True, exist_ok=True)
+        for seed in SEEDS[target]():
+            if len(seed) <= MAX_SEED_BYTES:
+                (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+        # The parsers are safe Rust, and without a sanitizer the stable toolchain will do.
+        command = ["cargo", "fuzz", "run", "--sanitizer=none", "--release"]
+        command += ["--codegen-units=16", target, "--", "-timeout=20"]
+        command += [f"-max_total_time={options.seconds}", "-rss_limit_mb=4096", *flags]
+        failures += subprocess.run(command, cwd=ROOT, check=False).returncode != 0
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
