@@ -219,6 +219,7 @@ pub(super) fn schedule(
             block_rows,
             streams,
             fetches_results: count(&part.fold.axes) > settings.cache_bytes() / 16,
+            trip: None,
         });
         part.set_factors(left, packed);
         scheduler.finish(&mut part)?;

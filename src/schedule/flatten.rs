@@ -1,7 +1,7 @@
 //! The last changes to a kernel: flat addresses, as few loops as possible, vectorisable functions.
 
 use super::access::mentions;
-use super::{Kernel, Plan, Strategy, approximate, jam, locate, walk};
+use super::{Kernel, Plan, Step, Strategy, approximate, jam, locate, walk};
 use crate::loops::{Element, Load, Rewriter, Variable};
 
 /// After this, every index is one position in the buffer that owns the memory.
@@ -28,6 +28,22 @@ pub(super) fn flatten(plan: &mut Plan) {
             kernel.rewrite(Rewriter::new().with_rule(approximate::expand));
         }
     });
+    walk(&mut plan.steps, &mut alternate_panels);
+}
+
+/// A recurrent layer reads all its weights on each trip for a few rows, so memory sets its pace.
+fn alternate_panels(step: &mut Step) {
+    let Step::Loop { counter, body, .. } = step else {
+        return;
+    };
+    for kernel in body.iter_mut().flat_map(Step::kernels_mut) {
+        if let (Strategy::Tile(tile), [.., row, _]) = (&mut kernel.strategy, &kernel.fold.axes[..])
+            && tile.streams
+            && row.extent.is_at_most(tile.rows)
+        {
+            tile.trip = Some(*counter);
+        }
+    }
 }
 
 /// Leaves the axes as the batch, one row and the column.

@@ -124,6 +124,9 @@ pub(crate) struct Tile {
     pub streams: bool,
     /// Whether the result is too large to be in cache already.
     pub fetches_results: bool,
+    /// The counter of a loop on whose odd trips the panels are taken last first. Each trip then
+    /// starts with those that the trip before left in cache.
+    pub trip: Option<Symbol>,
 }
 
 impl Buffer {

@@ -28,10 +28,15 @@ pub(super) struct Function {
 
 impl Parameters {
     pub(super) fn of(kernel: &Kernel) -> Self {
+        let trip = match kernel.strategy {
+            Strategy::Tile(tile) => tile.trip.map(SymInt::from),
+            _ => None,
+        };
+        let sizes = kernel.variables().map(|variable| variable.extent);
         let uses = Uses::of(
             kernel
                 .elements()
-                .chain(kernel.variables().map(|variable| variable.extent.into())),
+                .chain(sizes.chain(trip).map(Element::from)),
         );
         Self {
             buffers: uses.loads.iter().map(|load| load.tensor).collect(),
@@ -299,6 +304,7 @@ impl Printer {
         &mut self,
         variables: &[Variable],
         range: [Value; 2],
+        is_reversed: Element,
         body: impl FnOnce(&mut Self),
     ) -> SymInt {
         let extents = Dims::of_extents(variables);
@@ -307,6 +313,14 @@ impl Printer {
             extent: extents.product(),
         };
         self.each(task, range, |printer| {
+            if is_reversed.as_bool() != Some(false) {
+                let [forward, next] = [0, 1].map(|ahead| printer.index(task.index() + ahead));
+                let (is_reversed, code) = (printer.element(is_reversed), &mut printer.code);
+                let ends = code.simple("arith.addi", range[0], range[1]);
+                let backward = code.simple("arith.subi", ends, next);
+                let value = code.select(is_reversed, backward, forward);
+                printer.code.bind_atom(Atom::Variable(task), value);
+            }
             for (&variable, index) in variables.iter().zip(extents.unflatten(task.index())) {
                 printer.bind(variable, index);
             }

@@ -115,7 +115,7 @@ pub(super) fn emit(
         .copied()
         .chain(chunk.map(|chunk| chunk.0))
         .collect();
-    printer.each_task(&tasks, range, |printer| {
+    printer.each_task(&tasks, range, false.into(), |printer| {
         nested(
             printer,
             &axes[leading..],

@@ -165,48 +165,57 @@ pub(super) fn emit(
     };
     let in_registers = is_whole_panel & (is_shallow && emitter.epilogue.is_short);
 
-    printer.each_task(&[batch, &[block, panel]].concat(), range, |printer| {
-        let (begin, end) = (
-            block.index() * per_block,
-            ((block.index() + 1) * per_block).min(tiles),
-        );
-        let prefetch = (shape.streams && !tiles.is(1))
-            .then(|| emitter.prefetch(printer, end - begin, per_block.min(estimate(tiles))));
-        let (range, start) = ([printer.index(begin), printer.index(end)], printer.index(0));
-        printer.repeat(tile, range, &[start], |printer, fetched| {
-            let (tall, short) = (heights.tall, heights.short);
-            let later = (tile.index() - tall.0).max(0);
-            printer.bind(first, tile.index() * tall.1 - later * (tall.1 - short.1));
-            let is_tall = tile.index().less(tall.0);
-            let mut fetched = fetched;
-            let kinds = [
-                (is_tall, tall.1, false),
-                (!is_tall, short.1, heights.overhangs),
-            ];
-            for (applies, height, overhangs) in kinds {
-                fetched = printer.when(applies, &fetched, |printer| {
-                    if shape.fetches_results && !overhangs {
-                        emitter.fetch_results(printer, height);
-                    }
-                    let mut sums = emitter.sum(printer, height, overhangs, prefetch, fetched[0]);
-                    let fetched = sums.split_off(sums.len() - 1);
-                    let in_registers = in_registers & !overhangs;
-                    printer.only_if(in_registers, |printer| emitter.finish(printer, &sums));
-                    printer.only_if(!in_registers, |printer| emitter.spill(printer, &sums));
-                    fetched
-                });
-            }
-            printer.only_if(
-                !(in_registers & (is_tall | !heights.overhangs)),
-                |printer| {
-                    let rest = (row.extent - first.index()).min(short.1);
-                    let height = printer.element(is_tall.select(tall.1, rest));
-                    emitter.finish_from_stack(printer, height);
-                },
+    let is_odd = |trip| (SymInt::from(trip) % 2).greater(0);
+    let is_reversed = shape.trip.map_or(false.into(), is_odd);
+
+    printer.each_task(
+        &[batch, &[block, panel]].concat(),
+        range,
+        is_reversed,
+        |printer| {
+            let (begin, end) = (
+                block.index() * per_block,
+                ((block.index() + 1) * per_block).min(tiles),
             );
-            fetched
-        });
-    })
+            let prefetch = (shape.streams && !tiles.is(1))
+                .then(|| emitter.prefetch(printer, end - begin, per_block.min(estimate(tiles))));
+            let (range, start) = ([printer.index(begin), printer.index(end)], printer.index(0));
+            printer.repeat(tile, range, &[start], |printer, fetched| {
+                let (tall, short) = (heights.tall, heights.short);
+                let later = (tile.index() - tall.0).max(0);
+                printer.bind(first, tile.index() * tall.1 - later * (tall.1 - short.1));
+                let is_tall = tile.index().less(tall.0);
+                let mut fetched = fetched;
+                let kinds = [
+                    (is_tall, tall.1, false),
+                    (!is_tall, short.1, heights.overhangs),
+                ];
+                for (applies, height, overhangs) in kinds {
+                    fetched = printer.when(applies, &fetched, |printer| {
+                        if shape.fetches_results && !overhangs {
+                            emitter.fetch_results(printer, height);
+                        }
+                        let mut sums =
+                            emitter.sum(printer, height, overhangs, prefetch, fetched[0]);
+                        let fetched = sums.split_off(sums.len() - 1);
+                        let in_registers = in_registers & !overhangs;
+                        printer.only_if(in_registers, |printer| emitter.finish(printer, &sums));
+                        printer.only_if(!in_registers, |printer| emitter.spill(printer, &sums));
+                        fetched
+                    });
+                }
+                printer.only_if(
+                    !(in_registers & (is_tall | !heights.overhangs)),
+                    |printer| {
+                        let rest = (row.extent - first.index()).min(short.1);
+                        let height = printer.element(is_tall.select(tall.1, rest));
+                        emitter.finish_from_stack(printer, height);
+                    },
+                );
+                fetched
+            });
+        },
+    )
 }
 
 impl Emitter<'_> {
