@@ -108,13 +108,14 @@ fn best_side(
     inputs: i64,
     outputs: i64,
 ) -> Option<usize> {
-    const BYTES_PER_CYCLE: f64 = 4.5;
     const CYCLES_PER_TRANSFORMED_VECTOR: f64 = 6.0;
     let (lanes, pairs) = (settings.lanes() as f64, inputs as f64 * outputs as f64);
+    // Cores with 512-bit vectors draw about twice as much from memory.
+    let bytes_per_cycle = if lanes >= 16.0 { 9.0 } else { 4.5 };
     let products = |rows: f64, planes: f64| {
         let (computing, streaming) = (
             rows * planes * pairs / (1.8 * lanes),
-            4.0 * planes * pairs / BYTES_PER_CYCLE,
+            4.0 * planes * pairs / bytes_per_cycle,
         );
         computing.max(streaming) + 0.25 * computing.min(streaming)
     };
