@@ -1,7 +1,7 @@
 """Seed the fuzz targets from the tests' fixtures, and run each for a while.
 
     cargo install --locked cargo-fuzz
-    python3 fuzz/run.py [TARGET ...] [--seconds 600] [-- LIBFUZZER_FLAG ...]
+    python3 fuzz/run.py [TARGET ...] [--seconds 600] [LIBFUZZER_FLAG ...]
 
 An input that fails is left in fuzz/artifacts.
 """
@@ -91,12 +91,11 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", metavar="TARGET", help=", ".join(SEEDS))
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(SEEDS))
     parser.add_argument("--seconds", type=int, default=600)
-    options = parser.parse_intermixed_args()
-    flags = [word for word in options.words if word.startswith("-")]
+    options, flags = parser.parse_known_args()
     failures = 0
-    for target in [word for word in options.words if word not in flags] or SEEDS:
+    for target in options.targets or SEEDS:
         if target not in SEEDS:
             parser.error(f"there is no target `{target}`")
         corpus = ROOT / "fuzz/corpus" / target

@@ -41,9 +41,9 @@ Shrink:
     x.less(-lambd).choose(x + bias, x.greater(lambd).choose(x - bias, 0)).to(input.dtype())
 
 Softmax:
-  body: over_rows(input, axis, opset, |x, axis| aten::softmax_int(x, axis, None))
+  body: over_rows(input, axis, opset, |x, axis| reduce::softmax(x, axis))
 LogSoftmax:
-  body: over_rows(input, axis, opset, |x, axis| aten::log_softmax_int(x, axis, None))
+  body: over_rows(input, axis, opset, |x, axis| reduce::log_softmax(x, axis))
 Hardmax:
   body: over_rows(input, axis, opset, |x, axis| positions(x, axis).equals(aten::argmax(x, axis, true)).to(x.dtype()))
 

@@ -5,11 +5,11 @@ MatMul:
 Gemm:
   since: 7
   body: |
-    let oriented = |x: Tensor, is_transposed: i64| if is_transposed != 0 { aten::t(x) } else { x };
-    let (a, b) = (oriented(a.of_rank(2..=2, "A"), trans_a), oriented(b.of_rank(2..=2, "B"), trans_b));
+    let oriented = |x: Tensor, is_transposed: i64| if is_transposed != 0 && x.rank() > 1 { aten::transpose_int(x, -2, -1) } else { x };
+    let (a, b) = (oriented(a.of_rank(if opset < 29 { 2..=2 } else { 1..=usize::MAX }, "A"), trans_a), oriented(b.of_rank(2..=2, "B"), trans_b));
     match c.filter(|_| beta != 0.0) {
         None if alpha == 1.0 => a.matmul(b),
-        Some(c) if a.dtype().is_float() => aten::addmm(c, a, b, beta, alpha),
+        Some(c) if a.dtype().is_float() && a.rank() == 2 => aten::addmm(c, a, b, beta, alpha),
         Some(c) if alpha == 1.0 && beta == 1.0 => a.matmul(b) + c,
         c => {
             let product = reduce::real(a.matmul(b)) * alpha;

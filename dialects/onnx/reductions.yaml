@@ -45,5 +45,5 @@ NegativeLogLikelihoodLoss:
   body: reduce::likelihood_loss(input, target, weight, &reduction, ignore_index)
 SoftmaxCrossEntropyLoss:
   body: |
-    let logarithms = aten::log_softmax_int(scores, 1, None);
+    let logarithms = reduce::log_softmax(scores, 1);
     vec![reduce::likelihood_loss(logarithms, labels, weights, &reduction, ignore_index), logarithms]

@@ -68,13 +68,12 @@ glu:
     math::pairwise(Promotion::Float, value, gate, |value, gate| value / (1.0 + (-gate).exp()))
 gelu:
   pointwise: |
-    use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
-    let gate = match approximate.as_str() {
-        "none" => (self * FRAC_1_SQRT_2).erf(),
-        "tanh" => (FRAC_2_PI.sqrt() * (self + 0.044715 * self * self * self)).tanh(),
+    use std::f64::consts::FRAC_2_PI;
+    match approximate.as_str() {
+        "none" => self * math::normal_probability(self),
+        "tanh" => 0.5 * self * (1.0 + (FRAC_2_PI.sqrt() * (self + 0.044715 * self * self * self)).tanh()),
         other => refuse!("`approximate` must be \"none\" or \"tanh\", found {other:?}"),
-    };
-    0.5 * self * (1.0 + gate)
+    }
   dtype: float
 softplus:
   pointwise: (self * beta).greater(threshold).select(self, (self * beta).exp().log1p() / beta)

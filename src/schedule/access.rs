@@ -124,6 +124,7 @@ impl Kernel {
 
     /// Merges neighbouring loops wherever that adds no division. Addresses must be flat.
     pub(super) fn merge_contiguous(&mut self, list: impl Fn(&Self) -> &[Variable]) {
+        const MAX_TERMS: usize = 8;
         let divisions = |kernel: &Self| {
             let atoms = Uses::of(kernel.elements()).atoms;
             atoms
@@ -133,8 +134,13 @@ impl Kernel {
         };
         let mut before = None;
         for inner in (1..list(self).len()).rev() {
+            let pair = &list(self)[inner - 1..=inner];
+            // The merged size is multiplied out, and every address is then divided by it.
+            if Dims::of_extents(pair).product().terms().len() > MAX_TERMS {
+                continue;
+            }
             let mut merged = self.clone();
-            merged.merge_variables(&list(self)[inner - 1..=inner]);
+            merged.merge_variables(pair);
             if divisions(&merged) <= *before.get_or_insert_with(|| divisions(self)) {
                 *self = merged;
             }

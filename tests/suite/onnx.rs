@@ -47,7 +47,66 @@ macro_rules! models {
 
 models! {
     broadcast shape_arithmetic data_shapes branches loops scan sequences functions recurrent
-    windows resizing indexing quantised attention pieces
+    windows resizing indexing quantised attention pieces borders
+}
+
+/// The result of `op`, which is written from its operands on. They are `%x0`, `%x1` and so on.
+fn apply(op: &str, types: &[&str], inputs: &mut [Tensor]) -> opsmith::Result<Tensor> {
+    let (result, operands) = types.split_last().unwrap();
+    let named = operands.iter().enumerate();
+    let arguments: Vec<_> = named
+        .map(|(n, ty)| format!("%x{n}: tensor<{ty}>"))
+        .collect();
+    let operands: Vec<_> = operands.iter().map(|ty| format!("tensor<{ty}>")).collect();
+    let text = format!(
+        "func.func @f({}) -> tensor<{result}> {{
+          %y = {op} : ({}) -> tensor<{result}>
+          return %y : tensor<{result}>
+        }}",
+        arguments.join(", "),
+        operands.join(", ")
+    );
+    let model = Model::parse(&text, "op")?.compile(&Options::new())?;
+    Ok(model.run(inputs)?.remove(0))
+}
+
+#[test]
+fn tiny_results_keep_their_digits() {
+    // -log(1 + exp(-20)), and -4 times the normal distribution's tail at 4.
+    for (op, x, exact) in [
+        (r#""onnx.LogSoftmax"(%x0)"#, 20.0, -2.061_153_6e-9),
+        (r#""onnx.Gelu"(%x0)"#, -4.0, -1.266_849_7e-4),
+    ] {
+        let y = apply(op, &["2xf32"; 2], &mut [floats(&[2], &[x, 0.0])]).unwrap();
+        let found = y.values::<f32>().unwrap()[0];
+        assert!((found / exact - 1.0).abs() < 1e-3, "{op}: {found}");
+    }
+}
+
+#[test]
+fn an_integer_mean_rounds_down() {
+    let op = r#""onnx.ScatterElements"(%x0, %x1, %x2) {reduction = "mean"}"#;
+    let integers = |values: [i64; 2]| Tensor::from_slice(&[2], &values).unwrap();
+    let mut inputs = [[-2, 2], [0, 1], [-3, 3]].map(integers);
+    assert_eq!(apply(op, &["2xi64"; 4], &mut inputs), Ok(integers([-3, 2])));
+}
+
+#[test]
+fn gemm_takes_a_batch() {
+    let op = r#""onnx.Gemm"(%x0, %x1, %x2) {transA = 1 : si64}"#;
+    let types = ["2x2x1xf32", "2x1xf32", "1xf32", "2x1x1xf32"];
+    let a = floats(&[2, 2, 1], &[1.0, 2.0, 3.0, 4.0]);
+    let mut inputs = [a, floats(&[2, 1], &[10.0, 1.0]), floats(&[1], &[0.5])];
+    let expected = floats(&[2, 1, 1], &[12.5, 34.5]);
+    assert_eq!(apply(op, &types, &mut inputs), Ok(expected));
+}
+
+#[test]
+fn an_average_that_runtimes_disagree_on_is_refused() {
+    let op = r#""onnx.AveragePool"(%x0) {ceil_mode = 1 : si64, count_include_pad = 1 : si64,
+        dilations = [2], kernel_shape = [3], strides = [2]}"#;
+    let error = apply(op, &["1x1x6xf32", "1x1x2xf32"], &mut []).unwrap_err();
+    assert!(error.to_string().contains("is ambiguous"), "{error}");
 }
 
 #[test]

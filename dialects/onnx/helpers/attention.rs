@@ -121,7 +121,11 @@ impl Scoring {
             false => scaled,
         };
         let biased = self.bias.map_or(capped, |bias| capped + bias);
-        let weights = aten::_safe_softmax(biased, -1, precision).to(dtype);
+        let is_masked = aten::all_dim(biased.equals(f64::NEG_INFINITY), -1, true);
+        let weights = is_masked.choose(
+            0,
+            super::reduce::softmax(biased.to(precision), -1).to(dtype),
+        );
         let shown = self.shown.map(|mode| match mode {
             0..=3 => [scaled, capped, biased, weights][mode as usize],
             _ => refuse!("`qk_matmul_output_mode` must be from 0 to 3, found {mode}"),

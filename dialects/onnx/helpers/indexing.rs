@@ -1,6 +1,6 @@
 //! Scatters, and the distinct elements of a tensor.
 
-use super::{divide, one_of};
+use super::one_of;
 use crate::passes::onnx::prelude::*;
 
 /// `int64` indices, with negative ones counted from `size`.
@@ -40,7 +40,9 @@ pub(crate) fn scatter(
             };
             let ones = |like: Tensor| Tensor::full(like.shape(), 1, wide);
             let sums = reduce(data.to(wide), updates.to(wide), "sum");
-            divide(sums, reduce(ones(data), ones(updates), "sum")).to(data.dtype())
+            let counts = reduce(ones(data), ones(updates), "sum");
+            let rounding = (!wide.is_float()).then(|| "floor".to_owned());
+            aten::div_tensor_mode(sums, counts, rounding).to(data.dtype())
         }
         other => reduce(data, updates, ["sum", "prod", "amax", "amin"][other - 1]),
     }

@@ -18,13 +18,16 @@ fn native(window: &Window) -> Option<[Vec<i64>; 4]> {
     fits.then_some([kernel?, strides?, padding?, dilations?])
 }
 
+/// How far the last window reaches past the declared padding, as `ceil_mode` lets it.
+fn beyond_padding(window: &Window, axis: usize) -> SymInt {
+    let end = (window.places(axis) - 1) * window.strides[axis] + window.span(axis);
+    (end - window.sizes[axis] - window.before[axis] - window.after[axis]).max(0)
+}
+
 /// `x` with two axes, places and taps, for each of the window's, and the positions of the taps' axes.
 /// `padding` fills the declared padding, and `overhang` what lies beyond it.
 fn gathered(x: Tensor, window: &Window, padding: Element, overhang: Element) -> (Tensor, Vec<i64>) {
-    let beyond = window.each(|axis| {
-        let end = (window.places(axis) - 1) * window.strides[axis] + window.span(axis);
-        (end - window.sizes[axis] - window.before[axis] - window.after[axis]).max(0)
-    });
+    let beyond = window.each(|axis| beyond_padding(window, axis));
     let padded = window.pad(x, window.before, window.after, padding);
     let padded = window.pad(padded, window.each(|_| 0.into()), beyond, overhang);
     let first = x.rank() - window.rank();
@@ -73,6 +76,15 @@ pub(crate) fn positions_of_maxima(x: Tensor, window: &Window, is_column_major: b
 pub(crate) fn average(x: Tensor, window: &Window, counts_padding: bool) -> Tensor {
     let dense = native(window).filter(|[.., dilations]| dilations.iter().all(|&step| step == 1));
     let Some([kernel, strides, padding, _]) = dense else {
+        // ONNX's tests count what lies beyond the padding here, and ONNX Runtime does not.
+        for axis in
+            (0..window.rank()).filter(|&axis| counts_padding && !window.dilations[axis].is(1))
+        {
+            require(
+                beyond_padding(window, axis).equals(0),
+                "with `count_include_pad`, a dilated window that reaches past the padding is ambiguous",
+            );
+        }
         let ones = Tensor::full(window.sizes, 1, x.dtype().opmath());
         let counts = sum(ones, window, counts_padding.into());
         return (sum(x.widened(), window, 0) / counts).to(x.dtype());

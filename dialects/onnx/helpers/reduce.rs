@@ -83,6 +83,24 @@ pub(crate) fn extreme(mut x: Tensor, axes: &[i64], keep: bool, is_maximum: bool)
     }
 }
 
+/// In a 16-bit float, ONNX defines it by steps that each round.
+pub(crate) fn softmax(x: Tensor, axis: i64) -> Tensor {
+    if x.dtype() == x.dtype().opmath() {
+        return aten::softmax_int(x, axis, None);
+    }
+    let powers = aten::exp(x - extreme(x, &[axis], true, true));
+    powers / powers.sum(&[axis], true)
+}
+
+/// Unlike PyTorch's, it keeps the digits of a probability that is close to one.
+pub(crate) fn log_softmax(x: Tensor, axis: i64) -> Tensor {
+    let shifted = x.widened() - extreme(x.widened(), &[axis], true, true);
+    let is_peak = shifted.equals(0);
+    let others = is_peak.choose(0, aten::exp(shifted)).sum(&[axis], true);
+    let ties = is_peak.to(shifted.dtype()).sum(&[axis], true) - 1;
+    (shifted - aten::log1p(others + ties)).to(x.dtype())
+}
+
 /// The position that `first` finds along `axis`, from the start or from the end.
 pub(crate) fn position(
     x: Tensor,

@@ -234,9 +234,11 @@ pub(crate) fn pad(
         if before.is(0) && after.is(0) {
             continue;
         }
-        x = padded(x, &[axis], [before.min(0), after.min(0)].into(), 0);
-        let size = x.size(axis);
-        let places = Tensor::range(size + before.max(0) + after.max(0)) - before.max(0);
+        // Negative pads crop first, and the border then repeats what is left.
+        let size = x.size(axis) + before.min(0) + after.min(0);
+        require(size.at_least(0), "the pads remove more than the axis has");
+        let places = Tensor::range((x.size(axis) + before + after).max(0)) - before.max(0);
+        let size = size.max(0);
         let sources = match mode {
             "edge" => places.clamp(0, size - 1),
             "wrap" => aten::remainder_tensor(places, size.max(1)),
@@ -246,7 +248,11 @@ pub(crate) fn pad(
                 aten::minimum(phase, -phase + period)
             }
         };
-        x = aten::index_select(x, axis, sources);
+        require(
+            size.at_least(1) | places.numel().equals(0),
+            "an empty axis has no border to repeat",
+        );
+        x = aten::index_select(x, axis, sources - before.min(0));
     }
     x
 }

@@ -216,3 +216,26 @@ pub(crate) fn greatest_common_divisor(a: Tensor, b: Tensor) -> Tensor {
         step,
     )[0]
 }
+
+/// The probability that a standard normal variable is below `x`.
+///
+/// `1 + erf` would cancel in the lower tail. In f32, the logarithm of the nearer tail is a minimax
+/// fit on 0..6.2, good to 5e-8 of the probability or 5e-4 of the tail, which falls for ever after.
+pub(crate) fn normal_probability(x: Element) -> Element {
+    if x.dtype() != DType::F32 {
+        return 0.5 * (x * -std::f64::consts::FRAC_1_SQRT_2).erfc();
+    }
+    let logarithm = x.abs().polynomial(&[
+        -6.101_369_6e-7,
+        1.083_442_93e-5,
+        -5.165_373_3e-5,
+        -2.747_060_2e-4,
+        5.114_340_2e-3,
+        -3.652_222_08e-2,
+        -0.318_261_594,
+        -0.797_888_637,
+        -std::f64::consts::LN_2,
+    ]);
+    let tail = logarithm.exp();
+    x.less(0.0).select(tail, 1.0 - tail)
+}

@@ -11,6 +11,8 @@ pub(crate) struct Interval {
 
 /// How many atoms one proof may eliminate before it gives up.
 const PROOF_STEPS: u32 = 48;
+/// A step costs the square of the number of terms, and may multiply that number.
+const PROOF_TERMS: usize = 64;
 
 impl Interval {
     fn new(min: impl Into<i128>, max: impl Into<i128>) -> Self {
@@ -99,7 +101,7 @@ impl SymInt {
 /// Replaces one atom at a time by its least favourable bound, until intervals can decide.
 fn is_non_negative(value: SymInt, steps: &mut u32) -> bool {
     let range = value.range();
-    if range.min >= 0 || range.max < 0 || *steps == 0 {
+    if range.min >= 0 || range.max < 0 || *steps == 0 || value.terms().len() > PROOF_TERMS {
         return range.min >= 0;
     }
     *steps -= 1;
