@@ -15,6 +15,9 @@
 //! # Ok::<(), opsmith::Error>(())
 //! ```
 
+// The front end keeps what only the back ends call, so that it needs no feature gates inside.
+#![cfg_attr(not(feature = "mlir"), allow(dead_code, unused_imports))]
+
 #[cfg(feature = "mlir")]
 pub mod build;
 #[cfg(feature = "mlir")]

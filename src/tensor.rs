@@ -121,16 +121,19 @@ impl Tensor {
         let Some(bytes) = file.get(range.clone()) else {
             bail!("bytes {range:?} lie outside a file of {}", file.len());
         };
-        if !range.start.is_multiple_of(dtype.size()) {
-            return Self::from_bytes(dtype, shape, bytes);
-        }
         check_length(dtype, shape, bytes.len())?;
-        Ok(Self {
+        let borrowed = Self {
             dtype,
             shape: shape.to_vec(),
             storage: Storage::Mapped(file.clone()),
             range,
-        })
+        };
+        if borrowed.range.start.is_multiple_of(dtype.size()) {
+            return Ok(borrowed);
+        }
+        let copy = Self::from_bytes(dtype, shape, bytes);
+        borrowed.release_pages();
+        copy
     }
 
     /// The type of the elements.

@@ -5,11 +5,22 @@ use std::ops::Deref;
 
 use super::intern::{Interned, Pool};
 use super::{Element, SymInt, Variable, refuse};
+use crate::error::bail;
 
 /// An immutable list of sizes or indices. Its methods take PyTorch's dims: a negative one counts
 /// from the end, and a 0-d tensor accepts 0 and -1, where they change nothing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Dims(Interned<Vec<SymInt>>);
+
+/// The most dimensions that a tensor may have. Compile time grows with the cube of the rank.
+pub(crate) const MAX_RANK: usize = 64;
+
+pub(crate) fn check_rank(rank: usize) -> crate::Result<()> {
+    if rank > MAX_RANK {
+        bail!("a tensor's rank is {rank}; the limit is {MAX_RANK}");
+    }
+    Ok(())
+}
 
 static LISTS: Pool<Vec<SymInt>> = Pool::new();
 

@@ -14,7 +14,7 @@ mod rewrite;
 mod symbolic;
 pub(crate) mod vocabulary;
 
-pub(crate) use dims::{Dim, Dims};
+pub(crate) use dims::{Dim, Dims, MAX_RANK, check_rank};
 pub(crate) use element::{Element, Kind};
 pub(crate) use graph::*;
 pub(crate) use number::{BinaryOp, Number, Predicate, UnaryOp};

@@ -16,7 +16,7 @@ use super::session::{
 use super::{Effort, Lowering, Program, Unit, scalar};
 use crate::DType;
 use crate::error::{Result, bail, error};
-use crate::loops::{Graph, Input, Output, SymInt, TensorType};
+use crate::loops::{Graph, Input, Output, SymInt, TensorType, check_rank};
 
 /// One function of an MLIR text in upstream dialects.
 pub(crate) struct Foreign {
@@ -187,6 +187,19 @@ fn resource_fault(
         .then(|| format!("the resource `{name}` has {found} bytes, not {needed}"))
 }
 
+/// MLIR writes a repeated value out in full, so a few characters could ask for terabytes.
+fn splat_fault(operation: OperationRef<'_, '_>) -> Option<String> {
+    const MAX_BYTES: i64 = 1 << 28;
+    let value = operation.attribute("value").ok()?;
+    // SAFETY: the attribute is live, and is asked about its elements only if it has some.
+    let is_splat = value.is_dense_elements()
+        && unsafe { mlir_sys::mlirDenseElementsAttrIsSplat(value.to_raw()) };
+    let (port, dtype) = describe(value.r#type(), "").ok().filter(|_| is_splat)?;
+    (!(port.shape.product() * dtype.size()).is_at_most(MAX_BYTES)).then(|| {
+        format!("a constant of one value has more than {MAX_BYTES} bytes: use linalg.fill")
+    })
+}
+
 /// Refuses ops that reach memory or the outside directly, and constants whose data is missing.
 fn check_operations(module: &Module<'_>, text: &str) -> Result<()> {
     const DIALECTS: [&str; 11] = [
@@ -212,7 +225,7 @@ fn check_operations(module: &Module<'_>, text: &str) -> Result<()> {
             true if name.starts_with("ml_program.global_store") => Some(format!(
                 "{name} is not supported: pass the state in and out instead"
             )),
-            true => resource_fault(operation, &resources),
+            true => resource_fault(operation, &resources).or_else(|| splat_fault(operation)),
             false => Some(format!("{name} is not an op of linalg on tensors")),
         };
         match (fault, position(operation.location())) {
@@ -258,6 +271,7 @@ fn choose<'c, 'a>(
 /// A ranked tensor or a number. Each dynamic size gets a symbol named after `label`.
 pub(super) fn describe(ty: Type<'_>, label: &str) -> Result<(Port, DType)> {
     let tensor = RankedTensorType::try_from(ty).ok();
+    check_rank(tensor.map_or(0, |tensor| tensor.rank()))?;
     let size = |(axis, size)| match size {
         Ok(DimSize::Static(size)) => SymInt::from(size as i64),
         _ => SymInt::symbol(&format!("{label}.size({axis})"), 0, SymInt::MAX_SIZE),

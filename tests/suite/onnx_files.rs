@@ -164,7 +164,7 @@ fn weights_must_fill_their_shape() {
 #[test]
 fn sizes_that_overflow_are_refused() {
     assert_refused(adding(weight(&[1 << 40, 1 << 40])), "overflows");
-    assert_refused(adding(weight(&[1; 65])), "its rank is 65; the limit is 64");
+    assert_refused(adding(weight(&[1; 65])), "rank is 65; the limit is 64");
     let huge = graph([node("Relu", &["z"], "y")]).field(11, input("z", 1, &[1 << 32, 1 << 32]));
     assert_refused(model(huge), "the input `z`: its size overflows");
     let shape = with(8, "shape")

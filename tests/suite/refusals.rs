@@ -129,6 +129,29 @@ fn sizes_that_overflow_and_allocations_that_fail() {
 }
 
 #[test]
+fn a_rank_or_a_constant_beyond_the_limits() {
+    let sizes = ["?"; 5000];
+    let torch = format!("!torch.vtensor<[{}],f32>", sizes.join(","));
+    for ty in [torch, format!("tensor<{}xf32>", sizes.join("x"))] {
+        let scratch = with_model(&format!(
+            "func.func @f(%x: {ty}) -> {ty} {{ return %x : {ty} }}"
+        ));
+        scratch.refuse("check model.mlir", "rank is 5000; the limit is 64");
+    }
+    let scratch = with_model(
+        "func.func @f() -> tensor<1000000x1000000xf32> {
+          %0 = arith.constant dense<1.0> : tensor<1000000x1000000xf32>
+          return %0 : tensor<1000000x1000000xf32>
+        }",
+    );
+    assert_call_refused(
+        &scratch,
+        &[],
+        "line 2: a constant of one value has more than",
+    );
+}
+
+#[test]
 fn text_that_is_cut_short_or_cyclic() {
     let torch = "func.func @f(%x: $F) -> $F {
       %a = torch.aten.neg %x : $F -> $F

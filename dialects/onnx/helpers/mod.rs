@@ -58,7 +58,7 @@ pub(super) fn sizes_of<const N: usize>(tensor: Tensor, name: &str) -> [SymInt; N
 }
 
 pub(super) fn distinct_axes(axes: &[i64], rank: usize) -> Vec<usize> {
-    if axes.len() > rank || rank > onnx::MAX_RANK {
+    if axes.len() > rank || rank > crate::loops::MAX_RANK {
         refuse!("{} axes do not fit a rank of {rank}", axes.len());
     }
     let found: Vec<usize> = axes.iter().map(|&axis| axis.axis(rank)).collect();

@@ -15,7 +15,7 @@ use memmap2::Mmap;
 use prost::Message;
 use prost::bytes::Bytes;
 
-pub(crate) use types::{MAX_RANK, dtype, dtype_number};
+pub(crate) use types::{dtype, dtype_number};
 
 use crate::error::{Result, bail};
 use crate::ir::Module;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{proto, types};
 use crate::error::{Result, bail, error};
-use crate::loops::SymInt;
+use crate::loops::{SymInt, check_rank};
 use crate::tensor::byte_count;
 use crate::{DType, Tensor, files};
 
@@ -26,7 +26,7 @@ pub(super) struct Store<'f> {
 }
 
 fn shape_of(dims: &[i64], dtype: DType) -> Result<Vec<usize>> {
-    types::check_rank(dims.len())?;
+    check_rank(dims.len())?;
     let Ok(shape) = (dims.iter().map(|&size| size.try_into())).collect::<Result<Vec<_>, _>>()
     else {
         bail!("the shape {dims:?} has a negative size");

@@ -4,13 +4,10 @@ use super::proto;
 use crate::DType;
 use crate::error::{Result, bail};
 use crate::ir::{Size, TensorKind, TensorType};
-use crate::loops::SymInt;
-
-/// The most dimensions that a tensor may have.
-pub(crate) const MAX_RANK: usize = 64;
+use crate::loops::{SymInt, check_rank};
 
 /// `TensorProto.DataType`, from 1 on.
-const ELEMENT_TYPES: [Result<DType, &str>; 26] = [
+const ELEMENT_TYPES: [Result<DType, &str>; 28] = [
     Ok(DType::F32),
     Ok(DType::U8),
     Ok(DType::I8),
@@ -37,6 +34,8 @@ const ELEMENT_TYPES: [Result<DType, &str>; 26] = [
     Err("float8e8m0"),
     Err("uint2"),
     Err("int2"),
+    Err("float6e2m3"),
+    Err("float6e3m2"),
 ];
 
 /// The dtype that ONNX gives this number.
@@ -52,13 +51,6 @@ pub(crate) fn dtype(number: i64) -> Result<DType> {
 pub(crate) fn dtype_number(dtype: DType) -> i64 {
     let found = (1..).zip(ELEMENT_TYPES).find(|row| row.1 == Ok(dtype));
     found.map_or(0, |row| row.0)
-}
-
-pub(super) fn check_rank(rank: usize) -> Result<()> {
-    if rank > MAX_RANK {
-        bail!("its rank is {rank}; the limit is {MAX_RANK}");
-    }
-    Ok(())
 }
 
 /// The type of one of the model's inputs. Sizes with one name are one symbol.

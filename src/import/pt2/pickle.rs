@@ -7,9 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::schema::{STRIDED, Size, TensorMeta};
 use crate::error::{Result, bail, error};
-
-/// PyTorch allows no more dimensions than this.
-const MAX_RANK: usize = 64;
+use crate::loops::MAX_RANK;
 
 /// Each dtype's storage class or name, with the export schema's number for it.
 const DTYPES: [(&str, i64); 15] = [

@@ -323,3 +323,11 @@ pub(super) fn element_type(number: i64) -> Option<ElementType> {
     };
     Some(ElementType::Other(spelling.into()))
 }
+
+#[test]
+fn floats_are_read_exactly() {
+    for value in (1..1000).map(|n| 1e-5 / f64::from(n)) {
+        let read: Float = serde_json::from_str(&format!("{value:e}")).unwrap();
+        assert_eq!(read.value(), value);
+    }
+}

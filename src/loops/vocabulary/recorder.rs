@@ -9,7 +9,7 @@ use super::{Tensor, map};
 use crate::error::error;
 use crate::loops::{
     Dims, Element, Graph, Input, Node, Operation, Origin, Output, SymInt, Symbol, TensorId,
-    TensorType, Uses, Variable, catch,
+    TensorType, Uses, Variable, catch, check_rank, raise,
 };
 use crate::{DType, Result};
 
@@ -103,6 +103,7 @@ pub(crate) fn record<T>(
 
 impl Recorder {
     pub(super) fn declare(&mut self, dtype: DType, shape: Dims) -> Tensor {
+        check_rank(shape.len()).unwrap_or_else(|error| raise(error));
         Tensor::new(
             self.graph.tensors.push(TensorType { dtype, shape }),
             dtype,

@@ -10,7 +10,6 @@ use super::sizes::Origin;
 use super::tensor::Tensor;
 use crate::DType;
 use crate::import::numbers::{item_type, scalar_overload};
-use crate::import::onnx::MAX_RANK;
 use crate::ir::{self, Builder, Elements, Module, Op, Position, TensorKind, Type};
 use crate::loops::vocabulary::{self, IntoValue, Value, result_type};
 use crate::loops::{Dims, Element, refuse};
@@ -111,12 +110,6 @@ impl Emitter {
 
     /// Says that `value` holds `scratch`, and so knows its sizes.
     pub(super) fn define(&mut self, scratch: vocabulary::Tensor, value: ir::Value) -> Tensor {
-        if scratch.rank() > MAX_RANK {
-            refuse!(
-                "a tensor has rank {}; the limit is {MAX_RANK}",
-                scratch.rank()
-            );
-        }
         let tensor = Tensor(scratch);
         self.sources.entry(tensor).or_insert(Source::Value(value));
         for (axis, size) in scratch.shape().into_iter().enumerate() {
