@@ -216,7 +216,7 @@ ARCHITECTURES = {
     "regnet": from_timm("regnety_002", 64),
     "nfnet": from_timm("test_nfnet", 64),
     "deit": from_timm("deit_tiny_distilled_patch16_224", 64, "N", **PATCHES),
-    "eva02": from_timm("eva02_tiny_patch14_224", 56, **PATCHES | {"img_size": 56}),
+    "eva02": from_timm("eva02_tiny_patch14_224", 56, "", **PATCHES | {"img_size": 56}),
     "poolformer": vision(
         lambda: timm.models.MetaFormer(num_classes=20, dims=(8, 16, 24, 32), **STAGES),
         64,

@@ -24,7 +24,9 @@ def write(name: str, text: str) -> None:
     data = model.SerializeToString()
     (FOLDER / f"{name}.onnx").write_bytes(data)
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = (
+        onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    )
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(data, options)
     stored = {tensor.name for tensor in model.graph.initializer}
@@ -35,9 +37,13 @@ def write(name: str, text: str) -> None:
     for call, (kind, values) in enumerate(calls):
         feed = {}
         for value, given in zip(inputs, ast.literal_eval(f"[{values}]"), strict=True):
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(
+                value.type.tensor_type.elem_type
+            )
             is_shape = isinstance(given, tuple)
-            feed[value.name] = np.array(random.normal(size=given) if is_shape else given, dtype)
+            feed[value.name] = np.array(
+                random.normal(size=given) if is_shape else given, dtype
+            )
         record |= {f"{call}.input_{i}": x for i, x in enumerate(feed.values())}
         try:
             outputs = session.run(None, feed)
@@ -52,7 +58,9 @@ def write(name: str, text: str) -> None:
 
 
 def main() -> None:
-    parts = re.split(r"^# (\w+)\n", (FOLDER / "models.txt").read_text(), flags=re.MULTILINE)
+    parts = re.split(
+        r"^# (\w+)\n", (FOLDER / "models.txt").read_text(), flags=re.MULTILINE
+    )
     for name, text in zip(parts[1::2], parts[2::2], strict=True):
         if name in sys.argv[1:] or len(sys.argv) == 1:
             write(name, text)
