@@ -80,6 +80,8 @@ fn primitive(element: Element) -> Element {
         }
         Kind::Binary(BinaryOp::CopySign, a, b) => with_sign(a, b),
         Kind::Unary(UnaryOp::Trunc, a) => with_sign(a.abs().floor(), a),
+        // On a CPU with AVX2, lavapipe loses the sign of an f64 that rounds to zero.
+        Kind::Unary(UnaryOp::RoundEven, a) => with_sign(element, a),
         Kind::Unary(UnaryOp::Sqrt, a) => a.less(0.0).select(f64::NAN, element),
         // MLIR's SPIR-V for it has the wrong sign at the lowest integer.
         Kind::Binary(BinaryOp::Remainder, a, b) if dtype.is_signed() => {
