@@ -32,9 +32,9 @@ conformance: build
 	$(PYTHON) benches/yardstick/opinfo.py $(CASES) --seed $(SEED)
 	$(SCORE) --runner $(RELEASE) --min-pass 0.97
 
-# The same on one op in 24, with the debug build.
+# The same on one op in 24, with the debug build that the tests use.
 conformance-slice: mlir
-	cargo build --locked
+	cargo test --locked --workspace --no-run
 	rm -rf $(CASES)
 	$(PYTHON) benches/yardstick/opinfo.py $(CASES) --seed $(SEED) --every 24
 	$(SCORE) --runner $(CARGO_TARGET_DIR)/debug/opsmith

@@ -8,7 +8,7 @@ fn writes_reach_a_strided_view_and_errors_are_values() {
     let mut x = array![[1.0, 2.0], [3.0, 4.0]];
     let mut call = |index: i64| {
         model.run(counter::Inputs {
-            x_n: x.view_mut().reversed_axes(),
+            x: x.view_mut().reversed_axes(),
             type_: array![index].view(),
         })
     };
