@@ -342,7 +342,7 @@ fn all_missing_ops_and_versions_are_named_at_once() {
 }
 
 #[test]
-fn a_long_chain_of_unsorted_nodes_compiles() {
+fn a_long_chain_of_unsorted_nodes_is_accepted() {
     const COUNT: usize = 20_000;
     let name = |at: usize| match at {
         0 => "x".to_owned(),
