@@ -359,7 +359,7 @@ pub(crate) fn reflected(vectors: Tensor, scales: Tensor, x: Tensor, is_transpose
         x.shape().without(-1),
         "the reflectors and the matrix, but for their columns,",
     );
-    let (scales, count) = (scales.to(x.dtype()), scales.size(-1));
+    let count = scales.size(-1);
     require(
         count.at_most(shorter_side(vectors)),
         "`tau` has more scales than there are reflectors",

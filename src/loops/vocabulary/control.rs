@@ -170,7 +170,8 @@ fn record_loop(
             );
         }
         let conform = |(next, before): (Tensor, &Tensor)| {
-            if next.dtype() != before.dtype() {
+            // Loads from an empty tensor fold to weak constants, which do not keep its dtype.
+            if next.dtype() != before.dtype() && !next.numel().is(0) {
                 refuse!(
                     "a value that a loop carries changes from {} to {}",
                     before.dtype(),
@@ -182,7 +183,12 @@ fn record_loop(
                 next.shape(),
                 "a loop's carried tensor and its next value",
             );
-            next.with_shape(before.shape())
+            let next = next.with_shape(before.shape());
+            if next.dtype() == before.dtype() {
+                next
+            } else {
+                next.to(before.dtype())
+            }
         };
         next.into_iter()
             .zip(&carried)
