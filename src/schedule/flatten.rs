@@ -1,7 +1,7 @@
 //! The last changes to a kernel: flat addresses, as few loops as possible, vectorisable functions.
 
 use super::access::mentions;
-use super::{Kernel, Plan, Step, Strategy, approximate, jam, locate, walk};
+use super::{Kernel, Plan, Step, Strategy, functions, jam, locate, walk};
 use crate::loops::{Element, Load, Rewriter, Variable};
 
 /// After this, every index is one position in the buffer that owns the memory.
@@ -25,7 +25,7 @@ pub(super) fn flatten(plan: &mut Plan) {
                     jam::jam(kernel);
                 }
             }
-            kernel.rewrite(Rewriter::new().with_rule(approximate::expand));
+            kernel.rewrite(Rewriter::new().with_rule(functions::vectorised));
         }
     });
     walk(&mut plan.steps, &mut alternate_panels);

@@ -3,12 +3,12 @@
 //! Every decision is made from the structure of the loops. Nothing here knows op names or MLIR.
 
 mod access;
-mod approximate;
 mod constants;
 mod contraction;
 mod describe;
 mod estimate;
 mod flatten;
+mod functions;
 pub(crate) mod gpu;
 mod group;
 mod inline;

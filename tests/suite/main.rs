@@ -1,6 +1,7 @@
 //! Every integration test, in one binary because each binary links all of LLVM.
 #![cfg(feature = "mlir")]
 
+mod accuracy;
 mod api;
 mod cache;
 mod command_line;

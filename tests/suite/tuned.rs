@@ -1,76 +1,8 @@
-//! What the tuned pipeline does on its own: its approximations, its skipping, and its reports.
+//! What the tuned pipeline does on its own: its skipping, and its reports.
 
 use opsmith::{Model, Options, Tensor};
 
 use crate::common::Scratch;
-
-const VECTOR: &str = "!torch.vtensor<[?],f32>";
-
-/// The distance from `exact`, in steps between neighbouring f32 values there.
-fn units_in_last_place(found: f32, exact: f64) -> f64 {
-    let rounded = exact as f32;
-    if !rounded.is_finite() || !found.is_finite() || exact == 0.0 {
-        let is_same = found.to_bits() == rounded.to_bits() || (found.is_nan() && exact.is_nan());
-        return if is_same { 0.0 } else { f64::INFINITY };
-    }
-    let step = f64::from(rounded.abs().next_up()) - f64::from(rounded.abs());
-    (f64::from(found) - exact).abs() / step
-}
-
-/// The bounds are the ones that docs/performance.md states.
-#[test]
-fn functions_are_as_accurate_as_stated() {
-    type Exact = fn(f64) -> f64;
-    let functions: [(&str, Exact, f64); 11] = [
-        ("exp", f64::exp, 1.5),
-        ("expm1", f64::exp_m1, 4.0),
-        ("log", f64::ln, 1.5),
-        ("log1p", f64::ln_1p, 2.0),
-        ("log2", f64::log2, 2.5),
-        ("log10", f64::log10, 2.5),
-        ("sin", f64::sin, 3.0),
-        ("cos", f64::cos, 3.0),
-        ("tanh", f64::tanh, 7.0),
-        ("erf", libm::erf, 7.0),
-        ("sigmoid", |x| 1.0 / (1.0 + (-x).exp()), 3.0),
-    ];
-    let special = [
-        0.0,
-        -0.0,
-        1.0,
-        -1.0,
-        f32::INFINITY,
-        f32::NEG_INFINITY,
-        f32::MAX,
-    ];
-    let spread = (0..=u32::MAX).step_by(8191).map(f32::from_bits);
-    let values: Vec<f32> = spread.chain(special).collect();
-    let mut faults = Vec::new();
-    for (name, exact, bound) in functions {
-        let text = format!(
-            "func.func @f(%x: {VECTOR}) -> {VECTOR} {{
-               %y = torch.aten.{name} %x : {VECTOR} -> {VECTOR}
-               return %y : {VECTOR}
-             }}"
-        );
-        let model = Model::parse(&text, name).unwrap();
-        let input = Tensor::from_slice(&[values.len()], &values).unwrap();
-        let outputs = model
-            .compile(&Options::new())
-            .unwrap()
-            .run(&mut [input])
-            .unwrap();
-        let errors = (values.iter().zip(outputs[0].values::<f32>().unwrap()))
-            // There PyTorch's sigmoid is zero too, since its exp(-x) overflows.
-            .filter(|(x, _)| !(name == "sigmoid" && **x < -88.0))
-            .map(|(&x, &found)| (units_in_last_place(found, exact(x.into())), x));
-        let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
-        if worst > bound {
-            faults.push(format!("{name}({at:e}) is {worst:.2} ULP off"));
-        }
-    }
-    assert!(faults.is_empty(), "{faults:#?}");
-}
 
 fn causal_attention(length: &str) -> String {
     "func.func @f(%q: $T, %k: $T, %v: $T) -> $T {

@@ -72,7 +72,8 @@ impl Code {
                     [condition, otherwise].map(|operand| self.element(operand, loader));
                 let is_call = matches!(
                     then.kind(),
-                    Kind::Unary(UnaryOp::Sin | UnaryOp::Cos, _) | Kind::Binary(BinaryOp::Power, ..)
+                    Kind::Unary(UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tan, _)
+                        | Kind::Binary(BinaryOp::Power, ..)
                 );
                 let mut guarded = |code: &mut Self| {
                     code.guard(condition, otherwise, |code| code.element(then, loader))

@@ -3,13 +3,11 @@
 //! Buffers are flat and stay on the device. The host evaluates sizes, and reads one number back for
 //! each check, branch or size that depends on a tensor's contents.
 
-mod functions;
 mod mapping;
 mod primitives;
 mod split;
 #[cfg(test)]
 mod tests;
-mod trigonometry;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

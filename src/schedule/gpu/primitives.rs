@@ -4,9 +4,9 @@
 //! NaN open. PTX has no such functions without NVIDIA's library. What is left after this file is
 //! integer arithmetic, comparisons, conversions, `+ - * /`, square roots and rounding.
 
-use super::functions;
 use crate::DType::{self, BF16, Bool, F16, F32, F64, I32, I64, U8, U16, U32};
 use crate::loops::{BinaryOp, Element, Kind, Rewriter, UnaryOp};
+use crate::schedule::functions;
 
 /// How kernels divide and take square roots in f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,10 @@ impl Arithmetic {
     /// An equal expression of primitives. A 16-bit float becomes its bits, as a `U16`.
     pub(crate) fn expand(self, mut element: Element) -> Element {
         let widening = (self == Self::Widened).then_some(widen_division as fn(_) -> _);
-        for rule in widening.into_iter().chain([functions::expand, primitive]) {
+        for rule in widening
+            .into_iter()
+            .chain([functions::without_libm, primitive])
+        {
             element = Rewriter::new().with_rule(rule).element(element);
         }
         match element.dtype() {

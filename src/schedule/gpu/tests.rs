@@ -6,6 +6,7 @@ use crate::loops::{
     BinaryOp, Dims, Element, Graph, Input, Kind, Node, Number, Operation, Output, TensorType,
     UnaryOp,
 };
+use crate::schedule::functions;
 use crate::{DType, Tensor};
 
 /// Special values, whole numbers, and a spread of moderate and extreme magnitudes of both signs.
@@ -76,7 +77,7 @@ fn check(dtype: DType, columns: &[Vec<f64>], units: f64, formula: impl Fn(&[Elem
     let found = evaluate(dtype, columns, |loads| {
         let expanded = Arithmetic::Widened.expand(formula(loads));
         for element in expanded.uses().elements {
-            assert_eq!(super::functions::expand(element), element);
+            assert_eq!(functions::without_libm(element), element);
             assert!(!matches!(
                 element.kind(),
                 Kind::Binary(BinaryOp::CopySign, ..)

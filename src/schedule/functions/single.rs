@@ -1,7 +1,4 @@
-//! f32 transcendental functions as plain arithmetic, which vectorises where a call to libm cannot.
-//!
-//! The coefficients are minimax fits of the relative error. NaN, infinities, signed zeros and
-//! subnormal results are as libm has them. The tests state each function's accuracy.
+//! The common f32 functions, from minimax fits of the relative error.
 
 use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, LOG10_E, PI};
 
@@ -11,7 +8,7 @@ use crate::loops::{BinaryOp, Element, Kind, UnaryOp};
 /// Adding this to a small f32 rounds it to an integer, which the low bits of the sum then hold.
 const ROUNDER: f64 = 12_582_912.0;
 /// The same for an f64.
-const WIDE_ROUNDER: f64 = 6_755_399_441_055_744.0;
+pub(super) const WIDE_ROUNDER: f64 = 6_755_399_441_055_744.0;
 /// ln 2 to nine bits, so that its product with an exponent is exact.
 const LN_2_HIGH: f64 = 0.693_359_375;
 
@@ -81,10 +78,9 @@ const ERF: (f64, &[f64], &[f64]) = (
     ],
 );
 
-/// Replaces `element` itself, not its operands.
-pub(crate) fn expand(element: Element) -> Element {
-    match element.kind() {
-        _ if element.dtype() != F32 => element,
+pub(super) fn expand(element: Element) -> Option<Element> {
+    Some(match element.kind() {
+        _ if element.dtype() != F32 => return None,
         Kind::Unary(UnaryOp::Exp, x) => exp(x),
         Kind::Unary(UnaryOp::Expm1, x) => x
             .abs()
@@ -103,8 +99,8 @@ pub(crate) fn expand(element: Element) -> Element {
         }
         Kind::Unary(UnaryOp::Cos, x) => is_huge(x).guard(element, sine(x, 0.5)),
         Kind::Binary(BinaryOp::Power, base, exponent) => power(base, exponent, element),
-        _ => element,
-    }
+        _ => return None,
+    })
 }
 
 fn small_expm1(r: Element) -> Element {

@@ -1,10 +1,10 @@
-//! The circular functions in f64, as plain arithmetic.
+//! The circular functions in f64.
 
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, PI, SQRT_2, TAU};
 
-use super::functions::{factorial, leading, series};
+use super::double::{factorial, integer, leading, series};
 use crate::DType::{F64, I64, U64};
-use crate::loops::Element;
+use crate::loops::{Element, UnaryOp};
 
 /// What `FRAC_PI_2` lacks, and what that lacks.
 const HALF_PI_LOW: [f64; 2] = [6.123_233_995_736_766e-17, -1.497_384_904_859_169_8e-33];
@@ -33,22 +33,37 @@ const TURNS_PER_RADIAN: [u64; 20] = [
     0x1580_cc11_bf1e_daea,
 ];
 
+/// Whether `x` is finite, but too large for [`of_moderate_angle`].
+pub(super) fn is_huge(x: Element) -> Element {
+    x.abs().greater(2f64.powi(20)) & x.abs().less(f64::INFINITY)
+}
+
+/// `op` is the sine, the cosine or the tangent.
+pub(super) fn of_moderate_angle(op: UnaryOp, x: Element) -> Element {
+    circular(op, x, reduce_moderate(x))
+}
+
+pub(super) fn of_any_angle(op: UnaryOp, x: Element) -> Element {
+    circular(op, x, reduce(x))
+}
+
 /// `x` as a whole number of quarter turns, of which only the last two bits count, and the rest.
-fn reduce(x: Element) -> (Element, Element) {
+fn reduce_moderate(x: Element) -> (Element, Element) {
     let quarters = (x * FRAC_2_PI).round_even();
     // Each part is short enough for its product with `quarters` to be exact.
     let [first, third] = [FRAC_PI_2, HALF_PI_LOW[0]].map(|part| leading(part, 26));
     let last = (HALF_PI_LOW[0] - third) + HALF_PI_LOW[1];
     let parts = [first, FRAC_PI_2 - first, third, last];
     let rest = parts.iter().fold(x, |rest, &part| rest - quarters * part);
-    let is_huge = x.abs().greater(2f64.powi(20)) & x.abs().less(f64::INFINITY);
+    (integer(quarters), rest)
+}
+
+fn reduce(x: Element) -> (Element, Element) {
+    let ((quarters, rest), is_huge) = (reduce_moderate(x), is_huge(x));
     let (far_quarters, far_rest) = reduce_huge(x.abs());
     let is_negative = x.less(0.0);
     (
-        is_huge.guard(
-            is_negative.select(-far_quarters, far_quarters),
-            quarters.to(I64),
-        ),
+        is_huge.guard(is_negative.select(-far_quarters, far_quarters), quarters),
         is_huge.guard(is_negative.select(-far_rest, far_rest), rest),
     )
 }
@@ -90,18 +105,19 @@ fn near_zero(x: Element) -> [Element; 2] {
     [tail(3) * (x * x) * x + x, tail(2) * (x * x) + 1.0]
 }
 
-/// The sine of `x` plus `ahead` quarter turns.
-pub(super) fn sine(x: Element, ahead: i64) -> Element {
-    let (quarters, rest) = reduce(x);
+fn circular(op: UnaryOp, x: Element, (quarters, rest): (Element, Element)) -> Element {
     let [sine, cosine] = near_zero(rest);
-    let value = ((quarters + ahead) & 1).equals(0).select(sine, cosine);
-    ((quarters + ahead) & 2).equals(0).select(value, -value)
-}
-
-pub(super) fn tangent(x: Element) -> Element {
-    let (quarters, rest) = reduce(x);
-    let ([sine, cosine], is_even) = (near_zero(rest), (quarters & 1).equals(0));
-    is_even.select(sine, -cosine) / is_even.select(cosine, sine)
+    let sine_at = |quarters: Element| {
+        let value = (quarters & 1).equals(0).select(sine, cosine);
+        (quarters & 2).equals(0).select(value, -value)
+    };
+    let is_even = (quarters & 1).equals(0);
+    let odd_function = match op {
+        UnaryOp::Cos => return sine_at(quarters + 1),
+        UnaryOp::Tan => is_even.select(sine, -cosine) / is_even.select(cosine, sine),
+        _ => sine_at(quarters),
+    };
+    x.equals(0.0).select(x, odd_function)
 }
 
 /// C's `atan2`.

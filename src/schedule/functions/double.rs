@@ -1,14 +1,11 @@
-//! The mathematical functions as plain arithmetic, for devices that have no libm.
-//!
-//! The common f32 ones are the CPU's polynomials. All others are computed in f64, from series whose
-//! coefficients are worked out here. The tests state their accuracy.
+//! Every function in f64, from series whose coefficients are worked out here.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, PI};
 
-use super::trigonometry::{angle, sine, tangent};
-use crate::DType::{F32, F64, I64};
+use super::single::WIDE_ROUNDER;
+use super::trigonometry::{angle, of_any_angle};
+use crate::DType::{F64, I32, I64};
 use crate::loops::{BinaryOp, Element, Kind, UnaryOp};
-use crate::schedule::approximate;
 
 /// ln 2 to 21 bits, so that its product with an exponent is exact, and the rest of it.
 const LN_2_HIGH: f64 = leading(LN_2, 21);
@@ -21,15 +18,10 @@ pub(super) const fn leading(value: f64, bits: u32) -> f64 {
     f64::from_bits(value.to_bits() & (u64::MAX << (53 - bits)))
 }
 
-/// Replaces `element` itself, not its operands.
 pub(super) fn expand(element: Element) -> Element {
-    use UnaryOp::*;
     let dtype = element.dtype();
     let wide = match element.kind() {
         _ if !dtype.is_float() => return element,
-        Kind::Unary(Exp | Expm1 | Log | Log1p | Log2 | Tanh | Erf, _) if dtype == F32 => {
-            return approximate::expand(element);
-        }
         Kind::Unary(op, x) => match unary(op) {
             Some(function) => function(x.to(F64)),
             None => return element,
@@ -59,9 +51,9 @@ fn unary(op: UnaryOp) -> Option<fn(Element) -> Element> {
             let [product, error] = exact_product(high, LOG10_E.into());
             if_ordinary(x, product + (error + low * LOG10_E + high * LOG10_E_LOW))
         },
-        Sin => |x| x.equals(0.0).select(x, sine(x, 0)),
-        Cos => |x| sine(x, 1),
-        Tan => |x| x.equals(0.0).select(x, tangent(x)),
+        Sin => |x| of_any_angle(Sin, x),
+        Cos => |x| of_any_angle(Cos, x),
+        Tan => |x| of_any_angle(Tan, x),
         Asin => |x| angle(x, ((1.0 - x) * (1.0 + x)).sqrt()),
         Acos => |x| angle(((1.0 - x) * (1.0 + x)).sqrt(), x),
         Atan => |x| angle(x, 1.0.into()),
@@ -101,6 +93,11 @@ pub(super) fn factorial(n: i32) -> f64 {
     (1..=n).map(f64::from).product()
 }
 
+/// A whole number below 2^51 as an `I64`. AVX2 would convert it one lane at a time.
+pub(super) fn integer(whole: Element) -> Element {
+    (whole + WIDE_ROUNDER).bitcast(I64) - WIDE_ROUNDER.to_bits() as i64
+}
+
 /// `value * 2^exponent`. Two steps reach subnormals and infinity.
 fn scale(value: Element, exponent: Element) -> Element {
     let power = |exponent: Element| ((exponent + 1023) << 52).bitcast(F64);
@@ -131,7 +128,7 @@ fn long_exp(x: Element, tail: Element) -> Element {
     let x = x.minimum(710.0).maximum(-746.0);
     let count = (x * LOG2_E).round_even();
     let reduced = (x - count * LN_2_HIGH) + (tail - count * LN_2_LOW);
-    scale(small_expm1(reduced) + 1.0, count.to(I64))
+    scale(small_expm1(reduced) + 1.0, integer(count))
 }
 
 fn exp(x: Element) -> Element {
@@ -157,7 +154,7 @@ fn split_logarithm(x: Element) -> (Element, [Element; 2]) {
     let square = ratio * ratio;
     let rest = series(square, 12, |n| 2.0 / f64::from(2 * n + 3)) * square * ratio;
     (
-        is_subnormal.select(exponent - 54, exponent).to(F64),
+        is_subnormal.select(exponent - 54, exponent).to(I32).to(F64),
         exact_sum(ratio * 2.0, ratio_low * (square * 2.0 + 2.0) + rest),
     )
 }
