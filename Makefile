@@ -10,7 +10,7 @@ CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build mlir vulkan cuda conformance conformance-slice bench
+.PHONY: run test build mlir vulkan cuda conformance conformance-slice bench bench-architectures
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -41,13 +41,21 @@ conformance-slice: mlir
 
 # Prints the tables of docs/performance.md, and draws its chart. It needs a quiet machine.
 PEERS ?= eager,onnxruntime,inductor
-SPEED = $(PYTHON) benches/yardstick/speed.py $(CASES) --peers $(PEERS) --runner $(RELEASE)
+ROUNDS ?= 3
+SPEED = $(PYTHON) benches/yardstick/speed.py $(CASES) --runner $(RELEASE) --rounds $(ROUNDS)
+SEVEN = --peers $(PEERS) --only '^(distilgpt2|lstm|minilm|mobilenet_v2|resnet18|resnet50|vit_base)$$'
 bench: build
 	test -d $(CASES) || $(PYTHON) benches/yardstick/models.py $(CASES) --formats pt2,onnx
-	$(SPEED) --threads 1 --json $(CASES)-1.json
-	$(SPEED) --threads 2 --json $(CASES)-2.json
+	$(SPEED) $(SEVEN) --threads 1 --json $(CASES)-1.json
+	$(SPEED) $(SEVEN) --threads 2 --json $(CASES)-2.json
 	$(PYTHON) benches/report.py $(CASES)-1.json $(CASES)-2.json --chart docs/speed.svg
 	PYTHONPATH=benches/yardstick $(PYTHON) benches/twins.py $(CASES) --runner $(RELEASE)
+
+# The same for eight more architectures, beside eager PyTorch and ONNX Runtime.
+bench-architectures: build
+	test -d $(CASES) || PYTHONPATH=benches/yardstick $(PYTHON) benches/architectures.py $(CASES) --full-size
+	$(SPEED) --threads 1
+	$(SPEED) --threads 2
 
 # Installs MLIR 22 if it is missing.
 mlir:

@@ -2,7 +2,7 @@
 
     python benches/scale.py --runner target/release/opsmith [--huge]
 
-Each line is one uncached `opsmith run`, whose result is checked against PyTorch's.
+Each line is the fastest of three uncached `opsmith run`s, checked against PyTorch.
 `--huge` adds a model with 4.8 GB of weights, and needs about 12 GB of memory and 5 GB of disk.
 """
 
@@ -11,11 +11,15 @@ from __future__ import annotations
 import argparse
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
+
+Save = Callable[[nn.Module, Tensor, Path], None]
+RUNS = 3
 
 
 class Blocks(nn.Module):
@@ -45,27 +49,35 @@ class Chain(nn.Module):
         return y
 
 
-def measure(runner: str, model: nn.Module, width: int) -> tuple[float, float]:
-    """Seconds, and peak memory in MB."""
+def save_program(model: nn.Module, x: Tensor, path: Path) -> None:
+    with path.open("wb") as file:
+        torch.export.save(torch.export.export(model.eval(), (x,)), file)
+
+
+def save_onnx(model: nn.Module, x: Tensor, path: Path) -> None:
+    """The older exporter, because the newer takes minutes on this many ops."""
+    torch.onnx.export(model.eval(), (x,), path, dynamo=False)
+
+
+def measure(
+    runner: str, model: nn.Module, width: int, save: Save
+) -> tuple[float, float]:
+    """The seconds and the peak memory in MB of the fastest run."""
     x = torch.randn(4, width)
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         folder = Path(scratch)
-        torch.export.save(torch.export.export(model.eval(), (x,)), folder / "model.pt2")
+        save(model, x, folder / "model")
         save_file({"input_0": x}, folder / "inputs")
         save_file({"output_0": model(x)}, folder / "expected")
         # A child of this process would inherit its peak memory, so `time` does the measuring.
-        command = [
-            "time",
-            "--format=%e %M",
-            "--output=cost",
-            runner,
-            "run",
-            "model.pt2",
-        ]
+        command = ["time", "--format=%e %M", "--output=cost", runner, "run", "model"]
         command += ["--no-cache", "--inputs=inputs", "--expect=expected"]
-        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        seconds, kilobytes = map(float, (folder / "cost").read_text().split())
-        return seconds, kilobytes / 1000
+        costs = []
+        for _ in range(RUNS):
+            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            seconds, kilobytes = map(float, (folder / "cost").read_text().split())
+            costs.append((seconds, kilobytes / 1000))
+        return min(costs)
 
 
 def main() -> None:
@@ -75,8 +87,8 @@ def main() -> None:
     options = parser.parse_args()
     torch.manual_seed(0)
 
-    def report(label: str, model: nn.Module, width: int) -> None:
-        seconds, memory = measure(str(options.runner.resolve()), model, width)
+    def report(label: str, model: nn.Module, width: int, save: Save = save_program) -> None:
+        seconds, memory = measure(str(options.runner.resolve()), model, width, save)
         print(f"| {label} | {seconds:.2f} | {memory:.0f} |", flush=True)
 
     print("| Model | Seconds | Peak memory, MB |\n|---|---:|---:|")
@@ -84,6 +96,8 @@ def main() -> None:
         report(f"{ops:,} ops in residual blocks", Blocks(ops // 5, 16), 16)
     for ops in [2_000, 20_000]:
         report(f"{ops:,} elementwise ops", Chain(ops), 16)
+    for ops in [2_000, 20_000]:
+        report(f"{ops:,} ops from ONNX", Blocks(ops // 5, 16), 16, save_onnx)
     for layers in [3, 30, 300][: 2 + options.huge]:
         report(f"{layers * 16:,} MB of weights", Blocks(layers, 2000), 2000)
 

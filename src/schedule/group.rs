@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Buffers, Kernel, Place, Plan, Settings, Step, Strategy, estimate, owner, triangle, walk,
+    Buffers, Kernel, Place, Plan, Settings, Step, Strategy, estimate, mentions, owner, triangle,
+    walk,
 };
 use crate::loops::{Atom, Dims, Element, Load, Rewriter, SymInt, Symbol, TensorId, Variable};
 
@@ -58,6 +59,18 @@ struct Group {
     weight_bytes: i64,
     /// The tallest register tile, if there is a contraction.
     tile_rows: Option<i64>,
+}
+
+impl Group {
+    /// Moves the shared loop at `position` inside the others.
+    fn make_innermost(&mut self, position: usize) {
+        for (_, shared) in &mut self.members {
+            shared[position..].rotate_left(1);
+        }
+        for dims in self.written.values_mut().flatten() {
+            dims[position..].rotate_left(1);
+        }
+    }
 }
 
 /// The axes that a block may cut: all but the one that vectors run along.
@@ -168,7 +181,7 @@ impl Grouper<'_> {
                 .collect::<Option<Vec<_>>>()?;
             (*shared.get_or_insert_with(|| variables.clone()) == variables).then_some(())?;
         }
-        let shared = shared.filter(|shared| {
+        let mut shared = shared.filter(|shared| {
             !shared.is_empty() && shared.iter().collect::<FxHashSet<_>>().len() == shared.len()
         })?;
         let touched: FxHashSet<TensorId> = accesses
@@ -177,11 +190,19 @@ impl Grouper<'_> {
             .collect();
         if let Strategy::Tile(tile) = kernel.strategy {
             // Every block reads all the weights again.
-            let weights = kernel.factors()?[1].as_load()?.tensor;
+            let right = kernel.factors()?[1];
+            let weights = right.as_load()?.tensor;
             let is_constant = matches!(self.buffers[weights].place, Place::Constant(_));
             let weight_bytes =
                 group.weight_bytes + if is_constant { self.bytes(weights) } else { 0 };
             (weight_bytes <= self.settings.cache_bytes() * 5 / 8).then_some(())?;
+            // A block takes one point of each outer loop, and a tile needs several rows.
+            if group.tile_rows.is_none()
+                && let Some(row) = shared.iter().rposition(|&axis| !mentions(right, axis))
+            {
+                shared[row..].rotate_left(1);
+                group.make_innermost(row);
+            }
             (group.weight_bytes, group.tile_rows) =
                 (weight_bytes, group.tile_rows.max(Some(tile.rows)));
         }

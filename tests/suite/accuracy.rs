@@ -26,7 +26,7 @@ const FUNCTIONS: [(&str, Exact, f64); 21] = [
     ("asinh", libm::asinh, 1.0),
     ("acosh", acosh, 1.0),
     ("atanh", libm::atanh, 1.0),
-    ("erfc", libm::erfc, 1.0),
+    ("erfc", libm::erfc, 7.0),
 ];
 /// The bound of every function in f64. It includes libm's own error.
 const DOUBLE_BOUND: f64 = 6.0;

@@ -2,7 +2,7 @@
 
 use opsmith::{Model, Options, Tensor};
 
-use crate::common::Scratch;
+use crate::common::{Scratch, floats};
 
 fn causal_attention(length: &str) -> String {
     "func.func @f(%q: $T, %k: $T, %v: $T) -> $T {
@@ -81,4 +81,40 @@ fn the_profile_and_the_picture_name_kernels_by_their_ops() {
         "bench model.mlir --profile --pipeline reference",
         "only the tuned pipeline",
     );
+}
+
+/// The queries lie token by token, with the heads inside, and are scaled on their way to the product.
+#[test]
+fn a_fused_product_keeps_its_rows_together() {
+    let text = "func.func @f(%q: $[32,48,3,32], %k: $[32,3,32,48]) -> $[32,3,48,48] {
+       %one = torch.constant.int 1
+       %two = torch.constant.int 2
+       %half = torch.constant.float 0.5
+       %heads = torch.aten.transpose.int %q, %one, %two
+         : $[32,48,3,32], !torch.int, !torch.int -> $[32,3,48,32]
+       %scaled = torch.aten.mul.Scalar %heads, %half : $[32,3,48,32], !torch.float -> $[32,3,48,32]
+       %y = torch.aten.matmul %scaled, %k : $[32,3,48,32], $[32,3,32,48] -> $[32,3,48,48]
+       return %y : $[32,3,48,48]
+     }";
+    let text = text.replace('$', "!torch.vtensor<").replace(']', "],f32>");
+    let whole = |period: usize| -> Vec<f32> {
+        (0..32 * 48 * 3 * 32).map(|n| (n % period) as f32).collect()
+    };
+    let (query, key) = (whole(13), whole(7));
+    let mut inputs = [
+        floats(&[32, 48, 3, 32], &query),
+        floats(&[32, 3, 32, 48], &key),
+    ];
+    let (model, options) = (Model::parse(&text, "scores").unwrap(), Options::new());
+    let outputs = model.compile(&options).unwrap().run(&mut inputs).unwrap();
+    for (at, &found) in outputs[0].values::<f32>().unwrap().iter().enumerate() {
+        let (matrix, row, column) = (at / (48 * 48), at / 48 % 48, at % 48);
+        let queries = &query[((matrix / 3 * 48 + row) * 3 + matrix % 3) * 32..][..32];
+        let keys = key[matrix * 32 * 48 + column..].iter().step_by(48);
+        let exact: f32 = queries.iter().zip(keys).map(|(q, k)| 0.5 * q * k).sum();
+        assert_eq!(found, exact, "element {at}");
+    }
+    let kernels = model.profile(&options, &inputs, 1).unwrap().kernels;
+    let loops: Vec<&str> = kernels.iter().map(|kernel| &*kernel.loops).collect();
+    assert!(loops.contains(&"contract 48×48 over 32"), "{loops:?}");
 }

@@ -40,6 +40,18 @@ const SIN: [f64; 5] = [
     0.008_333_330_97,
     -0.166_666_672,
 ];
+/// `erfc(x) * exp(x²) / t` in `t - 1/2`, where `t` is `2 / (2 + x)` and `0 <= x <= 10.1`.
+const ERFC: [f64; 9] = [
+    -0.059_097_919_6,
+    0.048_324_894_2,
+    0.095_328_725_9,
+    -0.103_000_596,
+    -0.171_868_056,
+    0.145_740_911,
+    0.558_939_219,
+    0.687_160_969,
+    0.510_791_361,
+];
 /// `f(x) / x` as a ratio of polynomials in `x²`, up to the `x` where `f` rounds to one.
 const TANH: (f64, &[f64], &[f64]) = (
     9.02,
@@ -94,6 +106,7 @@ pub(super) fn expand(element: Element) -> Option<Element> {
         }),
         Kind::Unary(UnaryOp::Tanh, x) => saturating(x, TANH),
         Kind::Unary(UnaryOp::Erf, x) => saturating(x, ERF),
+        Kind::Unary(UnaryOp::Erfc, x) => erfc(x),
         Kind::Unary(UnaryOp::Sin, x) => {
             is_huge(x).guard(element, x.equals(0.0).select(x, sine(x, 0.0)))
         }
@@ -170,6 +183,18 @@ fn saturating(x: Element, (limit, numerator, denominator): (f64, &[f64], &[f64])
         .select(x, ratio)
         .minimum(1.0)
         .maximum(-1.0)
+}
+
+fn erfc(x: Element) -> Element {
+    let size = x.abs().minimum(10.1);
+    let shrunk = 2.0 / (size + 2.0);
+    // The square of twelve bits is exact. The error of a rounded one would grow a hundredfold.
+    let high = (size.bitcast(I32) & -4096).bitcast(F32);
+    let correction = small_expm1((high - size) * (high + size));
+    let factor = (shrunk - 0.5).polynomial(&ERFC) * shrunk;
+    let tail = (factor * correction + factor) * exp(-(high * high));
+    let value = x.less(0.0).select(2.0 - tail, tail);
+    x.equals(0.0).select(1.0, value)
 }
 
 /// Beyond this, f64 does not hold enough of π, and libm takes over.
