@@ -271,7 +271,12 @@ impl Generator {
         filter.extend(image.iter().map(|_| kernel));
         (self.fits(&shape) && self.fits(&filter)).then_some(())?;
         let terms = channels / groups * kernel.pow(image.len() as u32);
-        let filter = self.weight(&filter, (terms as f32).sqrt().recip()).operand;
+        let scale = (terms as f32).sqrt().recip();
+        let filter = match is_transposed {
+            // An input may have dynamic sizes, which this kernel must not.
+            true => self.constant(&filter, scale).operand,
+            false => self.weight(&filter, scale).operand,
+        };
         let [stride, padding, dilation, extra] =
             [stride, padding, dilation, 0].map(|value| self.ints(&vec![value; image.len()]));
         let (bias, groups) = (self.bias(shape[1]), self.int(groups));
@@ -390,9 +395,13 @@ impl Generator {
 
     /// A constant, which is packed at compile time, or sometimes an input.
     fn weight(&mut self, shape: &[usize], scale: f32) -> Value {
-        if self.below(4) == 0 {
-            return self.input(shape, scale);
+        match self.below(4) {
+            0 => self.input(shape, scale),
+            _ => self.constant(shape, scale),
         }
+    }
+
+    fn constant(&mut self, shape: &[usize], scale: f32) -> Value {
         let mut digits = String::new();
         for byte in self.noise(shape, scale).bytes() {
             write!(digits, "{byte:02X}").unwrap();
