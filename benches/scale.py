@@ -87,7 +87,9 @@ def main() -> None:
     options = parser.parse_args()
     torch.manual_seed(0)
 
-    def report(label: str, model: nn.Module, width: int, save: Save = save_program) -> None:
+    def report(
+        label: str, model: nn.Module, width: int, save: Save = save_program
+    ) -> None:
         seconds, memory = measure(str(options.runner.resolve()), model, width, save)
         print(f"| {label} | {seconds:.2f} | {memory:.0f} |", flush=True)
 
