@@ -55,7 +55,7 @@ def save_program(model: nn.Module, x: Tensor, path: Path) -> None:
 
 
 def save_onnx(model: nn.Module, x: Tensor, path: Path) -> None:
-    """The older exporter, because the newer takes minutes on this many ops."""
+    """With the older exporter, which traces the module as it runs."""
     torch.onnx.export(model.eval(), (x,), path, dynamo=False)
 
 

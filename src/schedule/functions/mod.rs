@@ -29,7 +29,7 @@ pub(super) fn vectorised(element: Element) -> Element {
 pub(super) fn without_libm(element: Element) -> Element {
     use UnaryOp::{Erf, Exp, Expm1, Log, Log1p, Log2, Tanh};
     match element.kind() {
-        // The other f32 formulas need f64 or libm for some arguments.
+        // These need neither f64 nor libm. The others are more accurate through f64.
         Kind::Unary(Exp | Expm1 | Log | Log1p | Log2 | Tanh | Erf, x) if x.dtype() == F32 => {
             vectorised(element)
         }
