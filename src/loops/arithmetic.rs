@@ -93,7 +93,7 @@ impl Element {
             .iter()
             .map(|&value| Self::from(value).to(self.dtype()));
         terms
-            .reduce(|sum, term| sum * self + term)
+            .reduce(|sum, term| sum.multiply_add(self, term))
             .unwrap_or(Self::zero(self.dtype()))
     }
 }

@@ -22,6 +22,9 @@ pub(crate) enum Kind {
     Accumulator(usize),
     Unary(UnaryOp, Element),
     Binary(BinaryOp, Element, Element),
+    /// `a * b + c` in floats. A back end rounds the product either always or never, and fuses no
+    /// other product but the terms of a sum: so a value has the same bits wherever it is computed.
+    MultiplyAdd(Element, Element, Element),
     Compare(Predicate, Element, Element),
     /// Both choices may be evaluated.
     Select(Element, Element, Element),
@@ -186,6 +189,18 @@ impl Element {
         }
     }
 
+    /// `self * factor + addend`, for our own approximations: the product need not be rounded.
+    pub(crate) fn multiply_add(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
+        let (factor, addend) = (factor.into(), addend.into());
+        let sum = self * factor + addend;
+        let [a, b, c] = [self, factor, addend].map(|operand| operand.to(sum.dtype()));
+        match (a.as_f64(), b.as_f64()) {
+            (Some(_), Some(_)) | (Some(1.0), _) | (_, Some(1.0)) => sum,
+            _ if !sum.dtype().is_float() => sum,
+            _ => Self::new(sum.dtype(), Kind::MultiplyAdd(a, b, c)),
+        }
+    }
+
     pub(crate) fn compare(predicate: Predicate, left: Self, right: Self) -> Self {
         let dtype = match common_dtype(left, right) {
             DType::Bool => DType::U8,
@@ -230,7 +245,9 @@ impl Element {
         let operands = match self.kind() {
             Kind::Unary(_, a) | Kind::Cast(a) | Kind::Bitcast(a) => [Some(a), None, None],
             Kind::Binary(_, a, b) | Kind::Compare(_, a, b) => [Some(a), Some(b), None],
-            Kind::Select(a, b, c) | Kind::Guard(a, b, c) => [Some(a), Some(b), Some(c)],
+            Kind::MultiplyAdd(a, b, c) | Kind::Select(a, b, c) | Kind::Guard(a, b, c) => {
+                [Some(a), Some(b), Some(c)]
+            }
             _ => [None; 3],
         };
         operands.into_iter().flatten()

@@ -383,6 +383,7 @@ impl Points<'_> {
             Kind::Binary(op, a, b) => combine(&self.element(a), &self.element(b), |a, b| {
                 op.apply(dtype, a, b)
             }),
+            Kind::MultiplyAdd(a, b, c) => self.element(a * b + c),
             Kind::Compare(predicate, a, b) => {
                 let dtype = a.dtype();
                 combine(&self.element(a), &self.element(b), |a, b| {

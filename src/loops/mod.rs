@@ -11,6 +11,7 @@ pub(crate) mod interpret;
 mod number;
 mod refusal;
 mod rewrite;
+mod summand;
 mod symbolic;
 pub(crate) mod vocabulary;
 
@@ -20,4 +21,5 @@ pub(crate) use graph::*;
 pub(crate) use number::{BinaryOp, Number, Predicate, UnaryOp};
 pub(crate) use refusal::{catch, raise, refuse};
 pub(crate) use rewrite::{Load, Rewriter, Uses};
+pub(crate) use summand::Summand;
 pub(crate) use symbolic::{Atom, SymInt, Symbol, Variable};

@@ -147,7 +147,8 @@ impl Number {
     }
 
     /// A float becomes an integer by truncating to i64 and then wrapping. NaN and floats beyond
-    /// i64 give `i64::MIN`, as PyTorch does on x86. Anything but zero is a true bool.
+    /// i64 give `i64::MIN`, as PyTorch does on x86, but a u64 has its upper half too, and is zero
+    /// above that. Anything but zero is a true bool.
     #[inline]
     pub(crate) fn cast(self, from: DType, to: DType) -> Self {
         let (float, integer) = (self.float(), self.integer());
@@ -155,10 +156,11 @@ impl Number {
             (true, true) => Self::from_float(to, float),
             (true, false) if to == DType::Bool => Self(u64::from(float != 0.0)),
             (true, false) if float.abs() < 2f64.powi(63) => Self::from_integer(to, float as i64),
+            (true, false) if to == DType::U64 && float >= 2f64.powi(64) => Self(0),
+            (true, false) if to == DType::U64 && float > 0.0 => Self(float as u64),
             (true, false) => Self::from_integer(to, i64::MIN),
-            (false, true) if from == DType::U64 => Self::from_float(to, self.0 as f64),
-            (false, true) if to == DType::F64 => Self::from_float(to, integer as f64),
-            (false, true) => Self::from_float(to, (integer as f32).into()),
+            (false, true) if to == DType::F64 => Self::from_float(to, self.exact(from) as f64),
+            (false, true) => Self::from_float(to, (self.exact(from) as f32).into()),
             (false, false) => Self::from_integer(to, integer),
         }
     }

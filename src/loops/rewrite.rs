@@ -199,6 +199,9 @@ impl<'a> Rewriter<'a> {
             }
             Kind::Unary(op, a) => Element::unary(op, self.element(a)),
             Kind::Binary(op, a, b) => Element::binary(op, self.element(a), self.element(b)),
+            Kind::MultiplyAdd(a, b, c) => self
+                .element(a)
+                .multiply_add(self.element(b), self.element(c)),
             Kind::Compare(predicate, a, b) => {
                 Element::compare(predicate, self.element(a), self.element(b))
             }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use cranelift_entity::PrimaryMap;
 
 use crate::loops::{
-    BinaryOp, Dims, Element, Fold, Load, Origin, Rewriter, SymInt, Symbol, TensorId, Uses, Variable,
+    BinaryOp, Dims, Element, Fold, Load, Origin, Rewriter, Summand, SymInt, Symbol, TensorId, Uses,
+    Variable,
 };
 use crate::{DType, Tensor};
 
@@ -107,7 +108,7 @@ pub(crate) enum Strategy {
     AlongAxis,
     /// Vectors run along the last step, and their lanes are combined at the end.
     AlongStep,
-    /// The update is `accumulator + rows * columns`, a product of two loads. The last axis is the
+    /// The update adds `rows * columns`, a product of two loads. The last axis is the
     /// column; once the plan is flattened, the one before it is the row.
     Tile(Tile),
 }
@@ -305,22 +306,29 @@ impl Kernel {
         }
     }
 
-    /// The two factors, if this is an f32 sum of products from zero.
-    pub(crate) fn factors(&self) -> Option<[Element; 2]> {
+    /// The term, if this is an f32 sum of products from zero.
+    fn summand(&self) -> Option<Summand> {
         let [(BinaryOp::Add, term)] = self.fold.reductions()?[..] else {
             return None;
         };
         let is_plain = !self.stores_each_step && self.fold.initial == [Element::zero(DType::F32)];
-        match term.kind() {
-            crate::loops::Kind::Binary(BinaryOp::Multiply, left, right) if is_plain => {
-                Some([left, right])
-            }
-            _ => None,
-        }
+        Summand::of(term).filter(|_| is_plain)
+    }
+
+    /// The two factors of an f32 sum of products from zero. See [`is_masked`](Self::is_masked).
+    pub(crate) fn factors(&self) -> Option<[Element; 2]> {
+        Some(self.summand()?.factors)
+    }
+
+    /// Whether a sum of the plain products must be done again, by the fold itself, where it is NaN.
+    pub(crate) fn is_masked(&self) -> bool {
+        self.summand().is_some_and(Summand::is_masked)
     }
 
     pub(super) fn set_factors(&mut self, left: Element, right: Element) {
-        self.fold.update = vec![Element::accumulator(DType::F32, 0) + left * right];
+        let summand = self.summand().expect("the kernel is a sum of products");
+        let term = summand.with_factors([left, right]).element();
+        self.fold.update = vec![Element::accumulator(DType::F32, 0) + term];
     }
 
     /// How many times the innermost body runs.

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Kernel;
-use crate::loops::{Atom, BinaryOp, Element, Kind, SymInt, TensorId, Variable};
+use crate::loops::{Atom, Element, Kind, Rewriter, SymInt, TensorId, Variable};
 
 /// Loops end at a multiple of this, which keeps vectors and panels whole.
 const GRANULE: i64 = 64;
@@ -39,8 +39,10 @@ pub(super) fn find(
                 return None;
             };
             let own = *columns.get_or_insert(Columns { variable, start });
+            let is_inside = load.index[dim].at_most(row.index());
             let is_harmless = written.is_some()
-                || (kernel.fold.steps.contains(&variable) && ignores(kernel, load.element(), fill));
+                || (kernel.fold.steps.contains(&variable)
+                    && ignores(kernel, load.element(), fill, is_inside));
             (is_harmless && own.variable == variable && own.start == start).then_some(())?;
         }
         triangles.extend(written.map(|(_, dim, fill)| (kernel.stores[0].buffer, (dim, fill))));
@@ -64,21 +66,17 @@ fn written_triangle(kernel: &Kernel, row: Variable) -> Option<(Variable, usize, 
     Some((column, dim, fill))
 }
 
-/// Whether a step in which `load` is `fill` changes nothing. A zero factor counts even if the
-/// other is not finite, as in PyTorch's own blocked attention.
-fn ignores(kernel: &Kernel, load: Element, fill: Element) -> bool {
-    let is_identity = |op: BinaryOp| {
-        let identity = op.identity(fill.dtype());
-        identity.is_some_and(|identity| Element::constant(fill.dtype(), identity) == fill)
+/// Whether a step changes nothing if `load` is `fill` and `is_inside` is false. A factor of zero
+/// alone is not enough, since the other may be a NaN.
+fn ignores(kernel: &Kernel, load: Element, fill: Element, is_inside: Element) -> bool {
+    let Some(&[(op, term)]) = kernel.fold.reductions().as_deref() else {
+        return false;
     };
-    let is_zero_factor =
-        |factors: [Element; 2]| factors.contains(&load) && fill == Element::zero(fill.dtype());
-    let reductions = kernel
-        .fold
-        .reductions()
-        .filter(|_| !kernel.stores_each_step);
-    kernel.factors().is_some_and(is_zero_factor)
-        || matches!(reductions.as_deref(), Some(&[(op, term)]) if term == load && is_identity(op))
+    let beyond = Rewriter::new()
+        .with_element(load, fill)
+        .with_element(is_inside, false.into())
+        .element(term);
+    !kernel.stores_each_step && beyond.as_number() == op.identity(term.dtype())
 }
 
 impl Columns {

@@ -127,6 +127,8 @@ fn repeated_heads(operand: Tensor, heads: SymInt) -> Tensor {
 }
 
 /// The softmax of the scores, and the values weighted by its exponentials. The mask has the scores' shape.
+///
+/// A key or a value that a causal or boolean mask hides adds nothing, whatever it holds.
 fn attend(operands: [Tensor; 3], scoring: Scoring) -> (Softmax, Tensor) {
     let [query, key, value] = operands;
     let batch = broadcast_shapes(operands.map(|operand| operand.shape().without_tail(2)));
@@ -151,28 +153,32 @@ fn attend(operands: [Tensor; 3], scoring: Scoring) -> (Softmax, Tensor) {
         Element::from,
     );
     let hidden = Element::from(f64::NEG_INFINITY).to(dtype);
-    let visible = |i: Dims| i.at(-1).at_most(i.at(-2)) | !scoring.is_causal;
+    let (mask, bias) = match scoring.mask {
+        Some(mask) if mask.dtype() == DType::Bool => (Some(mask), None),
+        Some(mask) if !mask.dtype().is_float() => refuse!(
+            "`attn_mask` must hold bools or floats, found {}",
+            mask.dtype()
+        ),
+        bias => (None, bias),
+    };
+    let is_past = |i: Dims| i.at(-1).at_most(i.at(-2)) | !scoring.is_causal;
+    let is_allowed = |i: Dims| mask.map_or(true.into(), |mask| mask.at(i));
     let scores = map(shape, |i| {
         let scaled = products.at(i) * scale.to(dtype);
-        let score = match scoring.mask.map(|mask| mask.at(i)) {
-            None => scaled,
-            Some(mask) if mask.dtype() == DType::Bool => {
-                scaled + mask.select(Element::zero(dtype), hidden)
-            }
-            Some(mask) if mask.dtype().is_float() => scaled + mask.to(dtype),
-            Some(mask) => refuse!(
-                "`attn_mask` must hold bools or floats, found {}",
-                mask.dtype()
-            ),
-        };
-        visible(i).select(score, hidden)
+        let score = bias.map_or(scaled, |bias| scaled + bias.at(i).to(dtype));
+        is_past(i).select(is_allowed(i).select(score, hidden), hidden)
     });
-    let softmax = Softmax::where_visible(scores, -1, visible);
+    let softmax = Softmax::where_visible(scores, -1, is_past);
     let weighted = reduce(
         BinaryOp::Add,
         shape.with(-1, value.size(-1)),
         [key.size(-2)],
-        |i, k| softmax.exponentials().at(i.with(-1, k[0])) * read(value, i, [k[0], i.at(-1)]),
+        |i, k| {
+            let pair = i.with(-1, k[0]);
+            let value = read(value, i, [k[0], i.at(-1)]);
+            let is_hidden = !(is_past(pair) & is_allowed(pair));
+            Summand::weighted(softmax.exponentials().at(pair), value, is_hidden).element()
+        },
     );
     (softmax, weighted)
 }

@@ -373,7 +373,10 @@ impl Softmax {
         );
         let peaks = rows.apply(BinaryOp::Max, |i| input.at(i));
         let exponentials = map(input.shape(), |i| {
-            visible(i).select((input.at(i) - peaks.at(i.without(axis))).exp(), 0.0)
+            // A row of nothing but -inf gets zeros: a NaN would send its sums the slow way.
+            let peak = peaks.at(i.without(axis));
+            let shift = peak.equals(f64::NEG_INFINITY).select(0.0, peak);
+            visible(i).select((input.at(i) - shift).exp(), 0.0)
         });
         let sums = rows.apply(BinaryOp::Add, |i| exponentials.at(i));
         Self {

@@ -26,5 +26,5 @@ pub(crate) use recorder::{
 pub(crate) use reduction::Reduction;
 pub(crate) use tensor::Tensor;
 
-pub(crate) use super::{BinaryOp, Dim, Dims, Element, SymInt, refuse};
+pub(crate) use super::{BinaryOp, Dim, Dims, Element, Summand, SymInt, refuse};
 pub(crate) use crate::DType;

@@ -230,7 +230,7 @@ fn tiled(printer: &mut Printer, kernel: &Kernel, position: Position, tiling: Til
         pairs().zip(sums).map(add).collect()
     };
     let zeros = vec![printer.code.float(DType::F32, 0.0); pairs().count()];
-    let sums = printer.repeat(block, (0.into(), 1), &zeros, |printer, sums| {
+    let mut sums = printer.repeat(block, (0.into(), 1), &zeros, |printer, sums| {
         for side in 0..2 {
             parts(side).for_each(|part| fill(printer, side, part));
         }
@@ -239,9 +239,27 @@ fn tiled(printer: &mut Printer, kernel: &Kernel, position: Position, tiling: Til
         printer.barrier();
         sums
     });
-    for (pair, sum) in pairs().zip(sums) {
+    let place = |pair: [i64; 2]| {
         let point = [0, 1].map(|side| corner[side] + own[side] + pair[side] * SIDE);
         let exists = point[0].less(sides[0].extent) & point[1].less(sides[1].extent);
+        (point, exists)
+    };
+    if tiling.is_masked {
+        let term = fold.reductions().expect("the kernel is a sum")[0].1;
+        let (mut is_spoiled, mut updates) = (Element::from(false), Vec::new());
+        for (number, (point, exists)) in pairs().map(place).enumerate() {
+            let sum = Element::accumulator(DType::F32, number);
+            is_spoiled = is_spoiled | sum.is_nan();
+            updates.push(sum + exists.guard(term.substitute(&sides, point.into()), 0.0));
+        }
+        let again = |printer: &mut Printer| {
+            printer.repeat(step, (0.into(), 1), &zeros, |printer, running| {
+                printer.evaluate(&running, &updates)
+            })
+        };
+        sums = printer.with(&sums, |printer| printer.update_if(is_spoiled, &sums, again));
+    }
+    for ((point, exists), sum) in pairs().map(place).zip(sums) {
         printer.only_if(exists, |printer| {
             (0..2).for_each(|side| printer.bind(sides[side], point[side]));
             printer.stores(&[sum], &kernel.stores);

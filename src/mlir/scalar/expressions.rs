@@ -58,6 +58,10 @@ impl Code {
                 let [left, right] = [left, right].map(|operand| self.element(operand, loader));
                 self.binary(op, left, right)
             }
+            Kind::MultiplyAdd(left, right, addend) => {
+                let operands = [left, right, addend].map(|operand| self.element(operand, loader));
+                self.multiply_add(operands)
+            }
             Kind::Compare(predicate, left, right) => {
                 let [left, right] = [left, right].map(|operand| self.element(operand, loader));
                 self.compare(predicate, left, right)

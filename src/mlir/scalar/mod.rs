@@ -90,7 +90,7 @@ struct Scope {
 pub(crate) enum Style {
     /// The plainest upstream op, for text that people and other compilers read.
     Plain,
-    /// What vectorises well, with multiplies and adds free to fuse.
+    /// What vectorises well.
     Kernel,
     /// As `Plain`, but indices that fit are divided in 32 bits: GPUs emulate 64-bit division.
     Gpu,

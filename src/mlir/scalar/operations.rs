@@ -223,10 +223,6 @@ impl Code {
             _ => unreachable!("{op:?} takes integers"),
         };
         match (self.style, op) {
-            (Style::Kernel, BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply) => {
-                let text = format!("{name} {left}, {right} fastmath<contract> : {}", left.ty);
-                self.pure(left.ty, text)
-            }
             // x86 has one instruction for the first select, and the second folds away when
             // `right` is a constant. `arith.maximumf` also orders zeros, which costs more.
             (Style::Kernel, BinaryOp::Min | BinaryOp::Max) => {
@@ -238,6 +234,19 @@ impl Code {
             }
             _ => self.simple(name, left, right),
         }
+    }
+
+    /// `a * b + c` in floats. In a kernel it is one instruction, on a CPU that has one.
+    pub(crate) fn multiply_add(&mut self, operands: [Value; 3]) -> Value {
+        let lanes = operands.iter().map(|value| value.ty.lanes).max();
+        let [a, b, c] = operands.map(|value| self.splat(value, lanes.unwrap_or(1)));
+        if self.style != Style::Kernel {
+            let product = self.simple("arith.mulf", a, b);
+            return self.simple("arith.addf", product, c);
+        }
+        let ty = a.ty;
+        let call = format!("llvm.intr.fmuladd({a}, {b}, {c}) : ({ty}, {ty}, {ty}) -> {ty}");
+        self.pure(ty, call)
     }
 
     pub(crate) fn compare(&mut self, predicate: Predicate, left: Value, right: Value) -> Value {
@@ -291,6 +300,20 @@ impl Code {
             (true, true) if by_bits && to == DType::BF16 => self.round_to_bfloat(value),
             (true, true) if from.size() < to.size() => self.convert("extf", value, to),
             (true, true) => self.convert("truncf", value, to),
+            (true, false) if to == DType::U64 => {
+                let (half, zero) = (
+                    self.float(value.ty, 2f64.powi(63)),
+                    self.float(value.ty, 0.0),
+                );
+                let is_upper = self.test("oge", value, half);
+                let excess = self.select(is_upper, half, zero);
+                let lower = self.simple("arith.subf", value, excess);
+                let whole = self.cast(lower, DType::I64);
+                let top_bit = self.integer(whole.ty, i64::MIN);
+                let upper = self.simple("arith.xori", whole, top_bit);
+                let bits = self.select(is_upper, upper, whole);
+                self.bitcast(bits, to)
+            }
             (true, false) => {
                 // Out of range, `fptosi` gives poison, which the select discards.
                 let magnitude = self.unary(UnaryOp::Abs, value);

@@ -254,7 +254,8 @@ impl Printer {
         self.branch(condition, values, body)
     }
 
-    fn branch(
+    /// As [`when`](Self::when), for a condition that is already printed.
+    pub(super) fn branch(
         &mut self,
         condition: Value,
         values: &[Value],

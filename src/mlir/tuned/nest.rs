@@ -2,9 +2,11 @@
 
 use super::kernel::Printer;
 use crate::DType;
-use crate::loops::{Atom, BinaryOp, Dims, Element, Rewriter, SymInt, Uses, Variable};
+use crate::loops::{
+    Atom, BinaryOp, Dims, Element, Kind, Load, Rewriter, Summand, SymInt, Uses, Variable,
+};
 use crate::mlir::scalar::{Type, Value, list};
-use crate::schedule::{Kernel, Settings, Store, Strategy, estimate, mentions, stride};
+use crate::schedule::{Kernel, Settings, Store, Strategy, estimate, stride};
 
 /// Outer loops become tasks until there are about this many.
 const ENOUGH_TASKS: i64 = 32;
@@ -184,18 +186,8 @@ fn across_lanes(
         Some((chunk, length)) => [chunk.index() * length, (chunk.index() + 1) * length],
         None => [0.into(), vectors.vector.extent],
     };
-    // A condition that holds for a whole row, such as "in the border", is tested once.
-    let (mut kernel, mut condition) = (kernel.clone(), Element::from(true));
-    if let [store] = &mut kernel.stores[..]
-        && kernel.fold.steps.is_empty()
-        && !mentions(store.condition, lane)
-        && !mentions(store.condition, vectors.vector)
-        && let uses = store.condition.uses()
-        && uses.loads.is_empty()
-        && !uses.accumulator
-    {
-        std::mem::swap(&mut store.condition, &mut condition);
-    }
+    let mut kernel = kernel.clone();
+    let condition = take_row_condition(&mut kernel, vectors, lane);
     printer.only_if(condition, |printer| {
         printer.vectorise(lane, vectors.lanes);
         vectors.run(printer, range, Vec::new(), |printer, _| {
@@ -204,6 +196,43 @@ fn across_lanes(
             Vec::new()
         });
     });
+}
+
+/// Takes out of the stores what they all ask of a whole row, such as "in the border". Where that
+/// fails, the row's folds need not run either.
+fn take_row_condition(kernel: &mut Kernel, vectors: Vectors, lane: Variable) -> Element {
+    // The whole condition, or else the first operand of its `&`.
+    let parts = |condition: Element| match condition.kind() {
+        Kind::Binary(BinaryOp::And, first, _) => [condition, first],
+        _ => [condition; 2],
+    };
+    let inner = [&kernel.fold.steps[..], &[vectors.vector, lane]].concat();
+    // Nothing may be loaded for an empty row, and nothing that the row changes.
+    let may_load = |load: &Load| {
+        vectors.extent.is_at_least(1)
+            && !kernel.stores_each_step
+            && kernel
+                .stores
+                .iter()
+                .all(|store| store.buffer != load.tensor)
+    };
+    let is_shared = |&part: &Element| {
+        let uses = part.uses();
+        (kernel.stores.iter()).all(|store| parts(store.condition).contains(&part))
+            && !uses.accumulator
+            && !inner
+                .iter()
+                .any(|variable| uses.variables.contains(variable))
+            && uses.loads.iter().all(may_load)
+    };
+    let first = kernel.stores.first().map(|store| parts(store.condition));
+    let shared = first.into_iter().flatten().find(is_shared);
+    let shared = shared.unwrap_or(true.into());
+    let mut rewriter = Rewriter::new().with_element(shared, true.into());
+    for store in &mut kernel.stores {
+        store.condition = rewriter.element(store.condition);
+    }
+    shared
 }
 
 /// Several windows at once read too many short runs for the hardware to foresee. So each vector
@@ -247,8 +276,16 @@ fn fetch_next_windows(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, 
 
 /// The fold and the stores at one point of the axes, or at one vector of points.
 fn point(printer: &mut Printer, kernel: &Kernel, lanes: usize) {
+    let result = fold(printer, kernel, lanes);
+    if !kernel.stores_each_step {
+        store(printer, &kernel.stores, &result);
+    }
+}
+
+/// The accumulators after the last step.
+pub(super) fn fold(printer: &mut Printer, kernel: &Kernel, lanes: usize) -> Vec<Value> {
     let initial = evaluate(printer, &kernel.fold.initial, lanes);
-    let result = steps(
+    steps(
         printer,
         kernel,
         &kernel.fold.steps,
@@ -260,10 +297,7 @@ fn point(printer: &mut Printer, kernel: &Kernel, lanes: usize) {
             }
             next
         },
-    );
-    if !kernel.stores_each_step {
-        store(printer, &kernel.stores, &result);
-    }
+    )
 }
 
 fn evaluate(printer: &mut Printer, elements: &[Element], lanes: usize) -> Vec<Value> {
@@ -277,8 +311,19 @@ fn evaluate(printer: &mut Printer, elements: &[Element], lanes: usize) -> Vec<Va
 fn update(printer: &mut Printer, kernel: &Kernel, running: &[Value], lanes: usize) -> Vec<Value> {
     printer.scoped(|printer| {
         printer.bind_accumulators(running);
-        evaluate(printer, &kernel.fold.update, lanes)
+        let updates: Vec<Element> = kernel.fold.update.iter().copied().map(fused).collect();
+        evaluate(printer, &updates, lanes)
     })
+}
+
+/// A step of a sum of products need not round its product.
+fn fused(update: Element) -> Element {
+    if let Kind::Binary(BinaryOp::Add, running, term) = update.kind()
+        && let (Kind::Accumulator(_), Some(summand)) = (running.kind(), Summand::of(term))
+    {
+        return summand.added_to(running);
+    }
+    update
 }
 
 pub(super) fn store(printer: &mut Printer, stores: &[Store], accumulators: &[Value]) {

@@ -2,7 +2,7 @@
 
 use super::kernel::Printer;
 use crate::DType::{F32, I64};
-use crate::loops::{BinaryOp, Graph, Kind, Output, SymInt, TensorId, TensorType};
+use crate::loops::{BinaryOp, Graph, Output, Summand, SymInt, TensorId, TensorType, Uses};
 use crate::mlir::scalar::{Name, Type, list};
 use crate::mlir::{Effort, Lowering, Unit};
 use crate::schedule::{Buffer, Kernel, Place, Plan, Settings, Step};
@@ -116,10 +116,11 @@ impl Table {
             .reductions()
             .into_iter()
             .flatten()
-            .filter(|(op, term)| {
-                *op == BinaryOp::Add && matches!(term.kind(), Kind::Binary(BinaryOp::Multiply, ..))
-            });
-        let operations = kernel.points() * (2 * products.count());
+            .filter(|&(op, term)| op == BinaryOp::Add && Summand::of(term).is_some());
+        // How much of a kernel runs is not known if the data decides it.
+        let conditions = Uses::of(kernel.stores.iter().map(|store| store.condition));
+        let is_certain = conditions.loads.is_empty();
+        let operations = kernel.points() * (2 * products.filter(|_| is_certain).count());
         self.meter(Row::Kernel { loops, ops }, operations)
     }
 

@@ -6,9 +6,9 @@
 use super::kernel::Printer;
 use super::nest;
 use crate::DType::{F32, I64, U8};
-use crate::loops::{Atom, Dims, Element, Rewriter, SymInt, Uses, Variable};
+use crate::loops::{Atom, Dims, Element, Predicate, Rewriter, SymInt, Uses, Variable};
 use crate::mlir::scalar::{Name, Type, Value};
-use crate::schedule::{Kernel, Settings, Store, Tile, estimate, mentions, separate};
+use crate::schedule::{Kernel, Settings, Tile, estimate, mentions, separate};
 
 /// An epilogue of at most this many elements is repeated for each vector.
 const SHORT_EPILOGUE: usize = 24;
@@ -60,9 +60,10 @@ struct Emitter<'a> {
     epilogue: Epilogue,
 }
 
-/// The kernel's stores, with its column as `vector * lanes + lane`.
+/// What follows the sums, a vector at a time.
 struct Epilogue {
-    stores: Vec<Store>,
+    /// With its column as `vector * lanes + lane`.
+    kernel: Kernel,
     vector: Variable,
     lane: Variable,
     lanes: usize,
@@ -85,7 +86,7 @@ impl Epilogue {
         let (mut kernel, at) = (kernel.clone(), vector.index() * lanes + lane.index());
         kernel.rewrite(Rewriter::new().with_variables(&[column], [at].into()));
         Self {
-            stores: kernel.stores,
+            kernel,
             vector,
             lane,
             lanes: lanes as usize,
@@ -163,7 +164,8 @@ pub(super) fn emit(
         true => true.into(),
         false => panel.index().less(column.extent / shape.columns),
     };
-    let in_registers = is_whole_panel & (is_shallow && emitter.epilogue.is_short);
+    let is_brief = emitter.epilogue.is_short && !kernel.is_masked();
+    let in_registers = is_whole_panel & (is_shallow && is_brief);
 
     let is_odd = |trip| (SymInt::from(trip) % 2).greater(0);
     let is_reversed = shape.trip.map_or(false.into(), is_odd);
@@ -306,11 +308,8 @@ impl Emitter<'_> {
                     .collect();
                 for (&row, sums) in rows.iter().zip(running.chunks_mut(columns.len())) {
                     let scalar = read(printer, row, 0, F32.into());
-                    let spread = printer.code.splat(scalar, lanes);
-                    for (sum, column) in sums.iter_mut().zip(&columns) {
-                        let types = format!("({0}, {0}, {0}) -> {0}", self.vector);
-                        let call = format!("llvm.intr.fmuladd({spread}, {column}, {sum})");
-                        *sum = printer.code.pure(self.vector, format!("{call} : {types}"));
+                    for (sum, &column) in sums.iter_mut().zip(&columns) {
+                        *sum = printer.code.multiply_add([scalar, column, *sum]);
                     }
                 }
             }
@@ -379,10 +378,15 @@ impl Emitter<'_> {
 
     /// Stores the vector at `position` of the bound row.
     fn store(&self, printer: &mut Printer, position: SymInt, sum: Value, is_whole: bool) {
-        let (Epilogue { stores, vector, .. }, lanes) = (&self.epilogue, self.epilogue.lanes);
+        let Epilogue { kernel, vector, .. } = &self.epilogue;
+        let (stores, lanes) = (&kernel.stores, self.epilogue.lanes);
         printer.scoped(|printer| {
             printer.bind(*vector, self.panel.index() * self.epilogue.count + position);
             let rest = self.column.extent - vector.index() * lanes;
+            let sum = match kernel.is_masked() {
+                true => self.without_hidden_terms(printer, sum, rest),
+                false => sum,
+            };
             let is_whole = match is_whole || (self.column.extent % lanes).is(0) {
                 true => true.into(),
                 false => rest.greater(lanes - 1),
@@ -395,6 +399,19 @@ impl Emitter<'_> {
                 });
             });
         });
+    }
+
+    /// The tile multiplies hidden values by zero, which shows as a NaN if one is not finite. The
+    /// kernel's own fold leaves them out, and rounds as the tile does.
+    fn without_hidden_terms(&self, printer: &mut Printer, sum: Value, columns: SymInt) -> Value {
+        let Epilogue { kernel, lanes, .. } = &self.epilogue;
+        let is_nan = printer.code.compare(Predicate::NotEqual, sum, sum);
+        let is_spoiled = printer.code.any(is_nan);
+        printer.branch(is_spoiled, &[sum], |printer| {
+            printer.partial(*lanes, columns, |printer, _| {
+                nest::fold(printer, kernel, *lanes)
+            })
+        })[0]
     }
 
     /// The epilogue of a tile that lies wholly inside the result.

@@ -100,7 +100,9 @@ pub(super) fn expand(element: Element) -> Option<Element> {
             .select(small_expm1(x).copysign(x), exp(x) - 1.0),
         Kind::Unary(UnaryOp::Log, x) => log(x),
         Kind::Unary(UnaryOp::Log1p, x) => log1p(x),
-        Kind::Unary(UnaryOp::Log2, x) => logarithm(x, |exponent, rest| rest * LOG2_E + exponent),
+        Kind::Unary(UnaryOp::Log2, x) => {
+            logarithm(x, |exponent, rest| rest.multiply_add(LOG2_E, exponent))
+        }
         Kind::Unary(UnaryOp::Log10, x) => logarithm(x, |exponent, rest| {
             ((exponent.to(F64) * LN_2 + rest) * LOG10_E).to(F32)
         }),
@@ -117,16 +119,16 @@ pub(super) fn expand(element: Element) -> Option<Element> {
 }
 
 fn small_expm1(r: Element) -> Element {
-    r.polynomial(&EXP) * (r * r) + r
+    r.polynomial(&EXP).multiply_add(r * r, r)
 }
 
 fn exp(x: Element) -> Element {
     // Masked scores are hugely negative, and a product that underflows is very slow on x86.
     let vanishes = x.less(-103.98);
     let x = vanishes.select(0.0, x.minimum(89.0));
-    let rounded = x * LOG2_E + ROUNDER;
+    let rounded = x.multiply_add(LOG2_E, ROUNDER);
     let count = rounded - ROUNDER;
-    let reduced = count * (LN_2_HIGH - LN_2) + (count * -LN_2_HIGH + x);
+    let reduced = count.multiply_add(LN_2_HIGH - LN_2, count.multiply_add(-LN_2_HIGH, x));
     vanishes.select(0.0, scaled(small_expm1(reduced) + 1.0, rounded))
 }
 
@@ -154,7 +156,9 @@ fn logarithm(x: Element, combine: fn(Element, Element) -> Element) -> Element {
     let offset = mantissa - 1.0;
     let finite = combine(
         exponent,
-        offset.polynomial(&LOG) * (offset * offset) + offset,
+        offset
+            .polynomial(&LOG)
+            .multiply_add(offset * offset, offset),
     );
     let special = x
         .equals(0.0)
@@ -164,7 +168,7 @@ fn logarithm(x: Element, combine: fn(Element, Element) -> Element) -> Element {
 
 fn log(x: Element) -> Element {
     logarithm(x, |exponent, rest| {
-        exponent * LN_2_HIGH + (exponent * (LN_2 - LN_2_HIGH) + rest)
+        exponent.multiply_add(LN_2_HIGH, exponent.multiply_add(LN_2 - LN_2_HIGH, rest))
     })
 }
 
@@ -192,7 +196,7 @@ fn erfc(x: Element) -> Element {
     let high = (size.bitcast(I32) & -4096).bitcast(F32);
     let correction = small_expm1((high - size) * (high + size));
     let factor = (shrunk - 0.5).polynomial(&ERFC) * shrunk;
-    let tail = (factor * correction + factor) * exp(-(high * high));
+    let tail = factor.multiply_add(correction, factor) * exp(-(high * high));
     let value = x.less(0.0).select(2.0 - tail, tail);
     x.equals(0.0).select(1.0, value)
 }
@@ -207,12 +211,16 @@ fn sine(x: Element, phase: f64) -> Element {
     const PI_HIGH: f64 = 3.141_592_651_605_606;
     const PI_LOW: f64 = 1.984_187_159_361_081e-9;
     let wide = x.to(F64);
-    let rounded = (wide * FRAC_1_PI + phase) + WIDE_ROUNDER;
+    let rounded = wide.multiply_add(FRAC_1_PI, phase) + WIDE_ROUNDER;
     let turns = (rounded - WIDE_ROUNDER) - phase;
     debug_assert!((PI_HIGH + PI_LOW - PI).abs() < 1e-15);
-    let reduced = (turns * -PI_LOW + (turns * -PI_HIGH + wide)).to(F32);
+    let reduced = turns
+        .multiply_add(-PI_LOW, turns.multiply_add(-PI_HIGH, wide))
+        .to(F32);
     let square = reduced * reduced;
-    let value = (square.polynomial(&SIN) * (square * reduced) + reduced)
+    let value = square
+        .polynomial(&SIN)
+        .multiply_add(square * reduced, reduced)
         .minimum(1.0)
         .maximum(-1.0);
     (value.bitcast(I32) ^ (rounded.bitcast(I64).to(I32) << 31)).bitcast(F32)

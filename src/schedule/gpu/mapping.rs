@@ -41,6 +41,8 @@ pub(crate) struct Tiling {
     pub each: [i64; 2],
     /// For each factor, whether neighbouring threads should load neighbouring steps.
     pub along_steps: [bool; 2],
+    /// Whether a thread with a NaN among its results sums them again, without the hidden terms.
+    pub is_masked: bool,
 }
 
 impl Mapping {
@@ -60,7 +62,10 @@ impl Mapping {
                 .map(|depth| (steps.head(depth - 1).product()) * (steps[depth - 1] + 1))
                 .sum(),
             Self::Reduction { lanes } => steps.product().ceil_div(lanes) + 1,
-            Self::Tiled(_) => steps.product().ceil_div(DEPTH) * (DEPTH + 2) + 1,
+            Self::Tiled(tiling) => {
+                let again = (steps.product() + 1) * i64::from(tiling.is_masked);
+                steps.product().ceil_div(DEPTH) * (DEPTH + 2) + 1 + again
+            }
         }
     }
 }
@@ -153,5 +158,6 @@ fn tile(kernel: &mut Kernel) -> Option<Tiling> {
         factors: kernel.factors().expect("merging loops keeps the product"),
         each: choices.into_iter().find(suits).unwrap_or([1, 1]),
         along_steps,
+        is_masked: kernel.is_masked(),
     })
 }

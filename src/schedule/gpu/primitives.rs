@@ -72,6 +72,7 @@ fn primitive(element: Element) -> Element {
                 _ => element,
             }
         }
+        Kind::MultiplyAdd(a, b, c) => primitive(primitive(a * b) + c),
         Kind::Binary(BinaryOp::Min, a, b) if dtype.is_float() => {
             (b.less(a) | b.is_nan()).select(b, a)
         }

@@ -199,11 +199,7 @@ fn unary(name: &str, x: Element, dtype: DType) -> Option<Element> {
         "trunci" | "index_cast" | "index_castui" if dtype == DType::Bool => return Some(x & 1),
         "trunci" | "extsi" | "sitofp" | "index_cast" => return Some(signed(x)),
         "extui" | "uitofp" | "index_castui" => return Some(unsigned(x)),
-        "fptoui" => {
-            let wide = x.to(DType::F64);
-            let wrapped = wide.less(2f64.powi(63)).select(wide, wide - 2f64.powi(64));
-            return Some(wrapped.to(DType::I64));
-        }
+        "fptoui" => return Some(x.to(DType::U64)),
         "bitcast" => return Some(x.bitcast(dtype)),
         "rsqrt" => return Some(1.0 / x.sqrt()),
         "exp2" => return Some(Element::from(2.0).powf(x)),
