@@ -35,7 +35,7 @@ use crate::loops::{Graph, catch};
 pub(crate) struct Settings {
     pub vector_bytes: usize,
     pub vector_registers: usize,
-    /// Winograd convolution may spread a NaN or an infinity across a tile, so users can forbid it.
+    /// Winograd convolution rounds more than a direct sum and stores more, so users can forbid it.
     pub winograd: bool,
 }
 

@@ -9,6 +9,7 @@ mod common;
 mod deployment;
 mod gpu;
 mod linalg_text;
+mod numerics;
 mod onnx;
 mod onnx_files;
 mod ops;

@@ -8,6 +8,7 @@ use std::process::Command;
 use opsmith::{Device, Emit, Model, Options, Pipeline};
 
 use crate::common::{Scratch, example, opsmith};
+use crate::numerics;
 use crate::pt2::{fixture, replay};
 
 /// Programs with weights, dynamic sizes, state, branches, loops and sizes that depend on data.
@@ -47,6 +48,15 @@ fn text(model: &Model, kind: Emit) -> String {
 #[test]
 fn ops_agree_with_pytorch() {
     crate::ops::check_all(&on_gpu());
+}
+
+#[test]
+fn the_numerical_rules_hold() {
+    numerics::check_products(&on_gpu());
+    numerics::check_unsigned_casts(&on_gpu());
+    for (sizes, is_causal) in [([200, 200], true), ([37, 53], false), ([1, 70], false)] {
+        numerics::check_hidden_keys(&on_gpu(), sizes, is_causal);
+    }
 }
 
 #[test]
