@@ -2,18 +2,21 @@
 //!
 //! `SEEDS=100..2000 cargo test --lib differential` tries more of them.
 
+mod data;
 mod programs;
+mod tolerance;
 
 use std::ops::Range;
 use std::panic::catch_unwind;
 
+use tolerance::values;
+
 use super::{Lowered, Model, Options, Pipeline};
+use crate::loops::Graph;
 use crate::loops::interpret::interpret;
 use crate::mlir::{self, on_large_stack};
+use crate::runtime::Image;
 use crate::{Result, Target, Tensor};
-
-/// Of the largest expected value, or of 1.
-const TOLERANCE: f32 = 1e-4;
 
 /// Each vector width that this machine can run has its own tiles and tails.
 fn targets() -> Vec<Target> {
@@ -28,14 +31,25 @@ fn targets() -> Vec<Target> {
     targets
 }
 
-fn assert_close(found: &[Tensor], expected: &[Tensor], what: &str) {
+/// Below this, f32 has too few digits for an error to be relative.
+const UNDERFLOW: f64 = 1e-36;
+
+fn assert_close(found: &[Tensor], expected: &[Tensor], tolerances: &[Vec<f64>], what: &str) {
     assert_eq!(format!("{found:?}"), format!("{expected:?}"), "{what}");
-    for (found, expected) in found.iter().zip(expected) {
-        let [found, expected] = [found, expected].map(|tensor| tensor.values::<f32>().unwrap());
-        let scale = expected.iter().fold(1.0, |most, x| x.abs().max(most));
-        for (position, (a, b)) in found.iter().zip(expected).enumerate() {
-            let is_close = (a - b).abs() <= TOLERANCE * scale;
-            assert!(is_close, "{what}: element {position} is {a}, not {b}");
+    for (output, (found, expected)) in found.iter().zip(expected).enumerate() {
+        // An f64 does not hold every integer.
+        assert!(
+            found.dtype().is_float() || found == expected,
+            "{what}: output {output} differs"
+        );
+        let pairs = values(found).into_iter().zip(values(expected));
+        for (position, (a, b)) in pairs.enumerate() {
+            let tolerance = tolerances.get(output).map_or(0.0, |all| all[position]);
+            let is_same = a == b || (a.is_nan() && b.is_nan());
+            assert!(
+                is_same || tolerance.is_infinite() || (a - b).abs() <= tolerance + UNDERFLOW,
+                "{what}: element {position} of output {output} is {a}, not {b} ± {tolerance:e}"
+            );
         }
     }
 }
@@ -45,27 +59,34 @@ fn compare(program: &programs::Program, target: Target, is_large: bool) -> Resul
     let Lowered::Loops(graph) = &lowered else {
         unreachable!("the text is in the torch dialect");
     };
-    let run = |options: Options, counts: &[usize]| -> Result<Vec<Vec<Tensor>>> {
-        let code = lowered.program(&options)?;
-        let image = mlir::generate(graph, code, &options.target, &options.progress)?;
-        let call = |&threads: &usize| {
-            let mut outputs = Vec::new();
-            mlir::link(image.clone(), threads)?.run(&mut program.inputs.clone(), &mut outputs)?;
-            Ok(outputs)
-        };
-        counts.iter().map(call).collect()
+    let compile = |graph: &Graph, options: Options| {
+        let code = Lowered::Loops(graph.clone()).program(&options)?;
+        mlir::generate(graph, code, &options.target, &options.progress)
     };
-    let reference = run(Options::new().pipeline(Pipeline::Reference), &[1])?.remove(0);
+    let run = |image: &Image, threads: usize, last: Option<Tensor>| -> Result<Vec<Tensor>> {
+        let mut inputs: Vec<Tensor> = program.inputs.iter().cloned().chain(last).collect();
+        let mut outputs = Vec::new();
+        mlir::link(image.clone(), threads)?.run(&mut inputs, &mut outputs)?;
+        Ok(outputs)
+    };
+    let mut tolerances = Vec::new();
+    if !program.data.is_whole() {
+        let twin = compile(&tolerance::twin(graph), Options::new())?;
+        tolerances = tolerance::measure(|trial| run(&twin, 1, Some(trial)))?;
+    }
+    let reference = compile(graph, Options::new().pipeline(Pipeline::Reference))?;
+    let reference = run(&reference, 1, None)?;
     // Without optimisation the interpreter would take minutes.
     if !is_large {
-        assert_close(&reference, &interpret(graph, &program.inputs)?, "reference");
+        let interpreted = interpret(graph, &program.inputs)?;
+        assert_close(&reference, &interpreted, &tolerances, "reference");
     }
-    let tuned = run(Options::new().target(target), &[1, 2, 5])?;
-    assert_close(&tuned[0], &reference, "tuned");
-    assert!(
-        tuned.iter().all(|outputs| *outputs == tuned[0]),
-        "the threads changed the result"
-    );
+    let tuned = compile(graph, Options::new().target(target))?;
+    let alone = run(&tuned, 1, None)?;
+    assert_close(&alone, &reference, &tolerances, "tuned");
+    for threads in [2, 5] {
+        assert_close(&run(&tuned, threads, None)?, &alone, &[], "on threads");
+    }
     Ok(())
 }
 
@@ -96,10 +117,10 @@ fn check(seeds: Range<u64>, is_large: bool) {
 
 #[test]
 fn small_programs_agree() {
-    check(0..40, false);
+    check(0..44, false);
 }
 
 #[test]
 fn large_programs_agree() {
-    check(0..20, true);
+    check(0..33, true);
 }

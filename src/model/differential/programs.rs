@@ -1,19 +1,28 @@
 //! Random programs of torch ops, as text. A seed decides everything.
 //!
-//! Every op is continuous and keeps values near 1, so that rounding cannot grow into a difference.
+//! Every op is continuous and keeps ordinary values near 1, or else is exact.
 
 use std::fmt::Write;
 
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::Tensor;
+use super::data::Data;
+use crate::{DType, Tensor};
 
 const TENSOR: &str = "!torch.vtensor";
 
 /// Sizes on both sides of the vector widths and the tile heights.
 const SMALL: &[usize] = &[1, 2, 3, 5, 7, 8, 9, 13, 16, 17];
 const LARGE: &[usize] = &[1, 3, 6, 15, 16, 24, 31, 33, 48, 64, 65, 100, 130, 257];
+
+/// The batch, the channels, the height and the width.
+const IMAGE: [&[usize]; 4] = [
+    &[1, 1, 2],
+    &[32, 48, 65],
+    &[7, 14, 24, 33],
+    &[7, 14, 24, 33],
+];
 
 /// An SSA value and its type.
 #[derive(Clone)]
@@ -28,10 +37,12 @@ struct Value {
 pub(super) struct Program {
     pub text: String,
     pub inputs: Vec<Tensor>,
+    pub data: Data,
 }
 
 struct Generator {
     random: TestRng,
+    data: Data,
     sizes: &'static [usize],
     /// The most elements of a tensor. Work is bounded through it.
     room: usize,
@@ -46,6 +57,7 @@ struct Generator {
 pub(super) fn program(seed: u64, is_large: bool) -> Program {
     let mut generator = Generator {
         random: TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)),
+        data: Data::ALL[seed as usize % Data::ALL.len()],
         sizes: if is_large { LARGE } else { SMALL },
         room: if is_large { 150_000 } else { 1500 },
         arguments: Vec::new(),
@@ -60,23 +72,39 @@ pub(super) fn program(seed: u64, is_large: bool) -> Program {
 impl Generator {
     fn fill(&mut self) -> Program {
         let rank = self.pick(&[1, 2, 3, 3, 4, 4, 4]);
+        // Chance alone would seldom make a convolution that is worth Winograd's method.
+        let is_image = self.sizes == LARGE && self.below(3) == 0;
         let shape = loop {
-            let shape: Vec<_> = (0..rank).map(|_| self.pick(self.sizes)).collect();
+            let shape: Vec<_> = match is_image {
+                true => IMAGE.iter().map(|sizes| self.pick(sizes)).collect(),
+                false => (0..rank).map(|_| self.pick(self.sizes)).collect(),
+            };
             if self.fits(&shape) {
                 break shape;
             }
         };
         let first = self.input(&shape, 1.0);
-        self.values.push(first);
+        self.values.push(first.clone());
+        if is_image {
+            let filtered = self.plain_convolution(&first);
+            let filtered = self.bounded(filtered);
+            self.values.push(filtered);
+        }
         let length = 3 + self.below(10);
         while self.values.len() < length {
             // Mostly a chain, which fuses, and sometimes a second reader, which must not.
             let back = self.pick(&[0, 0, 0, 0, 0, 1, 2]).min(self.values.len() - 1);
             let x = self.values[self.values.len() - 1 - back].clone();
             let result = self.step(&x).filter(|result| self.fits(&result.shape));
+            let result = result.map(|result| self.bounded(result));
             self.values.extend(result);
         }
-        let results = [length - 1, 1 + self.below(length - 1)];
+        let early = if is_image {
+            1
+        } else {
+            1 + self.below(length - 1)
+        };
+        let results = [length - 1, early];
         let [last, other] = results.map(|index| &self.values[index].operand.0);
         let (arguments, body) = (self.arguments.join(", "), &self.body);
         Program {
@@ -85,12 +113,13 @@ impl Generator {
                  return {last}, {other} : {TENSOR}, {TENSOR}\n}}"
             ),
             inputs: std::mem::take(&mut self.inputs),
+            data: self.data,
         }
     }
 
     /// One more op on `x`, unless the one that is drawn does not suit its shape.
     fn step(&mut self, x: &Value) -> Option<Value> {
-        match self.below(20) {
+        match self.below(if self.data.is_whole() { 18 } else { 23 }) {
             0..=1 => Some(self.unary(x)),
             2..=4 => Some(self.binary(x)),
             5..=8 => self.movement(x),
@@ -98,13 +127,36 @@ impl Generator {
             12..=14 => self.product(x),
             15..=17 => self.convolution(x),
             18 => self.pooling(x),
+            19 => Some(self.beside_peak(x)),
             _ => self.attention(x),
         }
     }
 
+    /// Keeps whole floats small enough to stay exact, without hiding an error as a clamp would.
+    fn bounded(&mut self, x: Value) -> Value {
+        if self.data != Data::Whole(DType::F32) {
+            return x;
+        }
+        let modulus = self.int(7);
+        self.call("fmod.Scalar", &x, [modulus], &x.shape)
+    }
+
+    /// A product that is read twice, and must be rounded alike both times.
+    fn beside_peak(&mut self, x: &Value) -> Value {
+        let factor = self.float(1.7);
+        let scaled = self.call("mul.Scalar", x, [factor], &x.shape);
+        let arguments = [self.ints(&[x.shape.len() - 1]), self.bool(true)];
+        // Only the operand of the peaks is used, so their shape does not matter.
+        let peaks = self.call("amax", &scaled, arguments, &[]).operand;
+        let one = self.int(1);
+        self.call("sub.Tensor", &scaled, [peaks, one], &x.shape)
+    }
+
     fn unary(&mut self, x: &Value) -> Value {
-        let names = ["relu", "tanh", "sigmoid", "silu", "neg", "sin", "hardswish"];
-        let name = self.pick(&names);
+        let name = match self.data.is_whole() {
+            true => self.pick(&["relu", "neg", "abs"]),
+            false => self.pick(&["relu", "tanh", "sigmoid", "silu", "neg", "sin", "hardswish"]),
+        };
         self.call(name, x, [], &x.shape)
     }
 
@@ -123,6 +175,7 @@ impl Generator {
         };
         match self.below(3) {
             0 => self.call("maximum", x, [other.operand], &x.shape),
+            1 if self.data.is_whole() => self.call("mul.Tensor", x, [other.operand], &x.shape),
             1 => {
                 let gate = self.call("tanh", &other, [], &other.shape);
                 self.call("mul.Tensor", x, [gate.operand], &x.shape)
@@ -164,7 +217,7 @@ impl Generator {
                 let mut amounts = vec![0; 2 * (shape.len() - axis - 1)];
                 amounts.extend([self.below(3), self.below(3)]);
                 shape[axis] += amounts.iter().sum::<usize>();
-                let arguments = [self.ints(&amounts), self.float(0.5)];
+                let arguments = [self.ints(&amounts), self.int(1)];
                 self.call("constant_pad_nd", x, arguments, &shape)
             }
             5 => {
@@ -194,7 +247,9 @@ impl Generator {
         let (last, mut shape) = (x.shape.len() - 1, x.shape.clone());
         let axis = self.below(last + 2).min(last);
         let (dim, none) = (self.int(axis), self.none());
+        let dtype = self.int(self.data.names().1);
         Some(match self.below(5) {
+            0..=2 if self.data.is_whole() => self.call("cumsum", x, [dim, dtype], &shape),
             0 => self.call("softmax.int", x, [dim, none], &shape),
             1 => {
                 let sums = self.call("cumsum", x, [dim, none], &shape);
@@ -216,6 +271,9 @@ impl Generator {
                 }
                 let [axes, keeps] = [self.ints(&axes), self.bool(keeps)];
                 match kind {
+                    3 if self.data.is_whole() => {
+                        self.call("sum.dim_IntList", x, [axes, keeps, dtype], &shape)
+                    }
                     3 => self.call("mean.dim", x, [axes, keeps, none], &shape),
                     _ => self.call("amax", x, [axes, keeps], &shape),
                 }
@@ -226,7 +284,7 @@ impl Generator {
     fn product(&mut self, x: &Value) -> Option<Value> {
         let (last, mut shape) = (x.shape.len() - 1, x.shape.clone());
         let (inner, outer) = (shape[last], self.pick(self.sizes));
-        let scale = (inner as f32).sqrt().recip();
+        let scale = (inner as f64).sqrt().recip();
         shape[last] = outer;
         let batch = &shape[..last.saturating_sub(1)];
         let other = [batch, &[inner, outer]].concat();
@@ -240,6 +298,16 @@ impl Generator {
             self.bias(outer),
         ];
         Some(self.call("linear", x, arguments, &shape))
+    }
+
+    fn plain_convolution(&mut self, x: &Value) -> Value {
+        let (channels, mut shape) = (x.shape[1], x.shape.clone());
+        shape[1] = self.pick(IMAGE[1]);
+        let scale = (9.0 * channels as f64).sqrt().recip();
+        let filter = self.constant(&[shape[1], channels, 3, 3], scale).operand;
+        let (bias, ones, groups) = (self.bias(shape[1]), self.ints(&[1, 1]), self.int(1));
+        let arguments = [filter, bias, ones.clone(), ones.clone(), ones, groups];
+        self.call("conv2d", x, arguments, &shape)
     }
 
     fn convolution(&mut self, x: &Value) -> Option<Value> {
@@ -271,7 +339,7 @@ impl Generator {
         filter.extend(image.iter().map(|_| kernel));
         (self.fits(&shape) && self.fits(&filter)).then_some(())?;
         let terms = channels / groups * kernel.pow(image.len() as u32);
-        let scale = (terms as f32).sqrt().recip();
+        let scale = (terms as f64).sqrt().recip();
         let filter = match is_transposed {
             // An input may have dynamic sizes, which this kernel must not.
             true => self.constant(&filter, scale).operand,
@@ -320,11 +388,18 @@ impl Generator {
         let length = self.pick(self.sizes);
         let memory = [batch, &[length, width]].concat();
         (self.fits(&memory) && self.fits(&[batch, &[rows, length]].concat())).then_some(())?;
-        let [keys, values] = [(); 2].map(|()| self.weight(&memory, 1.0).operand);
+        let [keys, values] = [(); 2].map(|()| match self.data {
+            Data::Spiked(_) => self.input(&memory, 1.0).operand,
+            _ => self.weight(&memory, 1.0).operand,
+        });
         let is_causal = self.below(2) == 0;
-        let mask = match is_causal || self.below(2) == 0 {
-            true => self.none(),
-            false => self.weight(&[rows, length], 1.0).operand,
+        let mask = match if is_causal { 0 } else { self.below(3) } {
+            0 => self.none(),
+            1 => self.weight(&[rows, length], 1.0).operand,
+            _ => {
+                let (scores, zero) = (self.weight(&[rows, length], 1.0), self.int(0));
+                self.call("gt.Scalar", &scores, [zero], &[]).operand
+            }
         };
         let (dropout, is_causal) = (self.float(0.0), self.bool(is_causal));
         let arguments = [
@@ -354,12 +429,6 @@ impl Generator {
         shape.iter().product::<usize>() <= self.room
     }
 
-    fn noise(&mut self, shape: &[usize], scale: f32) -> Tensor {
-        let draw = |_| self.random.random_range(-scale..scale);
-        let values: Vec<f32> = (0..shape.iter().product()).map(draw).collect();
-        Tensor::from_slice(shape, &values).unwrap()
-    }
-
     fn define(&mut self, text: &str, ty: &'static str) -> Operand {
         self.count += 1;
         writeln!(self.body, "  %v{} = {text}", self.count).unwrap();
@@ -387,32 +456,38 @@ impl Generator {
         self.untyped(&name, &ty)
     }
 
-    fn input(&mut self, shape: &[usize], scale: f32) -> Value {
-        let data = self.noise(shape, scale);
-        let (operand, shape) = (self.argument(data, "f32"), shape.to_vec());
+    fn input(&mut self, shape: &[usize], scale: f64) -> Value {
+        let data = self.data.draw(&mut self.random, shape, scale, true);
+        let (operand, shape) = (self.argument(data, self.data.names().0), shape.to_vec());
         Value { operand, shape }
     }
 
     /// A constant, which is packed at compile time, or sometimes an input.
-    fn weight(&mut self, shape: &[usize], scale: f32) -> Value {
+    fn weight(&mut self, shape: &[usize], scale: f64) -> Value {
         match self.below(4) {
             0 => self.input(shape, scale),
             _ => self.constant(shape, scale),
         }
     }
 
-    fn constant(&mut self, shape: &[usize], scale: f32) -> Value {
+    fn constant(&mut self, shape: &[usize], scale: f64) -> Value {
         let mut digits = String::new();
-        for byte in self.noise(shape, scale).bytes() {
+        for byte in self
+            .data
+            .draw(&mut self.random, shape, scale, false)
+            .bytes()
+        {
             write!(digits, "{byte:02X}").unwrap();
         }
         let sizes: Vec<_> = shape.iter().map(usize::to_string).collect();
+        let (element, _) = self.data.names();
         let (stored, ty) = (
             sizes.join("x"),
-            format!("{TENSOR}<[{}],f32>", sizes.join(",")),
+            format!("{TENSOR}<[{}],{element}>", sizes.join(",")),
         );
-        let text =
-            format!("torch.vtensor.literal(dense<\"0x{digits}\"> : tensor<{stored}xf32>) : {ty}");
+        let text = format!(
+            "torch.vtensor.literal(dense<\"0x{digits}\"> : tensor<{stored}x{element}>) : {ty}"
+        );
         let name = self.define(&text, TENSOR).0;
         let (operand, shape) = (self.untyped(&name, &ty), shape.to_vec());
         Value { operand, shape }
