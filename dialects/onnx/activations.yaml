@@ -47,16 +47,14 @@ LogSoftmax:
 Hardmax:
   body: over_rows(input, axis, opset, |x, axis| positions(x, axis).equals(aten::argmax(x, axis, true)).to(x.dtype()))
 
-# A seed asks for repeatable numbers, not for given ones, and each compiled model repeats its own.
 Dropout:
   since: 10
-  ignores: [seed]
   body: |
     match training_mode.filter(|mode| mode.known_number() != Some(0.0)) {
         None => vec![data, Tensor::full(data.shape(), true, DType::Bool)],
         Some(mode) => {
             let ratio = mode.choose(ratio.unwrap_or_else(|| Tensor::scalar(0.5, DType::F32)).widened(), 0);
-            let mask = aten::rand(data.shape(), DType::F32, None, None, None).at_least(ratio);
+            let mask = seeded(seed, || aten::rand(data.shape(), DType::F32, None, None, None)).at_least(ratio);
             vec![(mask.choose(data, 0).widened() / (-ratio + 1)).to(data.dtype()), mask]
         }
     }

@@ -38,22 +38,16 @@ HammingWindow:
 BlackmanWindow:
   body: signal::cosine_window(size, periodic, &[0.42, -0.5, 0.08], output_datatype)
 
-# A seed asks for repeatable numbers, not for given ones, and each compiled model repeats its own.
+# A seed asks for the same numbers in every process, not for given ones.
 RandomUniform:
-  ignores: [seed]
-  body: aten::rand(shape, dtype_of(dtype), None, None, None) * (high - low) + low
+  body: seeded_by_float(seed, || aten::rand(shape, dtype_of(dtype), None, None, None)) * (high - low) + low
 RandomUniformLike:
-  ignores: [seed]
-  body: aten::rand(input.shape(), dtype.map_or(input.dtype(), dtype_of), None, None, None) * (high - low) + low
+  body: seeded_by_float(seed, || aten::rand(input.shape(), dtype.map_or(input.dtype(), dtype_of), None, None, None)) * (high - low) + low
 RandomNormal:
-  ignores: [seed]
-  body: aten::randn(shape, dtype_of(dtype), None, None, None) * scale + mean
+  body: seeded_by_float(seed, || aten::randn(shape, dtype_of(dtype), None, None, None)) * scale + mean
 RandomNormalLike:
-  ignores: [seed]
-  body: aten::randn(input.shape(), dtype.map_or(input.dtype(), dtype_of), None, None, None) * scale + mean
+  body: seeded_by_float(seed, || aten::randn(input.shape(), dtype.map_or(input.dtype(), dtype_of), None, None, None)) * scale + mean
 Bernoulli:
-  ignores: [seed]
-  body: aten::bernoulli(input, None).to(dtype.map_or(input.dtype(), dtype_of))
+  body: seeded_by_float(seed, || aten::bernoulli_tensor(input, input, None)).to(dtype.map_or(input.dtype(), dtype_of))
 Multinomial:
-  ignores: [seed]
-  body: aten::multinomial(aten::softmax_int(input, -1, None), sample_size, true, None).to(dtype_of(dtype))
+  body: seeded_by_float(seed, || aten::multinomial(aten::softmax_int(input, -1, None), sample_size, true, None)).to(dtype_of(dtype))

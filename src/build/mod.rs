@@ -63,7 +63,8 @@ pub fn compile(name: &str, path: impl AsRef<Path>, options: &Options) -> Result<
     if options.separate_weights {
         crate::model::write_weights(&image, &folder.join(format!("{name}.weights")))?;
     }
-    let symbols = ["create", "run", "destroy", "last_error"].map(|part| format!("{name}_{part}"));
+    let symbols =
+        ["create", "seed", "run", "destroy", "last_error"].map(|part| format!("{name}_{part}"));
     let archive = package::archive(&image.objects[0], &symbols);
     let wrapper = package::wrapper(name, &image.signature);
     for (file, bytes) in [

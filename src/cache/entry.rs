@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::key::{Key, hash_mapped};
-use crate::runtime::{Description, Image, padding};
+use crate::runtime::{Description, Image, RandomState, padding};
 use crate::{DType, Tensor};
 
 const MAGIC: &[u8; 16] = b"opsmith cache 1\n";
@@ -22,6 +22,7 @@ struct Contents {
     signature: Description,
     messages: Vec<String>,
     blamed: FxHashMap<i32, Vec<usize>>,
+    random: RandomState,
     /// The lengths of the objects, of the weights and of the state's tensors.
     lengths: [Vec<usize>; 3],
 }
@@ -43,6 +44,7 @@ impl<'a> Writer<'a> {
             signature: Description::from(&image.signature),
             messages: image.messages.clone(),
             blamed: image.blamed.clone(),
+            random: image.random,
             lengths: (groups.each_ref()).map(|group| group.iter().map(|it| it.len()).collect()),
         })?;
         let head = [&MAGIC[..], &json.len().to_le_bytes(), &json].concat();
@@ -96,6 +98,7 @@ pub(super) fn read(file: &Arc<Mmap>, key: Key) -> Option<Image> {
         signature: contents.signature.into_signature()?,
         messages: contents.messages,
         blamed: contents.blamed,
+        random: contents.random,
         weights: weights?,
         state: state?,
     })

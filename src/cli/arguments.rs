@@ -101,6 +101,9 @@ pub struct Execution {
     /// How many threads to use [default: all that affinity and cgroup limits allow]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
+    /// What the model's random numbers start from [default: a new seed from the system]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
     /// Where to run
     #[arg(long, value_enum, default_value = "cpu")]
     device: Device,

@@ -38,6 +38,9 @@ pub fn main(arguments: Arguments) -> Outcome {
     let model = Model::load(&execution.source.model)?.compile(&options)?;
     let compile_s = start.elapsed().as_secs_f64();
 
+    if let Some(seed) = execution.seed {
+        model.seed(seed);
+    }
     let signature = model.signature();
     let first = match execution.inputs {
         Some(_) => execution.arrange(given, signature)?,

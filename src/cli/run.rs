@@ -28,6 +28,9 @@ pub fn main(arguments: Arguments) -> Outcome {
     let given = execution.read_inputs()?;
     let options = arguments.caching.apply(execution.options(&given))?;
     let model = progress::with_bar(options, |options| model.compile(options))?;
+    if let Some(seed) = execution.seed {
+        model.seed(seed);
+    }
     let signature = model.signature();
     let mut inputs = execution.arrange(given, signature)?;
     let outputs = name_outputs(model.run(&mut inputs)?);

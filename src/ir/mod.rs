@@ -37,5 +37,8 @@ pub(crate) const MAX_NESTING: usize = 64;
 /// The attribute that holds the model's own name for an argument or a stored tensor.
 pub(crate) const NAME: &str = "opsmith.name";
 
+/// On a random op: an integer that fixes its numbers, whatever seed the model is given.
+pub(crate) const SEED: &str = "opsmith.seed";
+
 /// The attribute of a function in which no dynamic size broadcasts, even when it is 1.
 pub(crate) const STRICT_SHAPES: &str = "torch.assume_strict_symbolic_shapes";

@@ -29,6 +29,10 @@ pub(crate) struct Graph {
     /// The results first, then what is written back. One tensor may appear several times, and
     /// may be an input or a constant.
     pub outputs: Vec<Output>,
+    /// The input, a `U64` of state, that random ops draw from. Whoever runs the model seeds it.
+    pub random_stream: Option<usize>,
+    /// Its like for the ops that have a seed of their own. This one starts at zero.
+    pub random_calls: Option<usize>,
 }
 
 #[derive(Clone, Debug)]

@@ -235,7 +235,11 @@ impl<'m> Walker<'m> {
     fn op(&mut self, op: Op) -> Vec<Slot> {
         let operands = self.operand_slots(op);
         match *self.module.kind(op) {
-            OpKind::Registry(id) => self.registry_op(id, operands),
+            OpKind::Registry(id) => {
+                let seed = self.module.attribute(op, ir::SEED);
+                vocabulary::set_seed(seed.and_then(Attribute::as_int));
+                self.registry_op(id, operands)
+            }
             OpKind::Structural(structural) => self.structural_op(op, structural, operands),
             OpKind::Operator(_) | OpKind::Other(_) => refuse!("it is not supported"),
         }

@@ -14,7 +14,9 @@ use crate::Tensor;
 use crate::error::{Result, bail};
 use crate::loops::{Dims, Graph};
 use crate::progress::Progress;
-use crate::runtime::{self, Executable, Functions, Image, Signature, Size, TensorSpec};
+use crate::runtime::{
+    self, Executable, Functions, Image, RandomState, Signature, Size, TensorSpec,
+};
 
 /// A program with its entry point and its support code.
 pub(super) struct Whole<'a> {
@@ -58,10 +60,15 @@ impl<'a> Whole<'a> {
             .messages
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner);
-        let inputs = self.interface.inputs.iter();
+        let (inputs, signature) = (self.interface.inputs.iter(), signature(self.interface));
+        let in_state = |input: usize| input - signature.inputs.len();
         Image {
             objects,
-            signature: signature(self.interface),
+            random: RandomState {
+                stream: self.interface.random_stream.map(in_state),
+                calls: self.interface.random_calls.map(in_state),
+            },
+            signature,
             messages: messages.iter().map(str::to_owned).collect(),
             blamed: self.blamed,
             weights: self.weights,
@@ -109,6 +116,7 @@ pub(crate) fn signature(graph: &Graph) -> Signature {
         inputs,
         outputs: outputs.collect(),
         written,
+        random: graph.random_stream.or(graph.random_calls).is_some(),
     }
 }
 
@@ -135,6 +143,7 @@ pub(crate) fn link(image: Image, threads: usize) -> Result<Executable> {
         blamed: image.blamed,
         weights: image.weights,
         state: image.state,
+        random: image.random,
         functions,
         code: Box::new(jit),
     };
@@ -171,13 +180,20 @@ pub(crate) fn check_function_name(name: &str) -> Result<()> {
 pub(crate) fn linalg_text(graph: &Graph, name: &str) -> Result<String> {
     let mut messages = Messages::default();
     let function = linalg::emit(graph, name, Weights::Inlined, &mut messages)?;
-    if !function.has_status {
-        return Ok(function.text);
+    let mut text = String::new();
+    for (input, first) in [(graph.random_stream, "a seed"), (graph.random_calls, "0")] {
+        if let Some(input) = input {
+            text += &format!(
+                "// Argument {input} decides the random numbers. Pass {first} to the first call, \
+                 and to each later one the new value that the call before it returned.\n"
+            );
+        }
     }
-    let mut text =
-        "// The last result is a status. Unless it is 0, the others mean nothing.\n".to_owned();
-    for (status, message) in (1..).zip(messages.iter()).skip(1) {
-        text += &format!("// {status}: {}\n", message.replace(char::is_control, " "));
+    if function.has_status {
+        text += "// The last result is a status. Unless it is 0, the others mean nothing.\n";
+        for (status, message) in (1..).zip(messages.iter()).skip(1) {
+            text += &format!("// {status}: {}\n", message.replace(char::is_control, " "));
+        }
     }
     Ok(text + &function.text)
 }

@@ -9,7 +9,8 @@ use crate::{Result, Signature, Tensor};
 /// A model that is ready to run.
 ///
 /// Any number of threads may call it at once. Calls to a model with state, such as a buffer that
-/// it writes to, take turns, and so do calls to a model on a GPU.
+/// it writes to, take turns, and so do calls to a model on a GPU. A model on the CPU also works in
+/// a forked child.
 pub struct CompiledModel(Runner);
 
 enum Runner {
@@ -62,7 +63,20 @@ impl CompiledModel {
         }
     }
 
+    /// Restarts the model's random numbers from `seed`, so that the same calls draw the same again.
+    ///
+    /// Without this, each compiled model and each forked child takes a seed from the system. An
+    /// ONNX node with a `seed` attribute starts again too, but from its own.
+    pub fn seed(&self, seed: u64) {
+        match &self.0 {
+            Runner::Cpu(executable) => executable.seed(seed),
+            Runner::Gpu(model) => model.seed(seed),
+        }
+    }
+
     /// Gives the model's buffers the values that they had when it was compiled.
+    ///
+    /// Random numbers start again from the last [`seed`](Self::seed), or else from a new one.
     pub fn reset(&self) {
         match &self.0 {
             Runner::Cpu(executable) => executable.reset(),

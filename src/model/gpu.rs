@@ -1,5 +1,6 @@
 //! A model on a GPU: its kernels loaded, its weights uploaded, and the host's part of each call.
 
+use std::mem::ManuallyDrop;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cranelift_entity::{EntityRef, PrimaryMap};
@@ -10,10 +11,11 @@ use crate::error::{Error, Result, bail, error};
 use crate::loops::interpret::Interpreter;
 use crate::loops::{Element, Graph, Number, SymInt, TensorId};
 use crate::runtime::gpu::{Cuda, Gpu, Vulkan};
+use crate::runtime::{Seed, fork};
 use crate::schedule::Place;
 use crate::schedule::gpu::{self, Arithmetic, Command, GRID_WIDTH, LaunchPlan, THREADS};
 use crate::tensor::byte_count;
-use crate::{Signature, Tensor, mlir};
+use crate::{DType, Signature, Tensor, mlir};
 
 /// Vulkan promises a grid this high.
 const MAX_GRID_HEIGHT: i64 = 65_535;
@@ -28,7 +30,9 @@ pub(super) struct GpuModel {
     /// The kernel of each launch.
     kernels: Vec<usize>,
     /// Calls take turns.
-    memory: Mutex<Memory>,
+    memory: ManuallyDrop<Mutex<Memory>>,
+    /// The [`fork::generation`] that opened the device. A driver's threads do not survive a fork.
+    generation: i64,
 }
 
 /// The device, and where on it each buffer is.
@@ -39,6 +43,9 @@ struct Memory {
     capacities: FxHashMap<usize, usize>,
     /// Whether the state has yet to be given its first value.
     is_reset: bool,
+    /// Whether the random ops with a seed of their own have yet to start again.
+    is_seeded: bool,
+    seed: Seed,
 }
 
 /// One call: the values of its symbols, and the outputs that it has made.
@@ -116,6 +123,8 @@ impl GpuModel {
                 .collect(),
             capacities: FxHashMap::default(),
             is_reset: true,
+            is_seeded: false,
+            seed: Seed::default(),
         };
         for (buffer, data) in plan.weights() {
             memory.upload(buffer, data)?;
@@ -132,20 +141,49 @@ impl GpuModel {
             outputs: plan.outputs(),
             plan,
             kernels,
-            memory: Mutex::new(memory),
+            memory: ManuallyDrop::new(Mutex::new(memory)),
+            generation: fork::generation(),
         })
     }
 
-    fn lock(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> Result<MutexGuard<'_, Memory>> {
+        if self.generation != fork::generation() {
+            bail!("a model on a GPU cannot run in a forked child: fork before any GPU is opened");
+        }
+        Ok(self.memory.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub(super) fn reset(&self) {
-        self.lock().is_reset = true;
+        if let Ok(mut memory) = self.lock() {
+            memory.is_reset = true;
+            memory.seed.restart();
+        }
+    }
+
+    pub(super) fn seed(&self, seed: u64) {
+        if let Ok(mut memory) = self.lock() {
+            (memory.is_seeded, memory.seed) = (true, Seed::given(seed));
+        }
+    }
+
+    /// Uploads the words that random ops start from, where that is due.
+    fn start_streams(&self, memory: &mut Memory) -> Result<()> {
+        let (interface, mut seed) = (&self.interface, memory.seed);
+        let stream = match interface.random_stream {
+            Some(input) => seed.take()?.map(|word| (input, word)),
+            None => None,
+        };
+        let calls = interface.random_calls.filter(|_| memory.is_seeded);
+        for (input, word) in stream.into_iter().chain(calls.map(|input| (input, 0))) {
+            let word = Tensor::from_bytes(DType::U64, &[], &word.to_le_bytes())?;
+            memory.upload(interface.inputs[input].tensor, &word)?;
+        }
+        (memory.is_seeded, memory.seed) = (false, seed);
+        Ok(())
     }
 
     pub(super) fn run(&self, inputs: &mut [Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {
-        let (sizes, memory) = (self.accept(inputs)?, &mut *self.lock());
+        let (sizes, memory) = (self.accept(inputs)?, &mut *self.lock()?);
         for (position, input) in self.interface.inputs.iter().enumerate() {
             if let Some(data) = inputs
                 .get(position)
@@ -155,6 +193,7 @@ impl GpuModel {
             }
         }
         memory.is_reset = false;
+        self.start_streams(memory)?;
         let mut call = Call {
             model: self,
             memory,
@@ -226,6 +265,15 @@ impl GpuModel {
             }
         }
         Ok(sizes)
+    }
+}
+
+impl Drop for GpuModel {
+    fn drop(&mut self) {
+        if self.generation == fork::generation() {
+            // SAFETY: nothing uses the field after this.
+            unsafe { ManuallyDrop::drop(&mut self.memory) }
+        }
     }
 }
 

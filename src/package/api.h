@@ -52,7 +52,11 @@ typedef struct $NAME_model $NAME_model;
 /* Makes a model, or sets `*model` to NULL. `options` may be NULL. */
 opsmith_status $NAME_create(const opsmith_options *options, $NAME_model **model);
 
-/* Runs the model. Any number of threads may call this at once.
+/* Restarts the model's random numbers, so that the same calls draw the same again. Without this,
+ * each model and each forked child takes a seed from the system. NULL is ignored. */
+void $NAME_seed($NAME_model *model, uint64_t seed);
+
+/* Runs the model. Any number of threads may call this at once, and so may a forked child.
  *
  * Inputs may have any strides. Each output's `shape` points to room for its rank, and so does its
  * `strides` unless that is NULL. Its `data` is one of:

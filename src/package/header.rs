@@ -161,6 +161,10 @@ fn memref_declarations(name: &str, signature: &Signature) -> String {
 {result} {name}({expanded});
 void _mlir_ciface_{name}({pointers});
 
+/* Restarts the random numbers, so that the same calls draw the same again. Without this, each
+ * process takes a seed from the system. */
+void {name}_seed(uint64_t seed);
+
 /* Why this thread's latest call failed, or \"\" if it did not. */
 const char *{name}_last_error(void);
 "

@@ -14,6 +14,7 @@ pub(crate) struct Description {
     inputs: Vec<Port>,
     outputs: Vec<Port>,
     written: Vec<usize>,
+    random: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +51,7 @@ impl From<&Signature> for Description {
             inputs: signature.inputs.iter().map(port).collect(),
             outputs: signature.outputs.iter().map(port).collect(),
             written: signature.written.clone(),
+            random: signature.random,
         }
     }
 }
@@ -72,6 +74,7 @@ impl Description {
             inputs: self.inputs.into_iter().map(spec).collect::<Option<_>>()?,
             outputs: self.outputs.into_iter().map(spec).collect::<Option<_>>()?,
             written: self.written,
+            random: self.random,
         })
     }
 }

@@ -8,16 +8,20 @@
 //!   given there. If the result does not fit, `data` comes back pointing into the context, where
 //!   it stays valid until that context's next call.
 //! - Status 0 is success. Inputs and state are written only then.
+//! - A forked child revives the pool, and commits the context of a call that had the state.
 
 use std::any::Any;
+use std::cell::UnsafeCell;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr, slice};
 
 use rustc_hash::FxHashMap;
 
-use super::Signature;
 use super::dlpack::Descriptor;
+use super::fork::Owner;
+use super::{RandomState, Seed, Signature};
 use crate::error::{Error, Result, bail, error};
 use crate::tensor::{Tensor, byte_count};
 
@@ -26,15 +30,17 @@ type Table = *const *const u8;
 type Run = unsafe extern "C" fn(Handle, *const Descriptor, *mut Descriptor) -> i32;
 type CreatePool = unsafe extern "C" fn(i64, Handle, Handle) -> Handle;
 type CreateContext = unsafe extern "C" fn(Handle, Table, Table) -> Handle;
-type Destroy = unsafe extern "C" fn(Handle);
+type Action = unsafe extern "C" fn(Handle);
 
 /// The functions that a compiled model exports.
 pub(crate) struct Functions {
     run: Run,
     create_pool: CreatePool,
-    destroy_pool: Destroy,
+    revive_pool: Action,
+    destroy_pool: Action,
     create_context: CreateContext,
-    destroy_context: Destroy,
+    commit: Action,
+    destroy_context: Action,
 }
 
 impl Functions {
@@ -42,14 +48,17 @@ impl Functions {
     pub(crate) fn find(address: impl Fn(&str) -> Result<*const ()>) -> Result<Self> {
         // SAFETY: each address is a function's, and calling one is itself unsafe.
         unsafe {
+            let action = |suffix| address(suffix).map(|it| mem::transmute::<*const (), Action>(it));
             Ok(Self {
                 run: mem::transmute::<*const (), Run>(address("")?),
                 create_pool: mem::transmute::<*const (), CreatePool>(address("_create_pool")?),
-                destroy_pool: mem::transmute::<*const (), Destroy>(address("_destroy_pool")?),
+                revive_pool: action("_revive_pool")?,
+                destroy_pool: action("_destroy_pool")?,
                 create_context: mem::transmute::<*const (), CreateContext>(address(
                     "_create_context",
                 )?),
-                destroy_context: mem::transmute::<*const (), Destroy>(address("_destroy_context")?),
+                commit: action("_commit")?,
+                destroy_context: action("_destroy_context")?,
             })
         }
     }
@@ -65,6 +74,7 @@ pub(crate) struct Parts {
     pub weights: Vec<Tensor>,
     /// The first value of each buffer that the model writes to.
     pub state: Vec<Tensor>,
+    pub random: RandomState,
     pub functions: Functions,
     /// Keeps the functions in memory. Only ever dropped.
     #[expect(dead_code)]
@@ -83,13 +93,43 @@ pub(crate) struct Executable {
     pool: Handle,
     /// The data of each weight, and then of each tensor in `state`.
     pointers: Vec<*const u8>,
-    /// Never shared or resized, so `pointers` stays right. Calls that use it take turns.
-    state: Mutex<Vec<Tensor>>,
+    owner: Owner,
+    /// A forked child replaces them, since a thread that it lacks may have held one.
+    locks: UnsafeCell<Locks>,
+    /// Calls that use it take turns.
+    state: UnsafeCell<State>,
+    /// What is being done to the state, for a forked child to finish: a call, or a reset.
+    running: AtomicPtr<c_void>,
+    is_resetting: AtomicBool,
+}
+
+#[derive(Default)]
+struct Locks {
+    turn: Mutex<()>,
     idle: Mutex<Vec<Context>>,
 }
 
+struct State {
+    /// Never shared or resized, so that pointers to their data stay right.
+    tensors: Vec<Tensor>,
+    seed: Seed,
+}
+
+impl State {
+    fn set_word(&mut self, position: usize, word: u64) {
+        (self.tensors[position].bytes_mut()).copy_from_slice(&word.to_le_bytes());
+    }
+
+    fn reset(&mut self, first: &[Tensor]) {
+        self.seed.restart();
+        for (current, first) in self.tensors.iter_mut().zip(first) {
+            current.bytes_mut().copy_from_slice(first.bytes());
+        }
+    }
+}
+
 // SAFETY: the pool is made for sharing, a context is used only by the call that took it from
-// `idle`, the weights are only read, and the state is touched only under its lock.
+// `idle`, the weights are only read, and the state is touched only during a turn.
 unsafe impl Send for Executable {}
 // SAFETY: as above.
 unsafe impl Sync for Executable {}
@@ -123,8 +163,14 @@ impl Executable {
             parts,
             pool,
             pointers,
-            state: Mutex::new(state),
-            idle: Mutex::default(),
+            owner: Owner::new(),
+            locks: UnsafeCell::default(),
+            state: UnsafeCell::new(State {
+                tensors: state,
+                seed: Seed::default(),
+            }),
+            running: AtomicPtr::default(),
+            is_resetting: AtomicBool::default(),
         })
     }
 
@@ -132,15 +178,55 @@ impl Executable {
         &self.parts.signature
     }
 
-    /// Gives the state its first value again.
-    pub(crate) fn reset(&self) {
-        for (current, first) in lock(&self.state).iter_mut().zip(&self.parts.state) {
-            current.bytes_mut().copy_from_slice(first.bytes());
+    /// The locks, once everything is fit for this process.
+    fn locks(&self) -> &Locks {
+        // SAFETY: every use of the locks, the pool and the state starts here, so no thread of this
+        // process has one while the repair runs. A call that was running belongs to no thread now.
+        unsafe {
+            self.owner.adopt(|| {
+                // The old ones may be half changed, so they are not dropped.
+                self.locks.get().write(Locks::default());
+                (self.parts.functions.revive_pool)(self.pool);
+                let running = self.running.load(Ordering::SeqCst);
+                if !running.is_null() {
+                    (self.parts.functions.commit)(running);
+                }
+                if self.is_resetting.load(Ordering::SeqCst) {
+                    (*self.state.get()).reset(&self.parts.state);
+                }
+                self.running.store(ptr::null_mut(), Ordering::SeqCst);
+                self.is_resetting.store(false, Ordering::SeqCst);
+            });
+            &*self.locks.get()
         }
     }
 
+    fn in_turn<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        let _turn = lock(&self.locks().turn);
+        // SAFETY: the state is this thread's for the turn.
+        work(unsafe { &mut *self.state.get() })
+    }
+
+    /// Gives the state its first value again.
+    pub(crate) fn reset(&self) {
+        self.in_turn(|state| {
+            self.is_resetting.store(true, Ordering::SeqCst);
+            state.reset(&self.parts.state);
+            self.is_resetting.store(false, Ordering::SeqCst);
+        });
+    }
+
+    pub(crate) fn seed(&self, seed: u64) {
+        self.in_turn(|state| {
+            state.seed = Seed::given(seed);
+            if let Some(calls) = self.parts.random.calls {
+                state.set_word(calls, 0);
+            }
+        });
+    }
+
     fn take_context(&self) -> Result<Context> {
-        if let Some(context) = lock(&self.idle).pop() {
+        if let Some(context) = lock(&self.locks().idle).pop() {
             return Ok(context);
         }
         let (weights, state) = self.pointers.split_at(self.parts.weights.len());
@@ -176,7 +262,7 @@ impl Executable {
         }
         let mut context = self.take_context()?;
         let result = self.call(&mut context, inputs, outputs);
-        lock(&self.idle).push(context);
+        lock(&self.locks().idle).push(context);
         result
     }
 
@@ -208,12 +294,24 @@ impl Executable {
         }
 
         let (given, results) = descriptors.split_at_mut(count);
-        let turn = (!self.parts.state.is_empty()).then(|| lock(&self.state));
         // SAFETY: there is a description for each input and output, of memory that is borrowed for
         // the call, and is unshared wherever the code writes. The context is this call's alone.
-        let status =
-            unsafe { (self.parts.functions.run)(*handle, given.as_ptr(), results.as_mut_ptr()) };
-        drop(turn);
+        let mut run =
+            || unsafe { (self.parts.functions.run)(*handle, given.as_ptr(), results.as_mut_ptr()) };
+        let status = match self.parts.state.is_empty() {
+            true => run(),
+            false => self.in_turn(|state| -> Result<i32> {
+                if let Some(stream) = self.parts.random.stream
+                    && let Some(word) = state.seed.take()?
+                {
+                    state.set_word(stream, word);
+                }
+                self.running.store(*handle, Ordering::SeqCst);
+                let status = run();
+                self.running.store(ptr::null_mut(), Ordering::SeqCst);
+                Ok(status)
+            })?,
+        };
         if status != 0 {
             return Err(self.failure(status, inputs));
         }
@@ -263,7 +361,7 @@ impl Drop for Executable {
         let functions = &self.parts.functions;
         // SAFETY: no call is running, so every context is idle. The code goes after its threads.
         unsafe {
-            for context in lock(&self.idle).drain(..) {
+            for context in lock(&self.locks().idle).drain(..) {
                 (functions.destroy_context)(context.handle);
             }
             (functions.destroy_pool)(self.pool);

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Signature;
+use super::{RandomState, Signature};
 use crate::Tensor;
 
 /// Object files, and the data that they were compiled for.
@@ -18,4 +18,5 @@ pub(crate) struct Image {
     pub weights: Vec<Tensor>,
     /// The first value of each buffer that the model writes to.
     pub state: Vec<Tensor>,
+    pub random: RandomState,
 }

@@ -8,9 +8,13 @@ pub(crate) mod dlpack;
 mod executable;
 pub mod files;
 #[cfg(feature = "mlir")]
+pub(crate) mod fork;
+#[cfg(feature = "mlir")]
 pub(crate) mod gpu;
 #[cfg(feature = "mlir")]
 mod image;
+#[cfg(feature = "mlir")]
+mod random;
 mod signature;
 #[cfg(feature = "mlir")]
 mod weights;
@@ -21,6 +25,7 @@ pub(crate) use {
     description::Description,
     executable::{Executable, Functions, Parts},
     image::Image,
+    random::{RandomState, Seed},
     weights::{WeightBlock, padding},
 };
 

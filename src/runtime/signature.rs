@@ -44,6 +44,8 @@ pub struct Signature {
     pub outputs: Vec<TensorSpec>,
     /// The positions of the inputs that the model writes to.
     pub written: Vec<usize>,
+    /// Whether the model draws random numbers.
+    pub random: bool,
 }
 
 #[cfg(feature = "mlir")]

@@ -266,7 +266,7 @@ fn a_shared_library_needs_only_libc_and_exports_only_its_api() {
         &scratch,
         "nm --dynamic --defined-only --just-symbols cnn.so",
     );
-    let api = "cnn_create\ncnn_destroy\ncnn_last_error\ncnn_run\ncnn_signature\n";
+    let api = "cnn_create\ncnn_destroy\ncnn_last_error\ncnn_run\ncnn_seed\ncnn_signature\n";
     assert_eq!(symbols, api);
 }
 
@@ -296,4 +296,22 @@ fn what_cannot_be_a_library_is_refused_and_nothing_is_lost() {
     }
     assert_eq!(fs::read(scratch.path("check.h")).unwrap(), mine);
     assert!(!scratch.path("check.o").exists() && !scratch.path("x.o").exists());
+}
+
+#[test]
+fn each_model_process_and_child_draws_its_own_numbers_until_seeded() {
+    let scratch = with_sources();
+    fs::copy(
+        scratch.path("noise.mlir"),
+        scratch.path("shared_noise.mlir"),
+    )
+    .unwrap();
+    compile_object(&scratch, "noise.mlir", "");
+    compile_object(&scratch, "shared_noise.mlir", "--abi memref");
+    execute(
+        &scratch,
+        &format!("cc {STRICT} random.c noise.o shared_noise.o -lm -pthread -o random"),
+    );
+    let [first, second] = [(); 2].map(|()| execute(&scratch, "./random"));
+    assert!(first.lines().zip(second.lines()).all(|(a, b)| a != b));
 }

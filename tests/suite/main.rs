@@ -17,6 +17,7 @@ mod opt;
 mod ordinary_files;
 mod passes;
 mod pt2;
+mod random;
 mod refusals;
 mod registry;
 mod tensor_files;

@@ -118,3 +118,8 @@ pub(super) fn over_rows(
         false => function(shapes::matrix(x, axis), 1).reshape(x.shape()),
     }
 }
+
+/// As [`seeded`], for the ops whose `seed` is a float.
+pub(super) fn seeded_by_float(seed: Option<f64>, draw: impl FnOnce() -> Tensor) -> Tensor {
+    seeded(seed.map(|seed| seed.to_bits() as i64), draw)
+}

@@ -10,6 +10,7 @@ mod contents;
 mod control;
 mod pointwise;
 mod primitives;
+mod random;
 mod recorder;
 mod reduction;
 mod tensor;
@@ -19,9 +20,10 @@ pub(crate) use checks::{broadcast_shapes, extent, require, require_equal, requir
 pub(crate) use control::{branch, repeat, repeat_while};
 pub(crate) use pointwise::{Pointwise, Promotion, result_type};
 pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan_along};
+pub(crate) use random::{random_key, set_seed};
 pub(crate) use recorder::{
-    Broadcasting, forget_checks, input, node_count, output, placeholder, random_key, record,
-    set_origin, state, unknown_size, write_back,
+    Broadcasting, forget_checks, input, node_count, output, placeholder, record, set_origin, state,
+    unknown_size, write_back,
 };
 pub(crate) use reduction::Reduction;
 pub(crate) use tensor::Tensor;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Tensor, map};
+use super::Tensor;
+use super::random::{self, Draws};
 use crate::error::error;
 use crate::loops::{
     Dims, Element, Graph, Input, Node, Operation, Origin, Output, SymInt, Symbol, TensorId,
@@ -42,11 +43,10 @@ pub(super) struct Recorder {
     pub variables: Vec<Variable>,
     /// How each tensor of a few elements is defined, so that its contents can be read early.
     pub small: FxHashMap<TensorId, Operation>,
-    origin: Arc<Origin>,
+    pub origin: Arc<Origin>,
     node_count: usize,
     symbol_count: usize,
-    /// The number of calls so far, and the number of random ops in the graph.
-    random: Option<(Tensor, i64)>,
+    pub draws: Draws,
 }
 
 /// Shapes, paddings and axis lists are no longer than this.
@@ -87,9 +87,7 @@ pub(crate) fn record<T>(
     });
     let _close = Finally(|| drop(RECORDERS.with_borrow_mut(Vec::pop)));
     let result = catch(work)??;
-    if let Some((calls, _)) = with(|recorder| recorder.random) {
-        write_back(calls, map(Dims::scalar(), |_| calls.item() + 1));
-    }
+    random::advance();
     let mut graph = with(|recorder| Graph {
         nodes: std::mem::take(&mut recorder.scopes[0].nodes),
         ..std::mem::take(&mut recorder.graph)
@@ -249,27 +247,4 @@ pub(crate) fn write_back(destination: Tensor, value: Tensor) {
             writes,
         });
     });
-}
-
-/// `U64` words that together differ for each random op, each trip of the loops around it and each
-/// call of the model. The first is the state named `random_seed`, which each call increments.
-pub(crate) fn random_key() -> Vec<Element> {
-    let (calls, ordinal) = with(|recorder| recorder.random).unwrap_or_else(|| {
-        let zero = crate::Tensor::zeros(DType::U64, &[])
-            .unwrap_or_else(|error| crate::loops::raise(error));
-        (state("random_seed", zero), 0)
-    });
-    let counters: Vec<SymInt> = with(|recorder| {
-        recorder.random = Some((calls, ordinal + 1));
-        recorder
-            .scopes
-            .iter()
-            .filter_map(|scope| scope.counter)
-            .map(SymInt::from)
-            .collect()
-    });
-    let words = [calls.item(), ordinal.into()]
-        .into_iter()
-        .chain(counters.into_iter().map(Element::from));
-    words.map(|word| word.to(DType::U64)).collect()
 }

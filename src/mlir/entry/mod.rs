@@ -2,10 +2,12 @@
 //!
 //! ```c
 //! void *opsmith_run_create_pool(int64_t threads, host_parallel_for *host, void *user);
+//! void opsmith_run_revive_pool(void *pool);
 //! void opsmith_run_destroy_pool(void *pool);
 //! void *opsmith_run_create_context(void *pool, void **weights, void **state);
 //! void opsmith_run_destroy_context(void *context);
 //! int32_t opsmith_run(void *context, const DLTensor *inputs, DLTensor *outputs);
+//! void opsmith_run_commit(void *context);
 //! ```
 //!
 //! `runtime::executable` states the rules of a call from this process, and `package/api.h` those
@@ -46,6 +48,8 @@ func.func private @opsmith_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, 
 func.func private @opsmith_destroy_context(!llvm.ptr)
 func.func private @opsmith_offer(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
 func.func private @opsmith_result(!llvm.ptr, i64) -> !llvm.ptr
+func.func private @opsmith_mark_commit(!llvm.ptr, i64)
+func.func private @opsmith_must_commit(!llvm.ptr) -> i1
 func.func private @opsmith_write_back(!llvm.ptr, i64, !llvm.ptr)
 ";
 
@@ -92,25 +96,75 @@ pub(super) fn emit(graph: &Graph, needs: &Needs, messages: &mut Messages) -> Ent
     };
     let lifetime = lifetime_functions(needs.threads, needs.slots + copies, graph.outputs.len());
     Entry {
-        text: writer.code.finish() + &lifetime + DECLARATIONS + declarations,
+        text: writer.code.finish()
+            + &commit_function(graph)
+            + &lifetime
+            + DECLARATIONS
+            + declarations,
         blamed: writer.blamed,
         statuses: writer.statuses,
     }
 }
 
+/// Copies a finished call's results over the state. The context is marked while that is due, so a
+/// child that was forked half way through can do it again.
+fn commit_function(graph: &Graph) -> String {
+    let mut code = Code::new(Style::Plain);
+    let given = graph
+        .inputs
+        .iter()
+        .filter(|it| it.initial.is_none())
+        .count();
+    code.open(format_args!(
+        "func.func private @opsmith_write_state(%context: !llvm.ptr) {{"
+    ));
+    let address = code.word("%context", 2);
+    let state = code.load_pointer(address);
+    for (position, output) in graph.outputs.iter().enumerate() {
+        if let Some(buffer) = output.writes.and_then(|input| input.checked_sub(given)) {
+            let (index, address) = (
+                code.integer(DType::I64, position as i64),
+                code.word(state, buffer),
+            );
+            let data = code.load_pointer(address);
+            code.line(format_args!(
+                "func.call @opsmith_write_back(%context, {index}, {data}) : (!llvm.ptr, i64, !llvm.ptr) -> ()"
+            ));
+        }
+    }
+    code.line("return");
+    code.close("}");
+    code.finish()
+        + &format!(
+            "func.func @{NAME}_commit(%context: !llvm.ptr) {{
+  %is_due = func.call @opsmith_must_commit(%context) : (!llvm.ptr) -> i1
+  scf.if %is_due {{
+    %done = arith.constant 0 : i64
+    func.call @opsmith_write_state(%context) : (!llvm.ptr) -> ()
+    func.call @opsmith_mark_commit(%context, %done) : (!llvm.ptr, i64) -> ()
+  }}
+  return
+}}
+"
+        )
+}
+
 fn lifetime_functions(threads: bool, slots: usize, outputs: usize) -> String {
-    let (declarations, create, destroy) = match threads {
+    let (declarations, create, revive, destroy) = match threads {
         true => (
             "func.func private @opsmith_create_pool(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_revive_pool(!llvm.ptr)
 func.func private @opsmith_destroy_pool(!llvm.ptr)",
             "func.call @opsmith_create_pool(%threads, %host, %user) \
              : (i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr",
+            "func.call @opsmith_revive_pool(%pool) : (!llvm.ptr) -> ()",
             "func.call @opsmith_destroy_pool(%pool) : (!llvm.ptr) -> ()",
         ),
         // Serial code never looks at its pool, which only has to differ from null.
         false => (
             "llvm.mlir.global private constant @opsmith_no_pool(0 : i8) : i8",
             "llvm.mlir.addressof @opsmith_no_pool : !llvm.ptr",
+            "",
             "",
         ),
     };
@@ -119,6 +173,10 @@ func.func private @opsmith_destroy_pool(!llvm.ptr)",
 func.func @{NAME}_create_pool(%threads: i64, %host: !llvm.ptr, %user: !llvm.ptr) -> !llvm.ptr {{
   %pool = {create}
   return %pool : !llvm.ptr
+}}
+func.func @{NAME}_revive_pool(%pool: !llvm.ptr) {{
+  {revive}
+  return
 }}
 func.func @{NAME}_destroy_pool(%pool: !llvm.ptr) {{
   {destroy}
@@ -266,8 +324,18 @@ impl Writer<'_> {
             match (self.is_foreign, output.writes) {
                 (true, None) => self.hand_over(position),
                 (true, Some(input)) if input < sizes.len() => self.scatter(position, input),
+                (_, Some(input)) if input >= sizes.len() => {}
                 _ => self.deliver(position, &data),
             }
+        }
+        if data.len() > sizes.len() {
+            let is_due = self.code.integer(DType::I64, 1);
+            self.code.line(format_args!(
+                "func.call @opsmith_mark_commit(%context, {is_due}) : (!llvm.ptr, i64) -> ()"
+            ));
+            (self.code).line(format_args!(
+                "func.call @{NAME}_commit(%context) : (!llvm.ptr) -> ()"
+            ));
         }
         self.code.line(format_args!("return {success} : i32"));
         let status = self.code.failed_block();

@@ -55,17 +55,26 @@ pub(super) enum Status {
     UnsupportedCpu = 5,
 }
 
-/// An exported function's suffix, parameter types and result type. Each passes its arguments on to
-/// the support function with the same suffix.
-type Export = (&'static str, &'static [&'static str], &'static str);
+/// An exported function's suffix, the suffix of the support function that it passes its arguments
+/// on to, its parameter types and its result type.
+type Export = (
+    &'static str,
+    &'static str,
+    &'static [&'static str],
+    &'static str,
+);
 const POINTER: &str = "!llvm.ptr";
-const EXPORTS: [Export; 5] = [
-    ("last_error", &[], POINTER),
-    ("signature", &[], POINTER),
-    ("create", &[POINTER; 2], "i32"),
-    ("run", &[POINTER; 3], "i32"),
-    ("destroy", &[POINTER], ""),
+const LAST_ERROR: Export = ("last_error", "last_error", &[], POINTER);
+const SIGNATURE: Export = ("signature", "signature", &[], POINTER);
+const DLPACK_EXPORTS: &[Export] = &[
+    LAST_ERROR,
+    SIGNATURE,
+    ("create", "create", &[POINTER; 2], "i32"),
+    ("seed", "seed", &[POINTER, "i64"], ""),
+    ("run", "run", &[POINTER; 3], "i32"),
+    ("destroy", "destroy", &[POINTER], ""),
 ];
+const MEMREF_EXPORTS: &[Export] = &[LAST_ERROR, SIGNATURE, ("seed", "seed_shared", &["i64"], "")];
 
 impl Library<'_> {
     /// An image whose one object is the library in the chosen form. It has weights and state only
@@ -95,6 +104,7 @@ impl Library<'_> {
             tables::signature(&image.signature)?,
             tables::messages(&image.messages, &statuses),
             tables::weights(&block, image.weights.len()),
+            tables::random(image.random),
             self.block_text(embedded.as_ref()),
         ];
         units.extend(texts.map(support::glue));
@@ -143,8 +153,8 @@ impl Library<'_> {
 
     fn functions(&self) -> &'static [Export] {
         match self.abi {
-            Abi::Dlpack => &EXPORTS,
-            Abi::Memref => &EXPORTS[..2],
+            Abi::Dlpack => DLPACK_EXPORTS,
+            Abi::Memref => MEMREF_EXPORTS,
         }
     }
 
@@ -174,9 +184,12 @@ impl Library<'_> {
     }
 
     fn exports(&self) -> String {
-        let function = |(suffix, types, result): &Export| {
+        let function = |(suffix, callee, types, result): &Export| {
             let names: Vec<_> = (0..types.len()).map(|n| format!("%a{n}")).collect();
-            let typed = names.iter().map(|name| format!("{name}: {POINTER}"));
+            let typed = names
+                .iter()
+                .zip(*types)
+                .map(|(name, ty)| format!("{name}: {ty}"));
             let (name, typed) = (self.name, typed.collect::<Vec<_>>().join(", "));
             let (names, types) = (names.join(", "), types.join(", "));
             let (assign, value) = match result.is_empty() {
@@ -184,9 +197,9 @@ impl Library<'_> {
                 false => ("%result = ", format!("%result : {result}")),
             };
             format!(
-                "func.func private @opsmith_library_{suffix}({types}) -> ({result})
+                "func.func private @opsmith_library_{callee}({types}) -> ({result})
 func.func @{name}_{suffix}({typed}) -> ({result}) {{
-  {assign}func.call @opsmith_library_{suffix}({names}) : ({types}) -> ({result})
+  {assign}func.call @opsmith_library_{callee}({names}) : ({types}) -> ({result})
   return {value}
 }}
 "

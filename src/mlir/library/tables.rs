@@ -7,7 +7,7 @@ use crate::Signature;
 use crate::error::{Result, error};
 use crate::mlir::Messages;
 use crate::mlir::scalar::list;
-use crate::runtime::{Description, WeightBlock};
+use crate::runtime::{Description, RandomState, WeightBlock};
 
 /// A private global that holds `text` as a C string. Any bytes stay data.
 pub(super) fn string(name: &str, text: &str) -> String {
@@ -38,12 +38,21 @@ fn address_function(name: &str, global: &str) -> String {
     )
 }
 
-fn constant_function(name: &str, values: [u64; 4]) -> String {
-    let mut text = format!("func.func private @{name}() -> (i64, i64, i64, i64) {{\n");
+fn constant_function<const N: usize>(name: &str, values: [u64; N]) -> String {
+    let (names, types) = (list((0..N).map(|n| format!("%{n}"))), list(["i64"; N]));
+    let mut text = format!("func.func private @{name}() -> ({types}) {{\n");
     for (position, value) in values.iter().enumerate() {
         text += &format!("  %{position} = arith.constant {} : i64\n", *value as i64);
     }
-    text + "  return %0, %1, %2, %3 : i64, i64, i64, i64\n}\n"
+    text + &format!("  return {names} : {types}\n}}\n")
+}
+
+pub(super) fn random(state: RandomState) -> String {
+    let word = |position: Option<usize>| position.map_or(u64::MAX, |it| it as u64);
+    constant_function(
+        "opsmith_random_state",
+        [state.stream, state.calls].map(word),
+    )
 }
 
 pub(super) fn signature(signature: &Signature) -> Result<String> {

@@ -1,7 +1,7 @@
 // A call's context: its workspace and its outputs. It belongs to one call at a time.
 
-// pool, weights, state, results, slots, slot count, workspace slot count
-!context = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64)>
+// pool, weights, state, results, slots, slot count, workspace slot count, whether a commit is due
+!context = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64, i64)>
 // data, capacity in bytes
 !slot = !llvm.struct<(ptr, i64)>
 // data, bytes (the capacity until the output is made), sizes, rank, bytes per element
@@ -16,7 +16,7 @@ llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
 func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr,
                                           %workspace: i64, %outputs: i64) -> !llvm.ptr {
   %one = arith.constant 1 : i64
-  %header_bytes = arith.constant 56 : i64
+  %header_bytes = arith.constant 64 : i64
   %slot_bytes = arith.constant 16 : i64
   %result_bytes = arith.constant 40 : i64
   %null = llvm.mlir.zero : !llvm.ptr
@@ -30,7 +30,7 @@ func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr,
   scf.if %made {
     %slots = llvm.getelementptr %context[1] : (!llvm.ptr) -> !llvm.ptr, !context
     %results = llvm.getelementptr %context[%results_start] : (!llvm.ptr, i64) -> !llvm.ptr, i8
-    %0 = llvm.mlir.poison : !context
+    %0 = llvm.mlir.zero : !context
     %1 = llvm.insertvalue %pool, %0[0] : !context
     %2 = llvm.insertvalue %weights, %1[1] : !context
     %3 = llvm.insertvalue %state, %2[2] : !context
@@ -206,4 +206,20 @@ func.func private @opsmith_write_back(%context: !llvm.ptr, %index: i64, %destina
   %bytes = llvm.load %bytes_field : !llvm.ptr -> i64
   "llvm.intr.memcpy"(%destination, %data, %bytes) <{isVolatile = false}> : (!llvm.ptr, !llvm.ptr, i64) -> ()
   return
+}
+
+// The fences keep the mark around the copies, as a forked child sees memory.
+func.func private @opsmith_mark_commit(%context: !llvm.ptr, %is_due: i64) {
+  %field = llvm.getelementptr %context[0, 7] : (!llvm.ptr) -> !llvm.ptr, !context
+  llvm.fence seq_cst
+  llvm.store %is_due, %field atomic monotonic {alignment = 8} : i64, !llvm.ptr
+  llvm.fence seq_cst
+  return
+}
+
+func.func private @opsmith_must_commit(%context: !llvm.ptr) -> i1 {
+  %field = llvm.getelementptr %context[0, 7] : (!llvm.ptr) -> !llvm.ptr, !context
+  %mark = llvm.load %field : !llvm.ptr -> i64
+  %is_due = arith.trunci %mark : i64 to i1
+  return %is_due : i1
 }

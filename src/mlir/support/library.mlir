@@ -7,7 +7,8 @@
   ptr, ptr,                        // 0 pool, 1 the first idle node
   ptr, ptr,                        // 2 the mapped weights file, 3 the state's memory
   array<8 x i64>, array<8 x i64>,  // 4 the idle list's mutex, 5 the state's mutex
-  array<0 x ptr>)>                 // 6 the data of each weight, and then of each state tensor
+  i64, ptr, i64,                   // 6 the owner word, 7 the context that has the state, 8 `seeded`
+  array<0 x ptr>)>                 // 9 the data of each weight, and then of each state tensor
 // next, context
 !node = !llvm.struct<(ptr, ptr)>
 // threads, parallel_for, user, weights
@@ -21,11 +22,17 @@ llvm.func @pthread_mutex_lock(!llvm.ptr) -> i32
 llvm.func @pthread_mutex_unlock(!llvm.ptr) -> i32
 func.func private @opsmith_run(!llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_run_create_pool(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_run_commit(!llvm.ptr)
+func.func private @opsmith_run_revive_pool(!llvm.ptr)
 func.func private @opsmith_run_destroy_pool(!llvm.ptr)
 func.func private @opsmith_run_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_run_destroy_context(!llvm.ptr)
 func.func private @opsmith_library_check_cpu() -> i32
 func.func private @opsmith_library_explain(i32) -> i32
+func.func private @opsmith_library_begin_repair(!llvm.ptr) -> i1
+func.func private @opsmith_library_end_repair(!llvm.ptr)
+func.func private @opsmith_give_seed(!llvm.ptr, !llvm.ptr, i64)
+func.func private @opsmith_ensure_seed(!llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_default_threads() -> i64
 func.func private @opsmith_map_weights(!llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_unmap_weights(!llvm.ptr)
@@ -94,7 +101,7 @@ func.func private @opsmith_library_create(%given: !llvm.ptr, %result: !llvm.ptr)
   cf.cond_br %can_run, ^allocate, ^done(%verdict : i32)
 ^allocate:
   %word = arith.constant 8 : i64
-  %header_words = arith.constant 20 : i64
+  %header_words = arith.constant 23 : i64
   %layout:4 = func.call @opsmith_weight_layout() : () -> (i64, i64, i64, i64)
   %words = arith.addi %header_words, %layout#1 : i64
   %model = llvm.call @calloc(%words, %word) : (i64, i64) -> !llvm.ptr
@@ -211,12 +218,57 @@ func.func private @opsmith_attach_weights(%model: !llvm.ptr, %path: !llvm.ptr) -
     %offset = llvm.load %from : !llvm.ptr -> i64
     %distance = arith.subi %offset, %skipped : i64
     %data = llvm.getelementptr %origin[%distance] : (!llvm.ptr, i64) -> !llvm.ptr, i8
-    %to = llvm.getelementptr %model[0, 6, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !model
+    %to = llvm.getelementptr %model[0, 9, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !model
     llvm.store %data, %to : !llvm.ptr, !llvm.ptr
   }
   return %OK : i32
 ^done(%status: i32):
   return %status : i32
+}
+
+func.func private @opsmith_state_of(%model: !llvm.ptr) -> !llvm.ptr {
+  %layout:4 = func.call @opsmith_weight_layout() : () -> (i64, i64, i64, i64)
+  %state = llvm.getelementptr %model[0, 9, %layout#0] : (!llvm.ptr, i64) -> !llvm.ptr, !model
+  return %state : !llvm.ptr
+}
+
+// Makes the model fit for this process, which may be a forked child. The idle list is whole at
+// every moment. A call that another thread was in has written all of the state, or none.
+func.func private @opsmith_adopt(%model: !llvm.ptr) {
+  %owner = llvm.getelementptr %model[0, 6] : (!llvm.ptr) -> !llvm.ptr, !model
+  %must_repair = func.call @opsmith_library_begin_repair(%owner) : (!llvm.ptr) -> i1
+  scf.if %must_repair {
+    %null = llvm.mlir.zero : !llvm.ptr
+    %unlocked = llvm.mlir.zero : !llvm.array<16 x i64>
+    %mutexes = llvm.getelementptr %model[0, 4] : (!llvm.ptr) -> !llvm.ptr, !model
+    %running_field = llvm.getelementptr %model[0, 7] : (!llvm.ptr) -> !llvm.ptr, !model
+    llvm.store %unlocked, %mutexes : !llvm.array<16 x i64>, !llvm.ptr
+    %pool = llvm.load %model : !llvm.ptr -> !llvm.ptr
+    func.call @opsmith_run_revive_pool(%pool) : (!llvm.ptr) -> ()
+    %running = llvm.load %running_field : !llvm.ptr -> !llvm.ptr
+    %was_running = llvm.icmp "ne" %running, %null : !llvm.ptr
+    scf.if %was_running {
+      func.call @opsmith_run_commit(%running) : (!llvm.ptr) -> ()
+      llvm.store %null, %running_field : !llvm.ptr, !llvm.ptr
+    }
+    func.call @opsmith_library_end_repair(%owner) : (!llvm.ptr) -> ()
+  }
+  return
+}
+
+func.func private @opsmith_library_seed(%model: !llvm.ptr, %seed: i64) {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %exists = llvm.icmp "ne" %model, %null : !llvm.ptr
+  scf.if %exists {
+    %turn = llvm.getelementptr %model[0, 5] : (!llvm.ptr) -> !llvm.ptr, !model
+    %seeded = llvm.getelementptr %model[0, 8] : (!llvm.ptr) -> !llvm.ptr, !model
+    %state = func.call @opsmith_state_of(%model) : (!llvm.ptr) -> !llvm.ptr
+    func.call @opsmith_adopt(%model) : (!llvm.ptr) -> ()
+    %0 = llvm.call @pthread_mutex_lock(%turn) : (!llvm.ptr) -> i32
+    func.call @opsmith_give_seed(%seeded, %state, %seed) : (!llvm.ptr, !llvm.ptr, i64) -> ()
+    %1 = llvm.call @pthread_mutex_unlock(%turn) : (!llvm.ptr) -> i32
+  }
+  return
 }
 
 func.func private @opsmith_library_destroy(%model: !llvm.ptr) {
@@ -243,6 +295,7 @@ func.func private @opsmith_library_destroy(%model: !llvm.ptr) {
 ^rest:
   %has_pool = llvm.icmp "ne" %pool, %null : !llvm.ptr
   scf.if %has_pool {
+    func.call @opsmith_adopt(%model) : (!llvm.ptr) -> ()
     func.call @opsmith_run_destroy_pool(%pool) : (!llvm.ptr) -> ()
   }
   %is_mapped = llvm.icmp "ne" %mapping, %null : !llvm.ptr
@@ -277,10 +330,9 @@ func.func private @opsmith_take_node(%model: !llvm.ptr) -> !llvm.ptr {
   %has_node = llvm.icmp "ne" %new, %null : !llvm.ptr
   cf.cond_br %has_node, ^create, ^done(%null : !llvm.ptr)
 ^create:
-  %layout:4 = func.call @opsmith_weight_layout() : () -> (i64, i64, i64, i64)
   %pool = llvm.load %model : !llvm.ptr -> !llvm.ptr
-  %weights = llvm.getelementptr %model[0, 6] : (!llvm.ptr) -> !llvm.ptr, !model
-  %state = llvm.getelementptr %weights[%layout#0] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
+  %weights = llvm.getelementptr %model[0, 9] : (!llvm.ptr) -> !llvm.ptr, !model
+  %state = func.call @opsmith_state_of(%model) : (!llvm.ptr) -> !llvm.ptr
   %context = func.call @opsmith_run_create_context(%pool, %weights, %state)
     : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
   %field = llvm.getelementptr %new[0, 1] : (!llvm.ptr) -> !llvm.ptr, !node
@@ -294,8 +346,43 @@ func.func private @opsmith_take_node(%model: !llvm.ptr) -> !llvm.ptr {
   return %node : !llvm.ptr
 }
 
-func.func private @opsmith_library_run(%model: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {
+func.func private @opsmith_call(%context: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {
   %OK = arith.constant 0 : i32
+  %verdict = func.call @opsmith_run(%context, %inputs, %outputs) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+  %succeeded = arith.cmpi eq, %verdict, %OK : i32
+  cf.cond_br %succeeded, ^done, ^explain
+^explain:
+  %status = func.call @opsmith_library_explain(%verdict) : (i32) -> i32
+  return %status : i32
+^done:
+  return %OK : i32
+}
+
+// As `opsmith_call`, for a model with state.
+func.func private @opsmith_call_in_turn(%model: !llvm.ptr, %context: !llvm.ptr, %inputs: !llvm.ptr,
+                                        %outputs: !llvm.ptr) -> i32 {
+  %OK = arith.constant 0 : i32
+  %null = llvm.mlir.zero : !llvm.ptr
+  %turn = llvm.getelementptr %model[0, 5] : (!llvm.ptr) -> !llvm.ptr, !model
+  %running = llvm.getelementptr %model[0, 7] : (!llvm.ptr) -> !llvm.ptr, !model
+  %seeded = llvm.getelementptr %model[0, 8] : (!llvm.ptr) -> !llvm.ptr, !model
+  %state = func.call @opsmith_state_of(%model) : (!llvm.ptr) -> !llvm.ptr
+  %0 = llvm.call @pthread_mutex_lock(%turn) : (!llvm.ptr) -> i32
+  %verdict = func.call @opsmith_ensure_seed(%seeded, %state) : (!llvm.ptr, !llvm.ptr) -> i32
+  %is_seeded = arith.cmpi eq, %verdict, %OK : i32
+  %status = scf.if %is_seeded -> i32 {
+    llvm.store %context, %running atomic release {alignment = 8} : !llvm.ptr, !llvm.ptr
+    %outcome = func.call @opsmith_call(%context, %inputs, %outputs) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+    llvm.store %null, %running atomic release {alignment = 8} : !llvm.ptr, !llvm.ptr
+    scf.yield %outcome : i32
+  } else {
+    scf.yield %verdict : i32
+  }
+  %1 = llvm.call @pthread_mutex_unlock(%turn) : (!llvm.ptr) -> i32
+  return %status : i32
+}
+
+func.func private @opsmith_library_run(%model: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {
   %null = llvm.mlir.zero : !llvm.ptr
   %exists = llvm.icmp "ne" %model, %null : !llvm.ptr
   cf.cond_br %exists, ^take, ^no_model
@@ -303,6 +390,7 @@ func.func private @opsmith_library_run(%model: !llvm.ptr, %inputs: !llvm.ptr, %o
   %invalid = func.call @opsmith_library_no_model() : () -> i32
   return %invalid : i32
 ^take:
+  func.call @opsmith_adopt(%model) : (!llvm.ptr) -> ()
   %node = func.call @opsmith_take_node(%model) : (!llvm.ptr) -> !llvm.ptr
   %has_node = llvm.icmp "ne" %node, %null : !llvm.ptr
   cf.cond_br %has_node, ^call, ^no_memory
@@ -312,28 +400,22 @@ func.func private @opsmith_library_run(%model: !llvm.ptr, %inputs: !llvm.ptr, %o
 ^call:
   %head = llvm.getelementptr %model[0, 1] : (!llvm.ptr) -> !llvm.ptr, !model
   %mutex = llvm.getelementptr %model[0, 4] : (!llvm.ptr) -> !llvm.ptr, !model
-  %turn = llvm.getelementptr %model[0, 5] : (!llvm.ptr) -> !llvm.ptr, !model
   %field = llvm.getelementptr %node[0, 1] : (!llvm.ptr) -> !llvm.ptr, !node
   %context = llvm.load %field : !llvm.ptr -> !llvm.ptr
   %layout:4 = func.call @opsmith_weight_layout() : () -> (i64, i64, i64, i64)
   %has_state = arith.cmpi ne, %layout#0, %layout#1 : i64
-  scf.if %has_state {
-    %0 = llvm.call @pthread_mutex_lock(%turn) : (!llvm.ptr) -> i32
+  %status = scf.if %has_state -> i32 {
+    %outcome = func.call @opsmith_call_in_turn(%model, %context, %inputs, %outputs)
+      : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+    scf.yield %outcome : i32
+  } else {
+    %outcome = func.call @opsmith_call(%context, %inputs, %outputs) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+    scf.yield %outcome : i32
   }
-  %verdict = func.call @opsmith_run(%context, %inputs, %outputs) : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
-  scf.if %has_state {
-    %1 = llvm.call @pthread_mutex_unlock(%turn) : (!llvm.ptr) -> i32
-  }
-  %2 = llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
+  %0 = llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
   %next = llvm.load %head : !llvm.ptr -> !llvm.ptr
   llvm.store %next, %node : !llvm.ptr, !llvm.ptr
-  llvm.store %node, %head : !llvm.ptr, !llvm.ptr
-  %3 = llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
-  %succeeded = arith.cmpi eq, %verdict, %OK : i32
-  cf.cond_br %succeeded, ^done, ^explain
-^explain:
-  %status = func.call @opsmith_library_explain(%verdict) : (i32) -> i32
+  llvm.store %node, %head atomic release {alignment = 8} : !llvm.ptr, !llvm.ptr
+  %1 = llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
   return %status : i32
-^done:
-  return %OK : i32
 }

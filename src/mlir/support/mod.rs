@@ -59,6 +59,8 @@ pub(super) fn library_units() -> Vec<Unit> {
     let texts = [
         include_str!("library.mlir"),
         include_str!("cores.mlir"),
+        include_str!("fork.mlir"),
+        include_str!("random.mlir"),
         include_str!("tensors.mlir"),
         include_str!("weights.mlir"),
     ];

@@ -52,6 +52,22 @@ func.func private @opsmith_create_pool(%wanted: i64, %host: !llvm.ptr, %user: !l
   return %pool : !llvm.ptr
 }
 
+// In a forked child the workers are gone, whatever they were doing. The pool becomes as new.
+func.func private @opsmith_revive_pool(%pool: !llvm.ptr) {
+  %blank = arith.constant 0 : i8
+  %job_bytes = arith.constant 384 : i64
+  %rest_bytes = arith.constant 232 : i64
+  %seat_bytes = arith.constant 128 : i64
+  %threads_field = llvm.getelementptr %pool[0, 10] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %rest = llvm.getelementptr %pool[0, 13] : (!llvm.ptr) -> !llvm.ptr, !pool
+  %threads = llvm.load %threads_field : !llvm.ptr -> i64
+  %all_seats = arith.muli %threads, %seat_bytes : i64
+  %bytes = arith.addi %rest_bytes, %all_seats : i64
+  "llvm.intr.memset"(%pool, %blank, %job_bytes) <{isVolatile = false}> : (!llvm.ptr, i8, i64) -> ()
+  "llvm.intr.memset"(%rest, %blank, %bytes) <{isVolatile = false}> : (!llvm.ptr, i8, i64) -> ()
+  return
+}
+
 func.func private @opsmith_destroy_pool(%pool: !llvm.ptr) {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64

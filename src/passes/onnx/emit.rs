@@ -234,3 +234,16 @@ pub(super) fn call(mut id: OpId, operands: &[Value]) -> Vec<Value> {
     with(|emitter| emitter.add(id, &operands, &results));
     results
 }
+
+/// The result of the one random op that `draw` calls, which gets the node's seed if it has one.
+pub(crate) fn seeded(seed: Option<i64>, draw: impl FnOnce() -> Tensor) -> Tensor {
+    let tensor = draw();
+    with(|emitter| {
+        if let (Some(seed), Some(&Source::Value(value))) = (seed, emitter.sources.get(&tensor))
+            && let Some(op) = emitter.module.defining_op(value)
+        {
+            (emitter.module).set_attribute(op, ir::SEED, ir::Attribute::int(seed));
+        }
+    });
+    tensor
+}

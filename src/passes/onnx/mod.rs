@@ -27,6 +27,7 @@ use crate::lower::argument_name;
 /// All that entries and their helpers are written in.
 mod prelude {
     pub(crate) use super::control::{Trip, attempt, branch, repeat};
+    pub(crate) use super::emit::seeded;
     pub(crate) use super::node::Operand;
     pub(crate) use super::sizes::require;
     pub(crate) use super::tensor::Tensor;

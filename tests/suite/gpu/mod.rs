@@ -164,3 +164,9 @@ fn ptx_stands_alone_and_takes_what_is_passed() {
         }
     }
 }
+
+#[test]
+fn random_numbers_follow_the_seed() {
+    crate::random::check_stream(&on_gpu());
+    crate::random::check_nodes(crate::random::NODES, &on_gpu());
+}
