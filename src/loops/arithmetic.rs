@@ -70,7 +70,7 @@ impl Element {
         if self.dtype().is_float() {
             self.differs(self)
         } else {
-            false.into()
+            Self::from(false).weak_if(self.is_weak())
         }
     }
 
@@ -80,7 +80,7 @@ impl Element {
         if let (Some(a), Some(b)) = (self.as_index(), divisor.as_index())
             && b.is_at_least(1)
         {
-            return (a / b).into();
+            return Self::from(a / b).weak_if(self.is_weak() && divisor.is_weak());
         }
         let (quotient, remainder) = (self / divisor, self % divisor);
         let rounded_up = remainder.differs(0) & (remainder.less(0) ^ divisor.less(0));

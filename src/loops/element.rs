@@ -1,14 +1,33 @@
 //! The expression for one element of a tensor, and its folding constructors.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use super::intern::{Interned, Pool};
 use super::{Atom, BinaryOp, Dims, Number, Predicate, SymInt, TensorId, UnaryOp};
 use crate::DType;
 
 /// A pure scalar expression. Equal expressions are one object, which gives CSE for free.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Element(Interned<(DType, Kind)>);
+#[derive(Clone, Copy)]
+pub(crate) struct Element {
+    value: Interned<(DType, Kind)>,
+    /// See the note "Weak elements". It is no part of the value, and no operand keeps it.
+    is_weak: bool,
+}
+
+impl PartialEq for Element {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl Eq for Element {}
+
+impl Hash for Element {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.value.hash(state);
+    }
+}
 
 /// 16-bit floats are only loaded, selected and converted; arithmetic widens them first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,20 +59,50 @@ static ELEMENTS: Pool<(DType, Kind)> = Pool::new();
 
 impl Element {
     fn new(dtype: DType, kind: Kind) -> Self {
-        Self(ELEMENTS.intern((dtype, kind)))
+        Self {
+            value: ELEMENTS.intern((dtype, kind)),
+            is_weak: false,
+        }
+    }
+
+    /// Whether this promotes as a Python number does: see the note "Weak elements".
+    pub(crate) fn is_weak(self) -> bool {
+        self.is_weak
+    }
+
+    pub(crate) fn weak_if(self, is_weak: bool) -> Self {
+        Self { is_weak, ..self }
+    }
+
+    /// This value as a Python number, of which there is one bool, one integer and one float type.
+    pub(crate) fn to_weak(self) -> Self {
+        let widest = match self.dtype() {
+            DType::Bool => DType::Bool,
+            dtype if dtype.is_float() => DType::F64,
+            _ => DType::I64,
+        };
+        self.to(widest).weak_if(true)
+    }
+
+    /// The dtype in which a function of real numbers takes this.
+    fn real_dtype(self) -> DType {
+        match self.is_weak {
+            true => DType::F64,
+            false => self.dtype().or_float().opmath(),
+        }
     }
 
     /// An arbitrary but repeatable order. `Ord` would let `a < b` compile in an entry.
     pub(super) fn key(self) -> Interned<(DType, Kind)> {
-        self.0
+        self.value
     }
 
     pub(crate) fn dtype(self) -> DType {
-        self.0.0
+        self.value.0
     }
 
     pub(crate) fn kind(self) -> Kind {
-        self.0.1
+        self.value.1
     }
 
     pub(crate) fn constant(dtype: DType, value: Number) -> Self {
@@ -104,17 +153,18 @@ impl Element {
         whole.as_index().unwrap_or_else(|| Atom::Data(whole).into())
     }
 
+    /// Converts. The result is never weak, even if the dtype stays.
     pub(crate) fn to(self, dtype: DType) -> Self {
         let from = self.dtype();
         match self.kind() {
-            _ if from == dtype => self,
+            _ if from == dtype => self.weak_if(false),
             Kind::Constant(value) => Self::constant(dtype, value.cast(from, dtype)),
             Kind::Cast(inner) if holds_exactly(inner, from) => inner.to(dtype),
             // Back ends convert the 16-bit floats from and to f32 alone.
             _ if from != DType::F32 && dtype != DType::F32 && (is_half(from) || is_half(dtype)) => {
                 Self::new(dtype, Kind::Cast(self.to(DType::F32)))
             }
-            _ => Self::new(dtype, Kind::Cast(self)),
+            _ => Self::new(dtype, Kind::Cast(self.to(from))),
         }
     }
 
@@ -122,13 +172,12 @@ impl Element {
         let from = self.dtype();
         assert_eq!(from.size(), dtype.size(), "a bitcast keeps the size");
         match self.kind() {
-            _ if from == DType::Bool || dtype == DType::Bool => self.to(dtype),
-            _ if from == dtype => self,
+            _ if from == DType::Bool || dtype == DType::Bool || from == dtype => self.to(dtype),
             Kind::Bitcast(inner) => inner.bitcast(dtype),
             Kind::Constant(value) => {
                 Self::constant(dtype, Number::from_bits(dtype, value.to_bits(from)))
             }
-            _ => Self::new(dtype, Kind::Bitcast(self)),
+            _ => Self::new(dtype, Kind::Bitcast(self.to(from))),
         }
     }
 
@@ -140,21 +189,24 @@ impl Element {
             (Negate, DType::Bool) => DType::I64,
             (Not, dtype) if dtype.is_float() => DType::Bool,
             (Negate | Abs | Not, dtype) => dtype.opmath(),
-            (_, dtype) => dtype.or_float().opmath(),
+            _ => operand.real_dtype(),
         };
-        let operand = operand.to(dtype);
-        match (op, operand.kind()) {
+        let (is_weak, operand) = (operand.is_weak, operand.to(dtype));
+        let result = match (op, operand.kind()) {
             (_, Kind::Constant(value)) => Self::constant(dtype, op.apply(dtype, value)),
             (Negate, Kind::Index(index)) => (-index).into(),
             (Abs, Kind::Index(index)) => index.max(-index).into(),
             (Not | Negate, Kind::Unary(inner, original)) if inner == op => original,
             _ => Self::new(dtype, Kind::Unary(op, operand)),
-        }
+        };
+        result.weak_if(is_weak)
     }
 
     pub(crate) fn binary(op: BinaryOp, left: Self, right: Self) -> Self {
         use BinaryOp::*;
+        let is_weak = left.is_weak && right.is_weak;
         let (op, dtype) = match (op, common_dtype(left, right).opmath()) {
+            (Power | Atan2 | CopySign, _) if is_weak => (op, DType::F64),
             (Power | Atan2 | CopySign, dtype) => (op, dtype.or_float()),
             (Add | Max, DType::Bool) => (Or, DType::Bool),
             (Multiply | Min, DType::Bool) => (And, DType::Bool),
@@ -165,7 +217,12 @@ impl Element {
             }
             other => other,
         };
-        let (left, right) = (left.to(dtype), right.to(dtype));
+        Self::folded_binary(op, left.to(dtype), right.to(dtype)).weak_if(is_weak)
+    }
+
+    fn folded_binary(op: BinaryOp, left: Self, right: Self) -> Self {
+        use BinaryOp::*;
+        let dtype = left.dtype();
         if let (Some(a), Some(b)) = (left.as_number(), right.as_number()) {
             return Self::constant(dtype, op.apply(dtype, a, b));
         }
@@ -206,9 +263,13 @@ impl Element {
             DType::Bool => DType::U8,
             other => other.opmath(),
         };
-        let (left, right) = (left.to(dtype), right.to(dtype));
+        Self::folded_compare(predicate, left.to(dtype), right.to(dtype))
+            .weak_if(left.is_weak && right.is_weak)
+    }
+
+    fn folded_compare(predicate: Predicate, left: Self, right: Self) -> Self {
         if let (Some(a), Some(b)) = (left.as_number(), right.as_number()) {
-            return Self::constant(DType::Bool, predicate.apply(dtype, a, b));
+            return Self::constant(DType::Bool, predicate.apply(left.dtype(), a, b));
         }
         if let (Some(a), Some(b)) = (left.as_index(), right.as_index())
             && let Some(known) = compare_indices(predicate, a, b)
@@ -230,14 +291,16 @@ impl Element {
 
     fn choose(self, then: Self, otherwise: Self, kind: fn(Self, Self, Self) -> Kind) -> Self {
         let dtype = common_dtype(then, otherwise);
+        let is_weak = self.is_weak && then.is_weak && otherwise.is_weak;
         let (condition, then, otherwise) =
             (self.to(DType::Bool), then.to(dtype), otherwise.to(dtype));
-        match condition.as_bool() {
+        let result = match condition.as_bool() {
             Some(true) => then,
             Some(false) => otherwise,
             None if then == otherwise => otherwise,
             None => Self::new(dtype, kind(condition, then, otherwise)),
-        }
+        };
+        result.weak_if(is_weak)
     }
 
     /// The elements that this one is computed from, not counting those inside indices.
@@ -274,14 +337,11 @@ fn holds_exactly(value: Element, dtype: DType) -> bool {
     }
 }
 
-/// Note "Weak elements": constants and sizes adapt to the other operand, as Python's numbers do,
-/// so `x * 0.5` keeps the dtype of a float `x`. A float constant makes an integer an f32.
+/// Note "Weak elements": a Python number, a size, a literal in an entry, and whatever is computed
+/// from these alone, adapt to the other operand. So `x * 0.5` keeps the dtype of a float `x`, and
+/// makes an integer `x` an f32. Anything else keeps its dtype, whether or not it folds to a constant.
 fn common_dtype(left: Element, right: Element) -> DType {
-    let is_weak = |element: Element| {
-        matches!(element.kind(), Kind::Constant(_) | Kind::Index(_))
-            && matches!(element.dtype(), DType::Bool | DType::I64 | DType::F64)
-    };
-    let (weak, strong) = match (is_weak(left), is_weak(right)) {
+    let (weak, strong) = match (left.is_weak, right.is_weak) {
         (true, false) => (left.dtype(), right.dtype()),
         (false, true) => (right.dtype(), left.dtype()),
         _ => return left.dtype().promote(right.dtype()),
@@ -336,11 +396,12 @@ fn compare_indices(predicate: Predicate, a: SymInt, b: SymInt) -> Option<bool> {
 
 impl From<SymInt> for Element {
     fn from(index: SymInt) -> Self {
-        match (index.as_constant(), index.as_atom()) {
+        let element = match (index.as_constant(), index.as_atom()) {
             (Some(value), _) => Self::constant(DType::I64, Number::from_integer(DType::I64, value)),
             (_, Some(Atom::Data(element))) => element,
             _ => Self::new(DType::I64, Kind::Index(index)),
-        }
+        };
+        element.weak_if(true)
     }
 }
 
@@ -357,13 +418,13 @@ integers!(i32, i64, usize);
 
 impl From<f64> for Element {
     fn from(value: f64) -> Self {
-        Self::constant(DType::F64, Number::from_float(DType::F64, value))
+        Self::constant(DType::F64, Number::from_float(DType::F64, value)).weak_if(true)
     }
 }
 
 impl From<bool> for Element {
     fn from(value: bool) -> Self {
-        Self::constant(DType::Bool, Number::from_integer(DType::Bool, value.into()))
+        Self::constant(DType::Bool, Number::from_integer(DType::Bool, value.into())).weak_if(true)
     }
 }
 

@@ -180,9 +180,10 @@ impl<'a> Rewriter<'a> {
         result
     }
 
+    /// What folds promotes as it did before.
     pub(crate) fn element(&mut self, element: Element) -> Element {
         if let Some(&known) = self.elements.get(&element) {
-            return known;
+            return known.weak_if(element.is_weak());
         }
         let dtype = element.dtype();
         let result = match element.kind() {
@@ -216,8 +217,8 @@ impl<'a> Rewriter<'a> {
             Kind::Cast(a) => self.element(a).to(dtype),
             Kind::Bitcast(a) => self.element(a).bitcast(dtype),
         };
-        let result = self.rule.map_or(result, |rule| rule(result));
+        let result = (self.rule).map_or(result, |rule| rule(result.weak_if(false)));
         self.elements.insert(element, result);
-        result
+        result.weak_if(element.is_weak())
     }
 }

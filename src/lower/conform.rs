@@ -2,7 +2,7 @@
 
 use crate::DType;
 use crate::ir::{ElementType, TensorType, Type};
-use crate::loops::vocabulary::{Tensor, Value, refuse, require};
+use crate::loops::vocabulary::{IntoValue, Tensor, Value, refuse, require};
 use crate::loops::{Dims, SymInt};
 
 /// `value` as one of type `declared`. A difference means that the entry or the model is wrong, and
@@ -25,12 +25,12 @@ pub(crate) fn conform(value: Value, declared: &Type) -> Value {
             Value::None
         }
         (value, Type::Optional(ty)) => conform(value, ty),
-        (Value::Scalar(number), Type::Float) => Value::Scalar(number.to(DType::F64)),
+        (Value::Scalar(number), Type::Float) => number.to(DType::F64).into_value(),
         (Value::Scalar(number), Type::Int) if !number.dtype().is_float() => {
-            Value::Scalar(number.to(DType::I64))
+            number.to(DType::I64).into_value()
         }
         (Value::Scalar(number), Type::Bool) if !number.dtype().is_float() => {
-            Value::Scalar(number.to(DType::Bool))
+            number.to(DType::Bool).into_value()
         }
         (value @ Value::Scalar(_), Type::Number)
         | (value @ Value::String(_), Type::Str | Type::Device)

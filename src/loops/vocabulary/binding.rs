@@ -89,7 +89,7 @@ pub(crate) trait Argument<T>: IntoValue {}
 
 fn number(value: &Value) -> Option<Element> {
     match value {
-        Value::Scalar(number) => Some(number.resolved()),
+        Value::Scalar(number) => Some(number.resolved().to_weak()),
         _ => None,
     }
 }
@@ -98,13 +98,8 @@ fn integer(value: &Value) -> Option<Element> {
     number(value).filter(|number| !number.dtype().is_float())
 }
 
-/// Python has one bool, one integer and one float type.
-fn widest(number: Element) -> Value {
-    Value::Scalar(match number.dtype() {
-        DType::Bool => number,
-        dtype if dtype.is_float() => number.to(DType::F64),
-        _ => number.to(DType::I64),
-    })
+fn scalar(number: Element) -> Value {
+    Value::Scalar(number.to_weak())
 }
 
 macro_rules! conversions {
@@ -150,13 +145,13 @@ conversions! {
             other => number(other).map(Tensor::wrapping),
         },
         Value::Tensor;
-    Element: "a number", number, widest;
-    SymInt: "an integer", |value| Some(integer(value)?.to_size()), |size| widest(size.into());
+    Element: "a number", number, scalar;
+    SymInt: "an integer", |value| Some(integer(value)?.to_size()), |size| scalar(size.into());
     i64: "a constant integer",
         |value| integer(value)?.to(DType::I64).as_index()?.as_constant(),
-        |value| widest(value.into());
-    f64: "a constant number", |value| number(value)?.as_f64(), |value| widest(value.into());
-    bool: "a constant bool", |value| number(value)?.as_bool(), |value| widest(value.into());
+        |value| scalar(value.into());
+    f64: "a constant number", |value| number(value)?.as_f64(), |value| scalar(value.into());
+    bool: "a constant bool", |value| number(value)?.as_bool(), |value| scalar(value.into());
     DType: "a supported dtype (not complex, quantised or 8-bit float)",
         |value| DType::from_scalar_type(i64::from_value(value)?),
         |dtype| dtype.scalar_type().into_value();
@@ -231,13 +226,13 @@ impl IntoValue for &str {
 
 impl IntoValue for i32 {
     fn into_value(self) -> Value {
-        widest(self.into())
+        scalar(self.into())
     }
 }
 
 impl IntoValue for usize {
     fn into_value(self) -> Value {
-        widest(self.into())
+        scalar(self.into())
     }
 }
 

@@ -170,8 +170,7 @@ fn record_loop(
             );
         }
         let conform = |(next, before): (Tensor, &Tensor)| {
-            // Loads from an empty tensor fold to weak constants, which do not keep its dtype.
-            if next.dtype() != before.dtype() && !next.numel().is(0) {
+            if next.dtype() != before.dtype() {
                 refuse!(
                     "a value that a loop carries changes from {} to {}",
                     before.dtype(),
@@ -183,12 +182,7 @@ fn record_loop(
                 next.shape(),
                 "a loop's carried tensor and its next value",
             );
-            let next = next.with_shape(before.shape());
-            if next.dtype() == before.dtype() {
-                next
-            } else {
-                next.to(before.dtype())
-            }
+            next.with_shape(before.shape())
         };
         next.into_iter()
             .zip(&carried)

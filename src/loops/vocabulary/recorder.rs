@@ -123,7 +123,8 @@ impl Recorder {
 }
 
 /// Appends a node with results of the given types.
-pub(super) fn push(operation: Operation, types: &[(DType, Dims)]) -> Vec<Tensor> {
+pub(super) fn push(mut operation: Operation, types: &[(DType, Dims)]) -> Vec<Tensor> {
+    operation.map_elements(|element| element.weak_if(false));
     let bound = operation.variables();
     let uses = Uses::of(operation.elements());
     assert!(
