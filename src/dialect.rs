@@ -48,7 +48,7 @@ impl Module {
     /// Reads a `.pt2` or `.onnx` file, or text in the torch or onnx dialect.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
-        let file = files::map(path.as_ref()).map_err(|error| error.at(&name))?;
+        let file = files::read_model(path.as_ref()).map_err(|error| error.at(&name))?;
         match import::read(&file, path.as_ref()).map_err(|error| error.at(&name))? {
             Contents::Module(module) => Ok(Self(*module)),
             Contents::Text(text) => Self::parse(text, &name),

@@ -4,10 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use memmap2::Mmap;
-
 use crate::DType;
 use crate::error::{Result, bail, error};
+use crate::files::Snapshot;
 
 /// A cache line, so that owned storage suits aligned vector loads.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -17,7 +16,7 @@ struct Line([u8; 64]);
 #[derive(Clone)]
 enum Storage {
     Owned(Arc<Vec<Line>>),
-    Mapped(Arc<Mmap>),
+    Mapped(Arc<Snapshot>),
 }
 
 /// A dense, row-major tensor. Cloning shares the data until one side is written.
@@ -111,11 +110,11 @@ impl Tensor {
         Self::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(values))
     }
 
-    /// Borrows `range` of a mapped file, or copies it where it is not aligned to its elements.
+    /// Borrows `range` of a file's snapshot, or copies it where it is not aligned to its elements.
     pub(crate) fn mapped(
         dtype: DType,
         shape: &[usize],
-        file: &Arc<Mmap>,
+        file: &Arc<Snapshot>,
         range: Range<usize>,
     ) -> Result<Self> {
         let Some(bytes) = file.get(range.clone()) else {
@@ -181,11 +180,7 @@ impl Tensor {
     /// Lets the system drop the pages of a mapped tensor. They are read again on demand.
     pub(crate) fn release_pages(&self) {
         if let Storage::Mapped(file) = &self.storage {
-            let advice = memmap2::UncheckedAdvice::DontNeed;
-            // SAFETY: the mapping is read-only and backed by its file, so no contents change.
-            // A failure only leaves the pages resident.
-            let _ =
-                unsafe { file.unchecked_advise_range(advice, self.range.start, self.range.len()) };
+            file.release(self.range.clone());
         }
     }
 }

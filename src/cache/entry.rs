@@ -7,11 +7,11 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use memmap2::Mmap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::key::{Key, hash_mapped};
+use super::key::Key;
+use crate::files::Snapshot;
 use crate::runtime::{Description, Image, RandomState, padding};
 use crate::{DType, Tensor};
 
@@ -73,13 +73,11 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// The image in `file`, if that is an intact entry for `key`. Its weights stay mapped.
-pub(super) fn read(file: &Arc<Mmap>, key: Key) -> Option<Image> {
+/// The image in `file`, if that is an intact entry for `key`. Its weights stay in `file`.
+pub(super) fn read(file: &Arc<Snapshot>, key: Key) -> Option<Image> {
     let (body, hash) = file.split_last_chunk()?;
     let (length, rest) = body.strip_prefix(MAGIC)?.split_first_chunk()?;
-    let mut hasher = blake3::Hasher::new_keyed(key.0.as_bytes());
-    hash_mapped(&mut hasher, file, body.len())?;
-    if hasher.finalize().as_bytes() != hash {
+    if blake3::keyed_hash(key.0.as_bytes(), body).as_bytes() != hash {
         return None;
     }
     let json = rest.get(..usize::from_le_bytes(*length))?;

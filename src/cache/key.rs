@@ -4,9 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, LazyLock};
 use std::{fmt, fs};
 
-use memmap2::Mmap;
-
-use crate::{DType, Tensor};
+use crate::files::Snapshot;
 
 /// How much of a file is resident at a time while it is hashed.
 const WINDOW_BYTES: usize = 8 << 20;
@@ -37,7 +35,7 @@ static BUILD: LazyLock<Option<String>> = LazyLock::new(|| {
 
 impl Key {
     /// `settings` holds all that decides the code, besides the content of `files`.
-    pub(crate) fn new(settings: &str, files: &[&Arc<Mmap>]) -> Option<Self> {
+    pub(crate) fn new(settings: &str, files: &[&Arc<Snapshot>]) -> Option<Self> {
         let mut hasher = blake3::Hasher::new();
         for text in [BUILD.as_deref()?, settings] {
             hasher
@@ -46,25 +44,14 @@ impl Key {
         }
         for file in files {
             hasher.update(&file.len().to_le_bytes());
-            hash_mapped(&mut hasher, file, file.len())?;
+            for start in (0..file.len()).step_by(WINDOW_BYTES) {
+                let window = start..file.len().min(start + WINDOW_BYTES);
+                hasher.update(&file[window.clone()]);
+                file.release(window);
+            }
         }
         Some(Self(hasher.finalize()))
     }
-}
-
-/// Hashes the first `length` bytes of `file` without leaving them resident.
-pub(super) fn hash_mapped(
-    hasher: &mut blake3::Hasher,
-    file: &Arc<Mmap>,
-    length: usize,
-) -> Option<()> {
-    for start in (0..length).step_by(WINDOW_BYTES) {
-        let range = start..length.min(start + WINDOW_BYTES);
-        let window = Tensor::mapped(DType::U8, &[range.len()], file, range).ok()?;
-        hasher.update(window.bytes());
-        window.release_pages();
-    }
-    Some(())
 }
 
 impl fmt::Display for Key {

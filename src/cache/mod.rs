@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 pub(crate) use key::Key;
 
 use crate::error::{Result, bail};
-use crate::files;
+use crate::files::snapshot::{Keep, Snapshot, is_within_size_limit};
 use crate::runtime::Image;
 
 const ENTRY_SUFFIX: &str = ".opsmith-entry";
@@ -79,7 +79,7 @@ impl Cache {
     /// The image stored under the key, or else the one that `compile` makes.
     pub(crate) fn get_or_insert(
         &self,
-        make_key: impl Fn() -> Option<Key>,
+        make_key: impl FnOnce() -> Option<Key>,
         compile: impl FnOnce() -> Result<Image>,
     ) -> Result<Image> {
         let Some(key) = make_key() else {
@@ -91,7 +91,7 @@ impl Cache {
             // SAFETY: the call has no arguments and cannot fail.
             let user = unsafe { libc::geteuid() };
             (fs::symlink_metadata(&path).ok()).filter(|it| it.is_file() && it.uid() == user)?;
-            entry::read(&files::map(&path).ok()?, key)
+            entry::read(&Snapshot::take(&path, Keep::InMemory).ok()?, key)
         };
         if let Some(image) = find() {
             let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
@@ -103,6 +103,9 @@ impl Cache {
             let Some(room) = self.max_bytes.checked_sub(entry.length()) else {
                 return self.trim(self.max_bytes);
             };
+            if !is_within_size_limit(entry.length()) {
+                return Ok(());
+            }
             let mut folders = DirBuilder::new();
             folders.recursive(true).mode(0o700).create(&self.folder)?;
             let mut partial = tempfile::Builder::new();
@@ -112,11 +115,8 @@ impl Cache {
             entry.write(&mut out)?;
             out.flush()?;
             drop(out);
-            // A model that was rewritten meanwhile has left some of its new weights in the entry.
-            if make_key() == Some(key) {
-                self.trim(room)?;
-                file.persist(&path)?;
-            }
+            self.trim(room)?;
+            file.persist(&path)?;
             Ok(())
         };
         let _ = store();
@@ -149,7 +149,6 @@ impl Cache {
             if total <= room {
                 break;
             }
-            // A process that has it mapped keeps its contents.
             let _ = fs::remove_file(path);
             total -= bytes;
         }

@@ -133,24 +133,27 @@ pub fn main(arguments: Arguments) -> Outcome {
     opt.print_after_all = arguments.mlir_print_ir_after_all;
     opt.print_after_failure = arguments.mlir_print_ir_after_failure;
 
-    let (name, text) = match arguments.file.to_str() {
-        Some("-") => ("<stdin>".to_owned(), io::read_to_string(io::stdin())),
+    let (name, bytes) = match arguments.file.to_str() {
+        Some("-") => {
+            let mut bytes = Vec::new();
+            let read = io::Read::read_to_end(&mut io::stdin(), &mut bytes);
+            ("<stdin>".to_owned(), read.map(|_| bytes))
+        }
         _ => (
             arguments.file.display().to_string(),
-            std::fs::read_to_string(&arguments.file),
+            std::fs::read(&arguments.file),
         ),
     };
-    let text = text.map_err(|error| match error.kind() {
-        io::ErrorKind::InvalidData => {
-            format!("{name}: this is not MLIR text; `compile --emit torch` makes some from a model")
-        }
-        _ => format!("{name}: {error}"),
+    let bytes = bytes.map_err(|error| format!("{name}: {error}"))?;
+    let text = files::as_text(&bytes).map_err(|cause| {
+        let advice = "`compile --emit torch` makes MLIR text from a model";
+        format!("{name}: this is not MLIR text: {cause}\n{advice}")
     })?;
 
     if arguments.output.as_os_str() != "-" {
         let mut outcome = Ok(());
         let written = files::write_atomically(&arguments.output, |mut out| {
-            outcome = opt.run(&text, &name, &mut out, &mut io::stderr());
+            outcome = opt.run(text, &name, &mut out, &mut io::stderr());
             outcome.clone().map_err(io::Error::other)
         });
         return Ok(outcome.and(written)?);
@@ -159,7 +162,7 @@ pub fn main(arguments: Arguments) -> Outcome {
         inner: io::stdout().lock(),
         error: None,
     };
-    let outcome = opt.run(&text, &name, &mut out, &mut io::stderr());
+    let outcome = opt.run(text, &name, &mut out, &mut io::stderr());
     match out.error {
         Some(error) => Err(error.into()),
         None => Ok(outcome?),

@@ -42,11 +42,11 @@ pub struct Model {
 impl Model {
     /// Reads a `.pt2`, `.onnx` or `.mlir` file. The format is told by content, not by name.
     ///
-    /// Weights stay mapped, so the file must not be rewritten in place while they are in use.
+    /// The model keeps what its files held, so they may be changed or removed afterwards.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let name = path.display().to_string();
-        let read = || Source::read(&files::map(path)?, path);
+        let read = || Source::read(&files::read_model(path)?, path);
         let (source, files) = on_large_stack(|| Ok(record::opened_by(read)))?;
         let source = source.map_err(in_model(&name))?;
         Ok(Self {

@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use memmap2::Mmap;
-
 use super::{Lowered, Model, Options};
 use crate::error::{Error, Result, bail};
+use crate::files::Snapshot;
 use crate::import::{self, Contents};
 use crate::ir::{self, Module, Op, TensorKind};
 use crate::loops::SymInt;
@@ -30,7 +29,7 @@ pub(super) fn in_model(name: &str) -> impl Fn(Error) -> Error {
 }
 
 impl Source {
-    pub(super) fn read(file: &Arc<Mmap>, path: &Path) -> Result<Self> {
+    pub(super) fn read(file: &Arc<Snapshot>, path: &Path) -> Result<Self> {
         match import::read(file, path)? {
             Contents::Module(module) => Ok(Self::Torch(module)),
             Contents::Text(text) => Self::parse(text, &path.display().to_string()),

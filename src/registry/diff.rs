@@ -37,9 +37,10 @@ fn read(path: &Path) -> Result<File> {
     } else {
         path
     };
-    let text =
-        std::fs::read_to_string(path).map_err(|cause| error!("{}: {cause}", path.display()))?;
-    parse(&text).map_err(|error| error.at(path.display()))
+    let bytes = std::fs::read(path).map_err(|cause| error!("{}: {cause}", path.display()))?;
+    crate::files::as_text(&bytes)
+        .and_then(parse)
+        .map_err(|error| error.at(path.display()))
 }
 
 fn parse(text: &str) -> Result<File> {

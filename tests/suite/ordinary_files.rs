@@ -4,13 +4,14 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::process::Command;
 
-use opsmith::files;
+use opsmith::{Cache, Model, Options, files};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::common::{Scratch, example, floats, opsmith};
+use crate::common::{Scratch, assert_near, example, floats, opsmith};
 
 const TORCH: &str = "// Subtracts.
 func.func @f(%x: !torch.vtensor<[?],f32>, %y: !torch.vtensor<[?],f32>) -> !torch.vtensor<[?],f32> NAMES {
@@ -193,4 +194,62 @@ fn a_models_names_stay_text_in_all_that_is_generated() {
         names
     );
     assert!(error.contains("*/ %s %n ??/"), "{error}");
+}
+
+/// The example, with `spare` bytes before the archive's directory that nothing refers to.
+fn padded_example(spare: usize) -> Vec<u8> {
+    let model = io::Cursor::new(fs::read(example("model.pt2")).unwrap());
+    let mut archive = ZipWriter::new_append(model).unwrap();
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    archive.start_file("spare", stored).unwrap();
+    archive.write_all(&vec![0; spare]).unwrap();
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn files_may_be_rewritten_or_truncated_while_in_use() {
+    let scratch = Scratch::new();
+    let expected = files::read_tensors(example("expected.safetensors")).unwrap();
+    let options = Options::new().cache(Some(Cache::new(scratch.path("cache"), u64::MAX)));
+    // A small model is copied to memory, and a large one to disk.
+    for (spare, truncates) in [(0, false), (0, true), (5 << 20, false), (5 << 20, true)] {
+        let spoil = |path: PathBuf| {
+            let length = fs::metadata(&path).unwrap().len() as usize;
+            fs::write(path, vec![0x55; if truncates { 0 } else { length }]).unwrap();
+        };
+        scratch.write("model.pt2", padded_example(spare));
+        scratch.write("inputs", fs::read(example("inputs.safetensors")).unwrap());
+        let model = Model::load(scratch.path("model.pt2")).unwrap();
+        let (_, input) = files::read_tensors(scratch.path("inputs"))
+            .unwrap()
+            .remove(0);
+        spoil(scratch.path("model.pt2"));
+        spoil(scratch.path("inputs"));
+        // The second comes from the cache.
+        let compiled = [(); 2].map(|()| model.compile(&options).unwrap());
+        for entry in fs::read_dir(scratch.path("cache")).unwrap() {
+            spoil(entry.unwrap().path());
+        }
+        for compiled in compiled {
+            let outputs = compiled.run(&mut [input.clone()]).unwrap();
+            assert_near(
+                outputs[0].values().unwrap(),
+                expected[0].1.values().unwrap(),
+            );
+        }
+    }
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_stops_neither_a_large_model_nor_the_cache() {
+    let scratch = Scratch::new();
+    scratch.write("model.pt2", padded_example(5 << 20));
+    let script = "ulimit -f 2; exec \"$0\" run model.pt2 --inputs \"$1\" --expect \"$2\"";
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).arg(opsmith().get_program());
+    command.args(["inputs.safetensors", "expected.safetensors"].map(example));
+    command.env("OPSMITH_CACHE", "cache");
+    let output = command.current_dir(scratch.path("")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert!(!scratch.path("cache").exists());
 }

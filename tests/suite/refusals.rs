@@ -5,8 +5,10 @@ use std::fs;
 use std::process::Command;
 
 use opsmith::{DType, Tensor};
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
 
-use crate::common::{PIPELINES, Scratch, example, floats};
+use crate::common::{PIPELINES, Scratch, example, floats, opsmith};
 
 const EARLIER: &str = "the earlier output";
 
@@ -204,6 +206,94 @@ fn a_disk_that_fills_up() {
             fs::read_dir(scratch.path("")).unwrap().count(),
             4,
             "{arguments}"
+        );
+    }
+}
+
+#[test]
+fn the_usual_mistakes_are_named_wherever_a_file_is_read() {
+    let scratch = with_model("func.func @f(%x: $F) -> $F { return %x : $F }");
+    // An ONNX model that returns `w`, one float in the file `bad`.
+    let weight = b"\x10\x01\x42\x01w\x70\x01\x6a\x0f\x0a\x08location\x12\x03bad";
+    let head = b"\x08\x08\x42\x02\x10\x11\x3a\x1f\x62\x03\x0a\x01w\x2a\x18";
+    scratch.write("model.onnx", [&head[..], weight].concat());
+    scratch.write("bad", [0; 4]);
+    scratch.succeed("check model.onnx");
+    let readers = [
+        "check bad",
+        "opt bad",
+        "run model.mlir --inputs bad",
+        "check model.onnx",
+    ];
+    let pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
+    for (bytes, cause, count) in [
+        (&pointer[..], "a Git LFS pointer", 4),
+        (b"\n<!DOCTYPE html>\n<title>404</title>", "an HTML page", 4),
+        (b"<html lang=fr>introuv\xe9", "an HTML page", 4),
+        (b"ML\xefR\x0dMLIR22", "MLIR bytecode", 3),
+        (b"//\n// \xe9\n", "0xe9 at line 2, column 4 is not UTF-8", 2),
+        (
+            b"\xff\xfe/\0/\0",
+            "0xff at line 1, column 1 is not UTF-8",
+            2,
+        ),
+    ] {
+        scratch.write("bad", bytes);
+        for arguments in &readers[..count] {
+            scratch.refuse(arguments, cause);
+        }
+    }
+    scratch.write_tensors("weights", &[("w", floats(&[], &[1.0]))]);
+    scratch.refuse("check weights", "tensors with no graph");
+}
+
+#[test]
+fn weights_on_the_meta_device_or_fake_ones() {
+    // For either, PyTorch lists the tensor and writes an empty file.
+    let mut source = ZipArchive::new(fs::File::open(example("model.pt2")).unwrap()).unwrap();
+    let scratch = Scratch::new();
+    let mut archive = ZipWriter::new(fs::File::create(scratch.path("model.pt2")).unwrap());
+    for index in 0..source.len() {
+        let entry = source.by_index(index).unwrap();
+        match entry.name().contains("/weight_") {
+            true => archive.start_file(entry.name(), SimpleFileOptions::default()),
+            false => archive.raw_copy_file(entry),
+        }
+        .unwrap();
+    }
+    archive.finish().unwrap();
+    scratch.refuse("check model.pt2", "on the meta device or as a fake tensor");
+}
+
+#[test]
+fn a_cuda_status_that_is_newer_than_this_compiler() {
+    let scratch = with_model("func.func @f(%x: $F) -> $F { return %x : $F }");
+    scratch.write_tensors("in.npz", &[("input_0", floats(&[1], &[0.0]))]);
+    let functions = "cuInit cuGetErrorName cuGetErrorString cuDeviceGet cuDeviceGetName
+        cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuCtxSetCurrent cuCtxSynchronize
+        cuModuleLoadData cuModuleUnload cuModuleGetFunction cuMemAlloc_v2 cuMemFree_v2
+        cuMemcpyHtoD_v2 cuMemcpyDtoH_v2 cuLaunchKernel";
+    let failing = |name| format!("int {name}(void) {{ return 4321; }}\n");
+    let whole: String = functions.split_whitespace().map(failing).collect();
+    for (source, cause) in [(whole, "status 4321"), (failing("cuInit"), "lacks `cu")] {
+        scratch.write("driver.c", source);
+        let mut build = Command::new("cc");
+        build.args(["-shared", "-fPIC", "driver.c", "-o", "libcuda.so.1"]);
+        assert!(
+            build
+                .current_dir(scratch.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
+        let mut command = opsmith();
+        command.args("run model.mlir --inputs in.npz --device cuda".split(' '));
+        command.env("LD_LIBRARY_PATH", scratch.path(""));
+        let output = command.current_dir(scratch.path("")).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(1) && errors.contains(cause),
+            "{output:?}"
         );
     }
 }

@@ -61,6 +61,64 @@ fn numpy_data_may_be_compressed_big_endian_and_in_fortran_order() {
 }
 
 #[test]
+fn a_header_may_spell_its_values_in_any_way_that_numpy_reads() {
+    use DType::*;
+    for (descr, shape, dtype) in [
+        ("'<f'", "(2, 1)", F32),
+        ("'float32'", "(2L, 1L)", F32),
+        ("u'=d'", "(0x2, +1,)", F64),
+        ("\"half\"", "(2, # rows\n 1)", F16),
+        ("('<i4', ())", "(2, 1)", I32),
+        ("'b'", "(2, 1)", I8),
+        ("'b1'", "(2, 1)", Bool),
+        ("'?'", "(2, 1)", Bool),
+        ("'<l'", "(2, 1)", I64),
+        ("'H'", "(2, 1)", U16),
+    ] {
+        let data = vec![1; 2 * dtype.size()];
+        let tensors = read(&npy(descr, "False", shape, &data)).unwrap();
+        let expected = Tensor::from_bytes(dtype, &[2, 1], &data).unwrap();
+        assert_eq!(tensors[0].1, expected, "{descr}");
+    }
+    let first = npy("'>h'", "False", "()", &[1, 2]);
+    for version in [2, 3] {
+        let later = [&first[..6], &[version, 0, 0x76, 0, 0, 0], &first[10..]].concat();
+        assert_eq!(read(&later).unwrap()[0].1.values::<i16>().unwrap(), [258]);
+    }
+}
+
+#[test]
+fn an_archive_may_be_compressed_in_any_way_that_python_has() {
+    let tensors = read(include_bytes!("../numpy/compressed.npz")).unwrap();
+    let expected = Tensor::from_slice(&[2, 3], &[0_i16, 1, 2, 3, 4, 5]).unwrap();
+    let names = ["stored", "deflated", "bzip2", "lzma"];
+    assert_eq!(tensors, names.map(|it| (it.to_owned(), expected.clone())));
+}
+
+#[test]
+fn entries_that_are_no_arrays_are_passed_over() {
+    let array = npy("'<f4'", "False", "()", &2.0_f32.to_le_bytes());
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in [
+        ("__MACOSX/", &b""[..]),
+        ("__MACOSX/._x.npy", b"\0\x05\x16\x07"),
+        ("x.npy", &array),
+        ("notes.txt", b"two scalars"),
+        ("y", &array),
+    ] {
+        archive
+            .start_file(name, SimpleFileOptions::default())
+            .unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    let tensors = read(archive.finish().unwrap().get_ref()).unwrap();
+    assert_eq!(
+        tensors,
+        ["x", "y"].map(|it| (it.to_owned(), floats(&[], &[2.0])))
+    );
+}
+
+#[test]
 fn any_nonzero_byte_is_true() {
     let tensors = read(&npy("'|b1'", "False", "(3,)", &[0, 2, 255])).unwrap();
     assert_eq!(tensors[0].1.bytes(), [0, 1, 1]);
@@ -125,6 +183,15 @@ fn bad_files_are_refused() {
             "the dtype `|O` is not supported",
         ),
         (npy("[('a', '<f4')]", "False", "()", &[]), "structured"),
+        (npy("('<f4', (2,))", "False", "()", &[0; 8]), "structured"),
+        (
+            compressed_npz("x.npy", b"no array"),
+            "tensor `x`: this is not .npy",
+        ),
+        (
+            safetensors(&entry("C32", "[1]"), &[0; 4]),
+            "tensor `x`: the dtype C32 is not",
+        ),
         (compressed_npz("data.pkl", &[]), "not a .npz file"),
         (safetensors(&entry("F32", "[2]"), &[0; 4]), "corrupt"),
         (

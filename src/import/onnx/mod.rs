@@ -11,13 +11,13 @@ mod types;
 use std::path::Path;
 use std::sync::Arc;
 
-use memmap2::Mmap;
 use prost::Message;
 use prost::bytes::Bytes;
 
 pub(crate) use types::{dtype, dtype_number};
 
 use crate::error::{Result, bail};
+use crate::files::Snapshot;
 use crate::ir::Module;
 
 /// The prefix of every op's name.
@@ -37,7 +37,7 @@ pub(crate) fn recognises(file: &[u8]) -> bool {
     matches!(file, [0x08 | 0x12, ..])
 }
 
-struct Mapped(Arc<Mmap>);
+struct Mapped(Arc<Snapshot>);
 
 impl AsRef<[u8]> for Mapped {
     fn as_ref(&self) -> &[u8] {
@@ -46,7 +46,7 @@ impl AsRef<[u8]> for Mapped {
 }
 
 /// Reads the model in `file`, whose external data lies beside `path`.
-pub(crate) fn read(file: &Arc<Mmap>, path: &Path) -> Result<Module> {
+pub(crate) fn read(file: &Arc<Snapshot>, path: &Path) -> Result<Module> {
     let model = match proto::Model::decode(Bytes::from_owner(Mapped(file.clone()))) {
         Ok(model) => model,
         Err(cause) if cause.to_string().contains("recursion limit") => {

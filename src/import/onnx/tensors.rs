@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use memmap2::Mmap;
 use rustc_hash::FxHashMap;
 
 use super::{proto, types};
 use crate::error::{Result, bail, error};
+use crate::files::Snapshot;
 use crate::loops::{SymInt, check_rank};
 use crate::tensor::byte_count;
 use crate::{DType, Tensor, files};
@@ -19,9 +19,9 @@ const EXTERNAL: i32 = 1;
 const MAX_DENSIFIED: usize = 1 << 30;
 
 pub(super) struct Store<'f> {
-    file: &'f Arc<Mmap>,
+    file: &'f Arc<Snapshot>,
     path: &'f Path,
-    external: FxHashMap<PathBuf, Arc<Mmap>>,
+    external: FxHashMap<PathBuf, Arc<Snapshot>>,
     densified: usize,
 }
 
@@ -57,7 +57,7 @@ fn listed_bytes(stored: &proto::Tensor, dtype: DType) -> Vec<u8> {
 }
 
 impl<'f> Store<'f> {
-    pub(super) fn new(file: &'f Arc<Mmap>, path: &'f Path) -> Self {
+    pub(super) fn new(file: &'f Arc<Snapshot>, path: &'f Path) -> Self {
         Self {
             file,
             path,
@@ -150,7 +150,7 @@ impl<'f> Store<'f> {
         read(self).map_err(|error| error.at(place))
     }
 
-    fn open(&mut self, location: &Path) -> Result<Arc<Mmap>> {
+    fn open(&mut self, location: &Path) -> Result<Arc<Snapshot>> {
         if let Some(file) = self.external.get(location) {
             return Ok(file.clone());
         }
@@ -172,7 +172,7 @@ impl<'f> Store<'f> {
         if !target.is_file() {
             bail!("it is not a regular file");
         }
-        let file = files::map(&target)?;
+        let file = files::read_model(&target)?;
         self.external.insert(location.to_owned(), file.clone());
         Ok(file)
     }

@@ -5,10 +5,10 @@ use std::io::{Cursor, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
-use memmap2::Mmap;
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::error::{Result, bail, error};
+use crate::files::Snapshot;
 use crate::{DType, Tensor};
 
 pub(super) const HOW_TO_EXPORT: &str =
@@ -21,7 +21,7 @@ pub(super) struct Archive<'a> {
 }
 
 /// A mapped file, and where in it some bytes start.
-pub(super) type Place<'a> = (&'a Arc<Mmap>, usize);
+pub(super) type Place<'a> = (&'a Arc<Snapshot>, usize);
 
 /// One file of the archive.
 pub(super) struct Member<'a> {

@@ -16,12 +16,11 @@ mod weights;
 
 use std::sync::Arc;
 
-use memmap2::Mmap;
-
 use self::archive::{Archive, HOW_TO_EXPORT};
 use self::schema::{MAJOR_VERSION, Program, Versions};
 use self::weights::Weights;
 use crate::error::{Error, Result, bail, error};
+use crate::files::Snapshot;
 use crate::ir::Module;
 
 const FLAT_PROGRAM: &str = "serialized_exported_program.json";
@@ -36,7 +35,7 @@ fn is_pickle(bytes: &[u8]) -> bool {
 }
 
 /// Reads an exported program. Weights that are not compressed stay in the mapped file.
-pub(crate) fn read(file: &Arc<Mmap>) -> Result<Module> {
+pub(crate) fn read(file: &Arc<Snapshot>) -> Result<Module> {
     let instead = |what| error!("this is {what}, not an exported program").note(HOW_TO_EXPORT);
     if is_pickle(file) {
         return Err(instead(

@@ -72,7 +72,9 @@ impl<'a> Weights<'a> {
     pub(super) fn view(&self, name: &str) -> Result<View> {
         match self.views.get(name) {
             Some(Some(view)) => Ok(view.clone()),
-            Some(None) => bail!("it is a pickled object or tensor subclass, not a plain tensor"),
+            Some(None) => bail!(
+                "it is a pickled object or tensor subclass, or is on the meta device, and not a plain tensor"
+            ),
             None => bail!("the archive has no data for it"),
         }
     }
@@ -111,6 +113,11 @@ fn gather(storage: &Member, meta: &TensorMeta) -> Result<Tensor> {
     let (width, bytes) = (dtype.size(), byte_count(dtype, &shape)?);
     if bytes == 0 {
         return Tensor::zeros(dtype, &shape);
+    }
+    if storage.bytes.is_empty() {
+        bail!(
+            "it has no data, as on the meta device or as a fake tensor; load the weights before exporting"
+        );
     }
     let reach = |last: usize, (&size, &stride): (&usize, &usize)| {
         last.checked_add((size - 1).checked_mul(stride)?)

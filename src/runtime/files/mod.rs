@@ -11,9 +11,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod mistakes;
 mod numpy;
+mod numpy_header;
 pub(crate) mod record;
 mod safetensors;
+pub(crate) mod snapshot;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -21,49 +24,39 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use memmap2::Mmap;
+pub use mistakes::as_text;
+use snapshot::Keep;
+pub(crate) use snapshot::Snapshot;
 
 use crate::error::{Error, Result, bail, error};
 use crate::{DType, Tensor};
 
-/// Maps a file into memory, or reads it if it is a pipe.
-pub(crate) fn map(path: &Path) -> Result<Arc<Mmap>> {
-    let open = || -> io::Result<Option<Mmap>> {
-        let mut file = File::open(path)?;
-        if file.metadata()?.is_file() {
-            // SAFETY: as for any mapped file, nothing may truncate it while it is in use.
-            return unsafe { Mmap::map(&file) }.map(|map| (!map.is_empty()).then_some(map));
-        }
-        // Copied to a file, so that its pages can be dropped and read again like any other's.
-        let mut copy = tempfile::tempfile()?;
-        if io::copy(&mut file, &mut copy)? == 0 {
-            return Ok(None);
-        }
-        // SAFETY: the copy has no name, so nothing else can change it.
-        unsafe { Mmap::map(&copy) }.map(Some)
-    };
-    match open() {
-        Ok(Some(map)) => Ok(record::note(path, Arc::new(map))),
-        Ok(None) => bail!("the file is empty"),
-        Err(cause) => bail!("cannot read the file: {cause}"),
-    }
+/// Reads a model, or a file that a model names.
+pub(crate) fn read_model(path: &Path) -> Result<Arc<Snapshot>> {
+    Ok(record::note(path, Snapshot::take(path, Keep::OnDisk)?))
+}
+
+/// Whether `bytes` are safetensors or `.npy` data.
+pub(crate) fn holds_tensors_only(bytes: &[u8]) -> bool {
+    safetensors::recognises(bytes) || bytes.starts_with(numpy::MAGIC)
 }
 
 /// Reads the named tensors of a file, whose format is told by its content.
 ///
-/// The one tensor of a `.npy` file is named `input_0`.
+/// The one tensor of a `.npy` file is named `input_0`. Later changes to the file reach no tensor.
 pub fn read_tensors(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
-    let read = |file: Arc<Mmap>| {
+    let read = |file: Arc<Snapshot>| {
         // A safetensors file starts with a length, which may look like any signature.
         let mut tensors = match &file[..] {
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => safetensors::read(&file)?,
+            bytes if safetensors::recognises(bytes) => safetensors::read(&file)?,
             [b'P', b'K', ..] => numpy::read_archive(&file)?,
-            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => {
+            bytes if bytes.starts_with(numpy::MAGIC) => {
                 vec![(
                     "input_0".to_owned(),
                     numpy::read_array(&file[..], file.len() as u64)?,
                 )]
             }
+            [b'M', b'L', 0xef, b'R', ..] => bail!("this is MLIR bytecode, not a tensor file"),
             _ => bail!("this is not a .safetensors, .npz or .npy file"),
         };
         // Compiled code takes a bool to be 0 or 1, and both formats allow any byte.
@@ -75,7 +68,7 @@ pub fn read_tensors(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
         Ok(tensors)
     };
     let path = path.as_ref();
-    map(path)
+    Snapshot::take(path, Keep::InMemory)
         .and_then(read)
         .map_err(|error| error.at(path.display()))
 }

@@ -2,74 +2,23 @@
 
 use std::io::{self, Cursor, Read, Write};
 
+use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::in_tensor;
+use super::numpy_header::{Header, type_code};
+use crate::Tensor;
 use crate::error::{Result, bail, error};
 use crate::tensor::byte_count;
-use crate::{DType, Tensor};
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// No header of a plain array is longer. NumPy's own limit is the same.
 const MAX_HEADER_BYTES: usize = 10_000;
 
 /// Deflate cannot shrink data further, so an entry that claims more is corrupt.
 const MAX_COMPRESSION: u64 = 1032;
-
-/// NumPy's name for a dtype without its byte order, such as `f4`.
-fn type_code(dtype: DType) -> Option<String> {
-    let kind = match dtype {
-        DType::BF16 => return None,
-        DType::Bool => 'b',
-        _ if dtype.is_float() => 'f',
-        _ if dtype.is_signed() => 'i',
-        _ => 'u',
-    };
-    Some(format!("{kind}{}", dtype.size()))
-}
-
-struct Header {
-    dtype: DType,
-    is_big_endian: bool,
-    is_fortran: bool,
-    shape: Vec<usize>,
-}
-
-/// Reads a header such as `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
-///
-/// Its three values are flat, and a general parser of Python literals would recurse on them.
-fn parse_header(text: &str) -> Result<Header> {
-    let compact = text.replace(char::is_whitespace, "").replace('"', "'");
-    let value = |key: &str| match compact.split_once(&format!("'{key}':")) {
-        Some((_, rest)) => Ok(rest),
-        None => Err(error!("the .npy header has no `{key}`")),
-    };
-    let between =
-        |text: &'_ str, open, close| Some(text.strip_prefix(open)?.split_once(close)?.0.to_owned());
-    let Some(descr) = between(value("descr")?, '\'', '\'') else {
-        bail!("structured dtypes are not supported");
-    };
-    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(&descr);
-    let Some(dtype) = DType::all().find(|&dtype| type_code(dtype).as_deref() == Some(code)) else {
-        bail!("the dtype `{descr}` is not supported");
-    };
-    let is_fortran = match value("fortran_order")? {
-        order if order.starts_with("True") => true,
-        order if order.starts_with("False") => false,
-        _ => bail!("the .npy header's `fortran_order` is neither True nor False"),
-    };
-    let shape = between(value("shape")?, '(', ')').and_then(|sizes| {
-        // Python 2 wrote an `L` after long integers.
-        let size = |size: &str| size.trim_end_matches('L').parse().ok();
-        sizes.split_terminator(',').map(size).collect()
-    });
-    Ok(Header {
-        dtype,
-        is_big_endian: descr.starts_with('>'),
-        is_fortran,
-        shape: shape.ok_or_else(|| error!("the .npy header's `shape` is not a tuple of sizes"))?,
-    })
-}
 
 /// Reads one array from a stream of at most `available` bytes.
 pub(super) fn read_array(mut stream: impl Read, available: u64) -> Result<Tensor> {
@@ -95,7 +44,7 @@ pub(super) fn read_array(mut stream: impl Read, available: u64) -> Result<Tensor
         is_big_endian,
         is_fortran,
         shape,
-    } = parse_header(&String::from_utf8_lossy(&text))?;
+    } = Header::parse(&String::from_utf8_lossy(&text))?;
     if byte_count(dtype, &shape)? as u64 > available {
         bail!("the .npy data is truncated: it is too short for {dtype}{shape:?}");
     }
@@ -129,21 +78,50 @@ fn to_row_major(stored: &Tensor) -> Result<Tensor> {
     Ok(tensor)
 }
 
+/// As in NumPy, an array is an entry that starts as one, whatever its name. Other entries, such as
+/// the folders and shadow files that zipping by hand adds, are passed over.
 pub(super) fn read_archive(file: &[u8]) -> Result<Vec<(String, Tensor)>> {
-    let corrupt = |cause| error!("the .npz file is truncated or corrupt: {cause}");
+    let corrupt = |cause: ZipError| match cause {
+        ZipError::UnsupportedArchive(_) => error!("cannot read the .npz file: {cause}"),
+        _ => error!("the .npz file is truncated or corrupt: {cause}"),
+    };
     let mut archive = ZipArchive::new(Cursor::new(file)).map_err(corrupt)?;
-    let mut tensors = Vec::new();
+    let (mut tensors, mut stranger) = (Vec::new(), None);
     for index in 0..archive.len() {
-        let entry = archive.by_index(index).map_err(corrupt)?;
-        let Some(name) = entry.name().strip_suffix(".npy").map(str::to_owned) else {
-            bail!(
-                "this zip archive is not a .npz file: it holds `{}`",
-                entry.name().escape_debug()
-            );
+        let mut entry = archive.by_index(index).map_err(corrupt)?;
+        let path = entry.name().to_owned();
+        let (is_bounded, size) = match entry.compression() {
+            CompressionMethod::Stored => (true, entry.size().min(file.len() as u64)),
+            CompressionMethod::Deflated => {
+                (true, entry.size().min(file.len() as u64 * MAX_COMPRESSION))
+            }
+            _ => (false, entry.size()),
         };
-        let available = entry.size().min(file.len() as u64 * MAX_COMPRESSION);
-        let tensor = read_array(entry, available).map_err(in_tensor(&name))?;
-        tensors.push((name, tensor));
+        // Other methods have no such bound, so only reading shows how much an entry holds.
+        let (mut start, wanted) = (
+            Vec::new(),
+            if is_bounded { MAGIC.len() as u64 } else { size },
+        );
+        let read = (&mut entry).take(wanted).read_to_end(&mut start);
+        read.map_err(|cause| corrupt(cause.into()))?;
+        let name = path.strip_suffix(".npy");
+        let is_shadow = path
+            .rsplit('/')
+            .next()
+            .is_some_and(|it| it.starts_with("._"));
+        if !start.starts_with(MAGIC) && (name.is_none() || is_shadow) {
+            stranger.get_or_insert(path);
+            continue;
+        }
+        let name = name.unwrap_or(&path);
+        let available = if is_bounded { size } else { start.len() as u64 };
+        let tensor =
+            read_array(start.as_slice().chain(entry), available).map_err(in_tensor(name))?;
+        tensors.push((name.to_owned(), tensor));
+    }
+    if let (Some(path), []) = (stranger, &tensors[..]) {
+        let path = path.escape_debug();
+        bail!("this zip archive is not a .npz file: it holds `{path}`");
     }
     Ok(tensors)
 }

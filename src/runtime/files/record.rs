@@ -4,15 +4,15 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use memmap2::Mmap;
+use super::Snapshot;
 
-pub(crate) type Opened = Vec<(PathBuf, Arc<Mmap>)>;
+pub(crate) type Opened = Vec<(PathBuf, Arc<Snapshot>)>;
 
 thread_local! {
     static OPENED: RefCell<Option<Opened>> = const { RefCell::new(None) };
 }
 
-pub(super) fn note(path: &Path, file: Arc<Mmap>) -> Arc<Mmap> {
+pub(super) fn note(path: &Path, file: Arc<Snapshot>) -> Arc<Snapshot> {
     OPENED.with_borrow_mut(|opened| {
         if let Some(opened) = opened {
             opened.push((path.to_owned(), file.clone()));
@@ -21,7 +21,7 @@ pub(super) fn note(path: &Path, file: Arc<Mmap>) -> Arc<Mmap> {
     file
 }
 
-/// The result of `work`, and the files that it mapped on this thread.
+/// The result of `work`, and the files that it read on this thread.
 #[cfg(feature = "mlir")]
 pub(crate) fn opened_by<T>(work: impl FnOnce() -> T) -> (T, Opened) {
     OPENED.set(Some(Vec::new()));

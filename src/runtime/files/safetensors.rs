@@ -1,14 +1,15 @@
 //! The safetensors format: a length, a JSON header, and the data of each tensor.
 
+use std::fmt;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use memmap2::Mmap;
 use safetensors::{Dtype, SafeTensors};
 use serde_json::{Map, json};
 
+use super::Snapshot;
 use super::in_tensor;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::{DType, Tensor};
 
 fn stored(dtype: DType) -> Dtype {
@@ -29,10 +30,33 @@ fn stored(dtype: DType) -> Dtype {
     }
 }
 
-/// The tensors in the order of their names. Their data stays in the mapping.
-pub(super) fn read(file: &Arc<Mmap>) -> Result<Vec<(String, Tensor)>> {
-    let (header_bytes, header) = SafeTensors::read_metadata(file)
-        .map_err(|cause| error!("the safetensors file is truncated or corrupt: {cause}"))?;
+pub(super) fn recognises(bytes: &[u8]) -> bool {
+    matches!(bytes, [_, _, _, _, 0, 0, 0, 0, b'{', ..])
+}
+
+/// The first tensor whose dtype the crate does not know. The format gains new ones.
+fn unknown_dtype(file: &[u8]) -> Option<Error> {
+    let (length, rest) = file.split_first_chunk()?;
+    let header = rest.get(..usize::from_le_bytes(*length))?;
+    let mut entries: Map<_, _> = serde_json::from_slice(header).ok()?;
+    entries.remove("__metadata__");
+    entries.iter().find_map(|(name, entry)| {
+        let dtype = entry["dtype"].as_str()?;
+        let is_unknown = serde_json::from_value::<Dtype>(dtype.into()).is_err();
+        is_unknown.then(|| in_tensor(name)(unsupported(dtype.escape_debug())))
+    })
+}
+
+fn unsupported(dtype: impl fmt::Display) -> Error {
+    error!("the dtype {dtype} is not supported")
+}
+
+/// The tensors in the order of their names. Their data stays in `file`.
+pub(super) fn read(file: &Arc<Snapshot>) -> Result<Vec<(String, Tensor)>> {
+    let (header_bytes, header) = SafeTensors::read_metadata(file).map_err(|cause| {
+        unknown_dtype(file)
+            .unwrap_or_else(|| error!("the safetensors file is truncated or corrupt: {cause}"))
+    })?;
     let start = size_of::<u64>() + header_bytes;
     let mut entries: Vec<_> = header.tensors().into_iter().collect();
     entries.sort_by(|a, b| a.0.cmp(&b.0));
@@ -40,7 +64,7 @@ pub(super) fn read(file: &Arc<Mmap>) -> Result<Vec<(String, Tensor)>> {
     for (name, entry) in entries {
         let (begin, end) = entry.data_offsets;
         let tensor = (DType::all().find(|&dtype| stored(dtype) == entry.dtype))
-            .ok_or_else(|| error!("the dtype {} is not supported", entry.dtype))
+            .ok_or_else(|| unsupported(entry.dtype))
             .and_then(|dtype| Tensor::mapped(dtype, &entry.shape, file, start + begin..start + end))
             .map_err(in_tensor(&name))?;
         tensors.push((name, tensor));
