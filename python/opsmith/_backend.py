@@ -4,6 +4,7 @@ AOTAutograd takes care of writes and aliases, and hands over a graph of aten ops
 include the parameters.
 """
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,8 +16,12 @@ from torch._guards import TracingContext
 from torch.export import Dim
 
 from ._command import Error
-from ._compiled import CompiledModel, compile
+from ._compiled import compile
+from ._frozen import Frozen, Instances
 from ._library import InvalidArgument
+from ._memory import is_plain, overlaps_itself
+
+_log = logging.getLogger("opsmith")
 
 
 def _dynamic_shape(example: Any) -> Any:
@@ -26,14 +31,6 @@ def _dynamic_shape(example: Any) -> Any:
     return {axis: Dim.AUTO for axis, size in sizes if isinstance(size, torch.SymInt)}
 
 
-def _axis_order(example: Any) -> tuple[int, ...] | None:
-    """The order in memory that the graph's caller expects of an output, unless it is row-major."""
-    if not isinstance(example, Tensor):
-        return None
-    order = tuple(example.dim_order())
-    return None if order == tuple(sorted(order)) else order
-
-
 class _Bound(torch.nn.Module):
     """A graph with some of its inputs fixed."""
 
@@ -41,68 +38,76 @@ class _Bound(torch.nn.Module):
         super().__init__()
         self.graph_module, self.positions = graph, sorted(fixed)
         for position, tensor in fixed.items():
-            self.register_buffer(f"fixed_{position}", tensor.detach())
+            self.register_buffer(f"fixed_{position}", tensor)
 
     def forward(self, inputs: list[Any]) -> Any:
         inputs = list(inputs)
         for position in self.positions:
             inputs.insert(position, getattr(self, f"fixed_{position}"))
-        return self.graph_module(*inputs)
+        # So that each op keeps the user's line, and a refusal names that.
+        with fx.traceback.preserve_node_meta():
+            return fx.Interpreter(self.graph_module).run(*inputs)
 
 
 class _Runner:
     """Compiles a graph when it is first called, and again for inputs that no version accepts."""
 
     def __init__(
-        self, graph: fx.GraphModule, frozen: Sequence[int], options: dict[str, Any]
+        self,
+        graph: fx.GraphModule,
+        frozen: Sequence[int],
+        written: Sequence[int],
+        options: dict[str, Any],
     ) -> None:
-        self.graph, self.frozen, self.options = graph, set(frozen), options
+        self.graph, self.written, self.options = graph, written, options
         inputs = graph.graph.find_nodes(op="placeholder")
         self.shapes = [_dynamic_shape(node.meta.get("val")) for node in inputs]
-        results: Any = graph.graph.output_node().args[0]
-        self.orders = [
-            _axis_order(getattr(it, "meta", {}).get("val")) for it in results
-        ]
-        # Held so that the addresses in `stamps` cannot be reused.
-        self.fixed: dict[int, Tensor] = {}
-        self.stamps: list[tuple[int, int]] = []
-        self.versions: list[CompiledModel] = []
+        self.instances = Instances(frozen)
+        self.is_refused = False
 
-    def __call__(self, *args: Any) -> list[Any]:
-        fixed = {position: args[position] for position in self.frozen}
-        stamps = [
-            (it.data_ptr(), 0 if it.is_inference() else it._version)
-            for it in fixed.values()
-        ]
-        if stamps != self.stamps:
-            self.fixed, self.stamps, self.versions = fixed, stamps, []
-        inputs = [it for position, it in enumerate(args) if position not in self.frozen]
-        return [
-            it
-            if order is None
-            else torch.empty_permuted(it.shape, order, dtype=it.dtype).copy_(it)
-            for it, order in zip(self._run(inputs), self.orders, strict=True)
-        ]
-
-    def _run(self, inputs: list[Any]) -> Any:
-        for version in self.versions:
+    def __call__(self, *args: Any) -> Any:
+        # The graph only computes their new values, which PyTorch then copies over them.
+        for tensor in (args[position] for position in self.written):
+            if is_plain(tensor) and overlaps_itself(tensor):
+                raise InvalidArgument(
+                    f"an input of shape {list(tensor.shape)} and strides "
+                    f"{list(tensor.stride())} is written, so must not overlap itself"
+                )
+        if self.is_refused:
+            return self.graph(*args)
+        frozen = self.instances.find(args)
+        inputs = [it for at, it in enumerate(args) if at not in frozen.values]
+        for version in frozen.versions:
             try:
                 return version(inputs)
             except InvalidArgument:
                 continue
-        shapes = [
-            it for position, it in enumerate(self.shapes) if position not in self.frozen
-        ]
+        try:
+            return self._compile_and_run(frozen, inputs)
+        except Exception as error:
+            # Dynamo applies this setting only to what fails before the first call.
+            if not torch._dynamo.config.suppress_errors:
+                raise
+            cause = str(error)
+        results = self.graph(*args)
+        _log.warning("opsmith leaves a graph to eager PyTorch: %s", cause)
+        self.is_refused = True
+        return results
+
+    def _compile_and_run(self, frozen: Frozen, inputs: list[Any]) -> Any:
+        if any(isinstance(it, Tensor) and it.is_meta for it in inputs):
+            raise Error("a weight or an input is on the meta device, so it has no data")
+        shapes = [it for at, it in enumerate(self.shapes) if at not in frozen.values]
         examples = [it.detach() if isinstance(it, Tensor) else it for it in inputs]
         options = {"threads": torch.get_num_threads(), **self.options}
         version = compile(
-            _Bound(self.graph, self.fixed),
+            _Bound(self.graph, frozen.values),
             (examples,),
             dynamic_shapes=(shapes,),
             **options,
         )
         results = version(inputs)
-        self.versions.append(version)
+        frozen.versions.append(version)
         return results
 
 
@@ -110,6 +115,8 @@ def _refuse_backward(
     graph: fx.GraphModule, examples: Sequence[Any]
 ) -> Callable[..., Any]:
     def backward(*args: Any) -> Any:
+        if torch._dynamo.config.suppress_errors:
+            return graph(*args)
         raise Error("the opsmith backend is for inference, and has no backward pass")
 
     return make_boxed_func(backward)
@@ -123,20 +130,21 @@ def backend(
 ) -> Callable[..., Any]:
     """`options` are those of `opsmith.compile`, and `freeze`.
 
-    With `freeze`, parameters and buffers are compiled in as constants, which is faster. Changing
-    one compiles the graph again, except through `.data`, which PyTorch does not record.
+    With `freeze`, parameters and buffers are compiled in as constants, which are folded and
+    packed. Each call checks them, and changing one compiles the graph again.
     """
     settings = dict(options or {})
     freezes = settings.pop("freeze", False)
 
     def forward(aten: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        frozen = []
-        if freezes and (metadata := TracingContext.get().fw_metadata):
-            infos = metadata.input_info
-            frozen = [
-                it for it in metadata.static_input_indices if not infos[it].mutates_data
+        frozen, written = [], []
+        if metadata := TracingContext.get().fw_metadata:
+            written = [
+                at for at, it in enumerate(metadata.input_info) if it.mutates_data
             ]
-        runner = _Runner(aten, frozen, settings)
+            static = metadata.static_input_indices if freezes else []
+            frozen = [at for at in static if at not in written and is_plain(inputs[at])]
+        runner = _Runner(aten, frozen, written, settings)
         return make_boxed_func(runner.__call__)
 
     compiler = aot_autograd(fw_compiler=forward, bw_compiler=_refuse_backward)

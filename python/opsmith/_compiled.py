@@ -3,7 +3,7 @@
 import os
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,14 +11,18 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor
-from torch.export.graph_signature import ConstantArgument, InputKind
+from torch._subclasses import FakeTensor
+from torch.export.graph_signature import ConstantArgument, InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
 from ._command import Error, compile_file
-from ._export import Model, as_arguments, export, save
+from ._export import Minimum, Model, as_arguments, export, minimums, save
 from ._library import InvalidArgument, Library, describe
+from ._memory import Array, interleaved, is_plain, overlaps_itself
+from ._trees import Outline, outline, restore
+from ._views import Views, split_views
 
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2
 FILES = ("model.so", "model.weights")
 NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64}
 
@@ -30,6 +34,7 @@ class Leaf:
     name: str
     kind: Literal["tensor", "number", "constant"]
     value: Any = None
+    minimums: Sequence[Minimum] = ()
 
 
 @dataclass(frozen=True)
@@ -38,34 +43,35 @@ class Convention:
 
     inputs: list[Leaf]
     outputs: list[Leaf]
-    # Both as `treespec_dumps` writes them, which pickles whatever containers they describe.
-    input_tree: str
-    output_tree: str
+    input_tree: Outline | str
+    output_tree: Outline | str
+    # None if the results are the library's outputs.
+    views: Views | None = None
 
     @staticmethod
-    def of(program: torch.export.ExportedProgram) -> "Convention":
-        def leaf(argument: Any) -> Leaf:
+    def of(
+        program: torch.export.ExportedProgram,
+        views: Views,
+        least: Mapping[int, Sequence[Minimum]],
+    ) -> "Convention":
+        def leaf(argument: Any, minimums: Sequence[Minimum] = ()) -> Leaf:
             if isinstance(argument, ConstantArgument):
                 return Leaf(argument.name, "constant", argument.value)
-            is_tensor = isinstance(
-                argument, torch.export.graph_signature.TensorArgument
-            )
-            return Leaf(argument.name, "tensor" if is_tensor else "number")
+            kind: Any = "tensor" if isinstance(argument, TensorArgument) else "number"
+            return Leaf(argument.name, kind, minimums=minimums)
 
         signature, trees = program.graph_signature, program.call_spec
+        inputs = [it for it in signature.input_specs if it.kind == InputKind.USER_INPUT]
         return Convention(
-            [
-                leaf(it.arg)
-                for it in signature.input_specs
-                if it.kind == InputKind.USER_INPUT
-            ],
+            [leaf(it.arg, least.get(at, ())) for at, it in enumerate(inputs)],
             [
                 leaf(it.arg)
                 for it in signature.output_specs
                 if it.kind.name == "USER_OUTPUT"
             ],
-            pytree.treespec_dumps(trees.in_spec),
-            pytree.treespec_dumps(trees.out_spec),
+            outline(trees.in_spec),
+            outline(trees.out_spec),
+            views,
         )
 
 
@@ -73,14 +79,15 @@ class CompiledModel:
     """What `compile` returns. It may be pickled, and called from several threads at once.
 
     Inputs are read where they lie, and writes to them reach the caller. Outputs are NumPy arrays
-    if the inputs are. The model has its own copy of the weights and buffers, and an unpickled
-    one starts from the buffers' values at compile time.
+    if the inputs are, and share memory with each other and with inputs as in eager PyTorch. The
+    model has its own copy of the weights and buffers, and an unpickled one starts from the
+    buffers' values at compile time.
     """
 
     def __init__(self, folder: Path, convention: Convention, threads: int) -> None:
         self._convention, self._threads = convention, threads
-        self._input_tree = pytree.treespec_loads(convention.input_tree)
-        self._output_tree = pytree.treespec_loads(convention.output_tree)
+        self._input_tree = restore(convention.input_tree)
+        self._output_tree = restore(convention.output_tree)
         self._keywords: list[str] = self._input_tree.children()[1].context
         self._library = Library(folder / FILES[0], threads)
         # Open files outlast their folder, and cost no memory until the model is pickled.
@@ -102,69 +109,107 @@ class CompiledModel:
             raise InvalidArgument(
                 f"the arguments must be arranged as when compiled: {expected}"
             )
-        results = self._run(values)
-        arrays = [it for it in values if isinstance(it, (Tensor, np.ndarray))]
-        wants_numpy = bool(arrays) and all(isinstance(it, np.ndarray) for it in arrays)
-
-        def output(leaf: Leaf, tensor: Tensor) -> Any:
-            if leaf.kind == "number":
-                return tensor.item()
-            return (
-                tensor.numpy()
-                if wants_numpy and tensor.dtype != torch.bfloat16
-                else tensor
-            )
-
         # The library has a tensor for each constant number too, but none for None or a string.
-        tensors, outputs = iter(results), []
+        tensors, outputs = iter(self._run(values)), []
         for leaf in self._convention.outputs:
             if leaf.kind != "constant":
-                outputs.append(output(leaf, next(tensors)))
+                tensor = next(tensors)
+                outputs.append(tensor.item() if leaf.kind == "number" else tensor)
                 continue
             if type(leaf.value) in NUMBERS:
                 next(tensors)
             outputs.append(leaf.value)
         if next(tensors, None) is not None:
             raise Error("the compiled model has more outputs than the exported one")
+        if views := self._convention.views:
+            outputs = views.take(lambda at: _as_tensor(values[at]), outputs)
+        arrays = [it for it in values if isinstance(it, (Tensor, np.ndarray))]
+        if arrays and all(isinstance(it, np.ndarray) for it in arrays):
+            outputs = [_as_array(it) for it in outputs]
         return pytree.tree_unflatten(outputs, self._output_tree)
 
     def _run(self, values: list[Any]) -> list[Tensor]:
         written = self._library.signature["written"]
-        given: list[Tensor | np.ndarray] = []
+        given: list[Array] = []
         for leaf, value in zip(self._convention.inputs, values, strict=True):
             if leaf.kind != "constant":
                 given.append(_accept(leaf, value, len(given) in written))
+                _check_minimums(leaf, given[-1])
             elif type(value) is not type(leaf.value) or repr(value) != repr(leaf.value):
                 raise InvalidArgument(
                     f"input `{leaf.name}`: was compiled in as {leaf.value!r}, but is {value!r}"
                 )
+        apart: dict[int, Any] = {
+            at: it.detach().clone() if isinstance(it, Tensor) else it.copy()
+            for at in interleaved(given, written)
+            for it in [given[at]]
+        }
+        described = [_describe(apart.get(at, it)) for at, it in enumerate(given)]
         try:
-            results = self._library.run([_describe(it) for it in given])
+            results = self._library.run(described)
         except InvalidArgument as error:
             found = ", ".join(f"{it.dtype}{list(it.shape)}" for it in given)
             raise InvalidArgument(f"{error}; the inputs are {found}") from None
         for position in written:
-            if isinstance(tensor := given[position], Tensor):
-                torch.autograd.graph.increment_version(tensor)
+            target = given[position]
+            if position in apart:
+                _copy_back(target, apart[position])
+            if isinstance(target, Tensor):
+                torch.autograd.graph.increment_version(target)
         return results
 
 
-def _accept(leaf: Leaf, value: Any, is_written: bool) -> Tensor | np.ndarray:
+def _copy_back(target: Array, values: Any) -> None:
+    # `data` is free of autograd's rules, as the library's own writes are.
+    if isinstance(target, Tensor):
+        target.data.copy_(values)
+    else:
+        target[...] = values
+
+
+def _as_tensor(value: Any) -> Tensor:
+    """An input that results are views of. An array is copied if no tensor can stand for it."""
+    if isinstance(value, Tensor):
+        return value.detach() if value.requires_grad else value
+    array = np.asarray(value)
+    fits = all(it >= 0 and it % array.itemsize == 0 for it in array.strides)
+    if not (fits and array.dtype.isnative and array.flags.writeable):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return torch.from_numpy(array)
+
+
+def _as_array(value: Any) -> Any:
+    has_array = isinstance(value, Tensor) and value.dtype != torch.bfloat16
+    return value.numpy() if has_array else value
+
+
+def _check_minimums(leaf: Leaf, value: Array) -> None:
+    for axis, least, name in leaf.minimums:
+        # The library reports a wrong rank.
+        if value.ndim == 0 if axis is None else -value.ndim <= axis < value.ndim:
+            found = value.item() if axis is None else value.shape[axis]
+            if found < least:
+                what = "its value" if axis is None else f"dimension {axis}"
+                what += f" (`{name}`)" if name else ""
+                raise InvalidArgument(
+                    f"input `{leaf.name}`: {what} must be at least {least}, but is {found}"
+                )
+
+
+def _accept(leaf: Leaf, value: Any, is_written: bool) -> Array:
     """`value` as plain memory. It is copied only where no strides could describe it."""
     if leaf.kind == "number" and type(value) in NUMBERS:
         return torch.tensor(value, dtype=NUMBERS[type(value)], device="cpu")
     if isinstance(value, np.generic):
         value = np.asarray(value)
     if isinstance(value, Tensor):
-        if (
-            value.device.type != "cpu"
-            or value.layout != torch.strided
-            or value.is_nested
-        ):
+        if not is_plain(value) or isinstance(value, FakeTensor):
+            place = "fake" if isinstance(value, FakeTensor) else "sparse or nested"
+            place = place if value.is_cpu else f"on the {value.device} device"
             raise InvalidArgument(
-                f"input `{leaf.name}`: must be a dense tensor in CPU memory"
+                f"input `{leaf.name}`: must be a dense tensor in CPU memory, but is {place}"
             )
-        plain: Tensor | np.ndarray = value.resolve_neg()
+        plain: Array = value.resolve_neg()
     elif (
         isinstance(value, np.ndarray)
         and value.dtype.kind in "biuf"
@@ -183,10 +228,14 @@ def _accept(leaf: Leaf, value: Any, is_written: bool) -> Tensor | np.ndarray:
         raise InvalidArgument(
             f"input `{leaf.name}`: the model cannot write to this memory"
         )
+    if is_written and overlaps_itself(plain):
+        raise InvalidArgument(
+            f"input `{leaf.name}`: is written, so must not overlap itself"
+        )
     return plain
 
 
-def _describe(value: Tensor | np.ndarray) -> Any:
+def _describe(value: Array) -> Any:
     if isinstance(value, Tensor):
         return describe(value.data_ptr(), value.dtype, value.shape, value.stride())
     strides = [stride // value.itemsize for stride in value.strides]
@@ -196,8 +245,10 @@ def _describe(value: Tensor | np.ndarray) -> Any:
 
 
 def _restore(version: int, *state: Any) -> CompiledModel:
-    if version != PICKLE_VERSION:
-        raise Error(f"this model was pickled in format {version}, not {PICKLE_VERSION}")
+    if version > PICKLE_VERSION:
+        raise Error(
+            f"this model was pickled in format {version}, and the newest known is {PICKLE_VERSION}"
+        )
     contents, convention, threads = state
     with tempfile.TemporaryDirectory() as folder:
         for name, content in zip(FILES, contents, strict=True):
@@ -221,7 +272,14 @@ def compile(
     `dynamic_shapes` is as for `torch.export.export`. With 0 `threads`, a call uses all the cores
     that the process may. The other options are those of `opsmith compile`.
     """
-    program = export(model, as_arguments(args), kwargs, dynamic_shapes)
+    args, kwargs = as_arguments(args), kwargs or {}
+    program, views = split_views(export(model, args, kwargs, dynamic_shapes))
+    least = {}
+    if dynamic_shapes is not None:
+        keywords = program.call_spec.in_spec.children()[1].context
+        least = minimums(
+            model, args, {it: kwargs[it] for it in keywords}, dynamic_shapes
+        )
     flags = [f"--pipeline={pipeline}", f"--target-cpu={target_cpu}"]
     flags += [] if winograd else ["--no-winograd"]
     with tempfile.TemporaryDirectory() as name:
@@ -230,4 +288,4 @@ def compile(
         compile_file(
             path, "--emit=shared", "--weights=file", "-o", folder / FILES[0], *flags
         )
-        return CompiledModel(folder, Convention.of(program), threads)
+        return CompiledModel(folder, Convention.of(program, views, least), threads)

@@ -1,18 +1,22 @@
 """Takes a model through `torch.export` to a file or to MLIR text."""
 
 import copy
+import dataclasses
 import enum
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
+from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
 from torch.utils import _pytree as pytree
 
-from ._command import compile_file
+from ._command import Error, compile_file
+from ._trees import open_dataclasses, savable
 
 Model: TypeAlias = torch.nn.Module | ExportedProgram | Callable[..., Any]
 
@@ -24,12 +28,23 @@ class OutputType(str, enum.Enum):
     LINALG_ON_TENSORS = "linalg-on-tensors"
 
 
+class Minimum(NamedTuple):
+    # None for an input that is itself a number.
+    axis: int | None
+    size: int
+    # What the user calls that size.
+    name: str | None
+
+
 class _Function(torch.nn.Module):
     """`torch.export` takes only modules. It finds the parameters' names in `forward`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.forward = function  # type: ignore[method-assign]
+        # Export records the lines of `forward` methods alone, unless it can be told of others.
+        if anchor := getattr(torch.fx.proxy, "_register_stack_trace_anchor", None):
+            anchor(function)
 
 
 def as_arguments(args: Any) -> tuple[Any, ...]:
@@ -42,17 +57,15 @@ def as_tensors(tree: Any) -> Any:
     )
 
 
-def export(
-    model: Model,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any] | None,
-    dynamic_shapes: Any,
-) -> ExportedProgram:
-    if isinstance(model, ExportedProgram):
-        if dynamic_shapes is not None:
-            raise ValueError("an exported program has its dynamic shapes already")
-        return model
-    module = model if isinstance(model, torch.nn.Module) else _Function(model)
+class _Integer(int):
+    """Python shares its small integers, but each of these is an object of its own."""
+
+
+def _as_module(model: Any) -> torch.nn.Module:
+    return model if isinstance(model, torch.nn.Module) else _Function(model)
+
+
+def _examples(args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Any:
     # Export would take one tensor that is passed twice to be the same in every call.
     seen: set[int] = set()
 
@@ -62,16 +75,102 @@ def export(
         return tensor.detach().clone() if is_repeated else tensor
 
     examples = as_tensors((tuple(args), dict(kwargs or {})))
-    args, kwargs = pytree.tree_map_only(torch.Tensor, distinct, examples)
-    return torch.export.export(
-        module, tuple(args), kwargs, dynamic_shapes=dynamic_shapes
+    return pytree.tree_map_only(torch.Tensor, distinct, examples)
+
+
+def _require_data(weights: Iterable[tuple[str, Any]]) -> None:
+    for name, it in weights:
+        if isinstance(it, torch.Tensor) and it.numel() > 0:
+            if isinstance(it, FakeTensor):
+                raise Error(f"weight `{name}` is a fake tensor, so it has no data")
+            if it.is_meta:
+                raise Error(
+                    f"weight `{name}` is on the meta device, so it has no data; "
+                    "load the weights first"
+                )
+
+
+def _trace(
+    module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any
+) -> ExportedProgram:
+    hook = module.register_forward_hook(lambda _, args, out: open_dataclasses(out))
+    try:
+        return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+    except Exception:
+        # PyTorch would speak only of two devices, or of two fake modes.
+        _require_data([*module.named_parameters(), *module.named_buffers()])
+        raise
+    finally:
+        hook.remove()
+
+
+def export(
+    model: Model,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    dynamic_shapes: Any,
+) -> ExportedProgram:
+    if not isinstance(model, ExportedProgram):
+        args, kwargs = _examples(args, kwargs)
+        model = _trace(_as_module(model), args, kwargs, dynamic_shapes)
+    elif dynamic_shapes is not None:
+        raise ValueError("an exported program has its dynamic shapes already")
+    stored = {**model.state_dict, **model.constants}
+    inputs = model.graph.find_nodes(op="placeholder")
+    _require_data(
+        (spec.target, stored[spec.target])
+        for node, spec in zip(inputs, model.graph_signature.input_specs, strict=True)
+        if node.users and spec.target in stored
     )
+    return model
+
+
+def minimums(
+    model: Model,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    dynamic_shapes: Any,
+) -> dict[int, list[Minimum]]:
+    """The least sizes that `dynamic_shapes` allows, by the position of the flattened input.
+
+    An exported program cannot tell a minimum of 2 from PyTorch's assumption that no size is less.
+    """
+    module, (args, kwargs) = _as_module(model), _examples(args, kwargs)
+    if hasattr(dynamic_shapes, "dynamic_shapes"):
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
+    examples: Any = pytree.tree_map_only(
+        lambda it: type(it) is int, _Integer, (args, kwargs)
+    )
+    positions = {id(it): at for at, it in enumerate(pytree.tree_leaves(examples))}
+    found: dict[int, list[Minimum]] = {}
+
+    def note(path: Any, example: Any, shape: Any) -> None:
+        if isinstance(shape, (list, tuple)):
+            shape = dict(enumerate(shape))
+        for axis, size in shape.items() if isinstance(shape, dict) else [(None, shape)]:
+            if least := getattr(size, "min", None):
+                minimum = Minimum(axis, int(least), getattr(size, "__name__", None))
+                found.setdefault(positions[id(example)], []).append(minimum)
+
+    named: Any = _combine_args(module, *examples)
+    if isinstance(dynamic_shapes, (list, tuple)):
+        named = type(dynamic_shapes)(named.values())
+    if dynamic_shapes:
+        _tree_map_with_path(note, named, dynamic_shapes, tree_name="inputs")
+    return found
 
 
 def save(program: ExportedProgram, folder: Path) -> Path:
     """Writes the same bytes for the same program, so that the cache finds it again."""
     program = copy.copy(program)
     program.example_inputs = None
+    # The compiler returns outputs flat, and a .pt2 cannot hold every container.
+    call: Any = copy.copy(program.module_call_graph[0])
+    flat = pytree.tree_structure([0] * len(program.graph_signature.user_outputs))
+    call.signature = dataclasses.replace(
+        call.signature, in_spec=savable(call.signature.in_spec), out_spec=flat
+    )
+    program._module_call_graph = [call]
     # This record of a node's ancestry holds memory addresses.
     nodes = [node for node in program.graph.nodes if "from_node" in node.meta]
     ancestries = [node.meta.pop("from_node") for node in nodes]

@@ -121,6 +121,9 @@ class Library:
         self._check(
             library.forward_create(ctypes.byref(options), ctypes.byref(self._model))
         )
+        self._draws = self.signature.get("random", False)
+        if self._draws:
+            library.forward_seed.restype = None
         # A size that is not fixed counts as 0, which leaves the allocation to the model.
         self._outputs = [
             (
@@ -148,6 +151,10 @@ class Library:
         rooms = [describe(it.data_ptr(), it.dtype, it.shape, None) for it in tensors]
         given = (_DLTensor * len(inputs))(*inputs)
         results = (_DLTensor * len(rooms))(*rooms)
+        if self._draws:
+            # So `torch.manual_seed` decides the draws, and no two calls share a stream.
+            seed = torch.empty((), dtype=torch.int64, device="cpu").random_()
+            self._library.forward_seed(self._model, c_uint64(int(seed)))
         self._check(self._library.forward_run(self._model, given, results))
         return [
             tensor if room.data else _adopt(result, tensor.dtype)

@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 
 from ._compiled import compile
 from ._export import Model, as_arguments, as_tensors, export
+from ._trees import open_dataclasses
 
 
 class Mismatch(AssertionError):
@@ -99,7 +100,11 @@ def verify(
         own_args, own_kwargs = _fresh(inputs)
         with torch.no_grad():
             results = function(*own_args, **own_kwargs)
-        tree = {"output": results, "args": own_args, "kwargs": own_kwargs}
+        tree = {
+            "output": open_dataclasses(results),
+            "args": own_args,
+            "kwargs": own_kwargs,
+        }
         return list(pytree.tree_flatten_with_path(tree)[0])
 
     found, expected = (

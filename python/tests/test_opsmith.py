@@ -15,15 +15,6 @@ from torch.export import Dim
 from torch.testing import assert_close
 
 
-@pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPSMITH_CACHE", str(tmp_path / "cache"))
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    with torch.no_grad():
-        yield
-
-
 class Sample(nn.Module):
     def __init__(self):
         super().__init__()
