@@ -24,7 +24,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Result, bail, error};
-use crate::{Abi, Model, Options, Target, files, package};
+use crate::runtime::WeightBlock;
+use crate::{Abi, Model, Options, Target, package};
 
 /// Compiles the model at `path` into `OUT_DIR`, links it to the crate, and writes `NAME.rs` there.
 ///
@@ -60,19 +61,17 @@ pub fn compile(name: &str, path: impl AsRef<Path>, options: &Options) -> Result<
         }
     }
     let image = model.object(&options)?;
-    if options.separate_weights {
-        crate::model::write_weights(&image, &folder.join(format!("{name}.weights")))?;
-    }
     let symbols =
         ["create", "seed", "run", "destroy", "last_error"].map(|part| format!("{name}_{part}"));
     let archive = package::archive(&image.objects[0], &symbols);
     let wrapper = package::wrapper(name, &image.signature);
-    for (file, bytes) in [
-        (format!("libopsmith_{name}.a"), archive),
-        (format!("{name}.rs"), wrapper.into_bytes()),
-    ] {
-        files::write_atomically(folder.join(file), |out| out.write_all(&bytes))?;
-    }
+    let weights = folder.join(format!("{name}.weights"));
+    let block = || (&*weights, WeightBlock::new(&image.weights, &image.state));
+    package::replace_together(
+        (&folder.join(format!("libopsmith_{name}.a")), &archive),
+        (&folder.join(format!("{name}.rs")), wrapper.as_bytes()),
+        options.separate_weights.then(block),
+    )?;
     println!("cargo::rustc-link-search=native={}", folder.display());
     println!("cargo::rustc-link-lib=static=opsmith_{name}");
     Ok(())

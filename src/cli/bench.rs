@@ -35,7 +35,12 @@ pub fn main(arguments: Arguments) -> Outcome {
     let given = execution.read_inputs()?;
     let options = execution.options(&given);
     let start = Instant::now();
-    let model = Model::load(&execution.source.model)?.compile(&options)?;
+    let source = Model::load(&execution.source.model)?;
+    if let Some(path) = &execution.outputs {
+        source.check_output(path)?;
+    }
+    let model = source.compile(&options)?;
+    drop(source);
     let compile_s = start.elapsed().as_secs_f64();
 
     if let Some(seed) = execution.seed {

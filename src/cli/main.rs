@@ -9,6 +9,7 @@ mod expect;
 mod number;
 mod ops;
 mod opt;
+mod places;
 mod profile;
 mod progress;
 mod registry;
@@ -50,6 +51,8 @@ fn print(text: impl AsRef<[u8]>) -> Outcome {
 }
 
 fn main() -> ExitCode {
+    // SAFETY: this installs no handler. A write beyond `ulimit -f` then fails like any other.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::main(arguments),
         Command::Bench(arguments) => bench::main(arguments),

@@ -1,13 +1,13 @@
 //! `opsmith opt`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use opsmith::{Opt, files};
 
-use crate::Outcome;
+use crate::{Outcome, places};
 
 /// Run passes over MLIR text, in the order given
 #[derive(Args)]
@@ -151,6 +151,12 @@ pub fn main(arguments: Arguments) -> Outcome {
     })?;
 
     if arguments.output.as_os_str() != "-" {
+        let input = match arguments.file.to_str() {
+            Some("-") => Path::new("/dev/stdin"),
+            _ => &arguments.file,
+        };
+        // Even with no pass, its comments and locations would be lost.
+        places::check_apart(&arguments.output, input, "the input")?;
         let mut outcome = Ok(());
         let written = files::write_atomically(&arguments.output, |mut out| {
             outcome = opt.run(text, &name, &mut out, &mut io::stderr());

@@ -6,7 +6,7 @@ use opsmith::{Model, files};
 
 use crate::arguments::{Caching, Execution, name_outputs};
 use crate::expect::Expectation;
-use crate::{Outcome, print, progress, summary};
+use crate::{Outcome, places, print, progress, summary};
 
 /// Compile a model and run it once
 #[derive(clap::Args)]
@@ -25,6 +25,12 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Outcome {
     let execution = &arguments.execution;
     let model = Model::load(&execution.source.model)?;
+    for path in execution.outputs.iter().chain(&arguments.updated_inputs) {
+        model.check_output(path)?;
+    }
+    if let (Some(outputs), Some(inputs)) = (&execution.outputs, &arguments.updated_inputs) {
+        places::check_apart(outputs, inputs, "where the updated inputs go")?;
+    }
     let given = execution.read_inputs()?;
     let options = arguments.caching.apply(execution.options(&given))?;
     let model = progress::with_bar(options, |options| model.compile(options))?;

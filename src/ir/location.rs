@@ -32,6 +32,22 @@ impl Location {
         Self::Name(name.into(), Arc::new(self))
     }
 
+    /// The place as it prints, but with no folder: what compiled code may carry to other machines.
+    pub(crate) fn without_folders(&self) -> Self {
+        match self {
+            Self::Unknown => Self::Unknown,
+            Self::File { file, line, column } => Self::file(
+                file.rsplit(['/', '\\']).next().unwrap_or(file),
+                *line,
+                *column,
+            ),
+            Self::Name(name, inner) => inner.without_folders().named(name.clone()),
+            Self::CallSite(callee, _) => callee.without_folders(),
+            Self::Fused(parts) => (parts.iter().find(|part| !part.is_unknown()))
+                .map_or(Self::Unknown, Self::without_folders),
+        }
+    }
+
     pub(crate) fn is_unknown(&self) -> bool {
         matches!(self, Self::Unknown)
     }

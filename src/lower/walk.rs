@@ -147,7 +147,7 @@ impl<'m> Walker<'m> {
         let place = if location.is_unknown() {
             String::new()
         } else {
-            location.to_string()
+            location.without_folders().to_string()
         };
         vocabulary::set_origin(kind.to_string(), place);
     }

@@ -140,3 +140,16 @@ pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -
         Err(cause) => Err(error!("cannot start the compiler's thread: {cause}")),
     })
 }
+
+/// Runs `work`, on a thread from [`on_large_stack`], with threads of its own for rayon's loops.
+///
+/// Rayon's global pool starts once, so a forked child would wait for threads that it lacks.
+pub(crate) fn with_workers<T>(work: impl FnOnce() -> T) -> T {
+    let pool = |threads| {
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
+        builder.use_current_thread().build()
+    };
+    // This fails only once the thread belongs to a pool, in which it then works alone.
+    let _pool = pool(crate::runtime::default_threads()).or_else(|_| pool(1));
+    work()
+}

@@ -19,10 +19,11 @@ mod target;
 mod tests;
 pub(crate) mod tuned;
 
-pub(crate) use compile::on_large_stack;
+pub(crate) use compile::{on_large_stack, with_workers};
 pub(crate) use entry::{range_rule, size_rule};
 pub(crate) use foreign::{Foreign, reprint};
 pub(crate) use library::{Form, Library};
 pub(crate) use output::{check_function_name, generate, linalg_text, link, load, signature};
 pub(crate) use program::{Effort, Lowering, Messages, Program, Unit};
 pub use target::Target;
+pub(crate) use target::{Architecture, Libc};

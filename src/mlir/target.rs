@@ -52,6 +52,15 @@ impl Architecture {
     }
 }
 
+/// The C library that a triple names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Libc {
+    Gnu,
+    Musl,
+    /// Such as Android's.
+    Other,
+}
+
 /// The triple and CPU that code is compiled for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
@@ -136,6 +145,14 @@ impl Target {
 
     pub(crate) fn architecture(&self) -> Architecture {
         self.architecture
+    }
+
+    pub(crate) fn libc(&self) -> Libc {
+        match self.triple.split('-').nth(3) {
+            None | Some("gnu" | "unknown") => Libc::Gnu,
+            Some("musl") => Libc::Musl,
+            Some(_) => Libc::Other,
+        }
     }
 
     /// The width of a vector register.

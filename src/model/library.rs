@@ -1,6 +1,8 @@
 //! A model as a library for other programs, and the files that go with one.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::{Emit, Model, Options};
@@ -9,42 +11,72 @@ use crate::mlir::{self, Form, Library};
 use crate::runtime::{Image, WeightBlock};
 use crate::{Abi, files, package};
 
+/// What tells a regular file from every other, whatever name or link leads to it.
+pub(super) type Identity = (u64, u64);
+
+pub(super) fn identity(path: &Path) -> Option<Identity> {
+    let file = fs::metadata(path).ok().filter(|file| file.is_file())?;
+    Some((file.dev(), file.ino()))
+}
+
+/// Refuses to replace a file beside the library, unless it is empty or starts as ours do.
+fn check_ours(path: &Path, what: &str, is_ours: fn(&[u8]) -> bool) -> Result<()> {
+    let mut start = Vec::new();
+    let mut read = || File::open(path)?.take(64).read_to_end(&mut start);
+    if identity(path).is_some() && read().is_ok_and(|length| length > 0) && !is_ours(&start) {
+        let path = path.display();
+        bail!("{path}: opsmith did not write this {what}, so will not replace it");
+    }
+    Ok(())
+}
+
 impl Model {
+    /// Refuses `path` as a place to write to if it is one of the model's own files, by any name.
+    pub fn check_output(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        // A file may have been moved since it was read, or saved anew under its old name.
+        let mut own = (self.identities.iter().copied()).chain(self.paths().filter_map(identity));
+        if identity(path).is_some_and(|output| own.any(|file| file == output)) {
+            let (path, model) = (path.display(), &self.name);
+            bail!("{path}: the model {model} is read from this file, so no output may replace it");
+        }
+        Ok(())
+    }
+
     /// Writes what [`emit`](Self::emit) gives to `path`, and the files that go with it.
     ///
     /// An object file or a shared library gets a C header, whose name is `path` with the extension
-    /// `h`. With [`Options::separate_weights`], the weights get the extension `weights`. Each file
-    /// is written atomically.
+    /// `h`. With [`Options::separate_weights`], the weights get the extension `weights`. They are
+    /// all replaced or none is, and none may be a file of the model's.
     pub fn save(&self, kind: Emit, path: impl AsRef<Path>, options: &Options) -> Result<()> {
         let path = path.as_ref();
-        let write =
-            |path: &Path, bytes: &[u8]| files::write_atomically(path, |out| out.write_all(bytes));
+        self.check_output(path)?;
         // Nothing belongs beside a device or a pipe.
         let is_file = fs::metadata(path).map_or(true, |old| old.is_file());
         if !matches!(kind, Emit::Object | Emit::Shared) || !is_file {
-            return write(path, &self.emit(kind, options)?);
+            let bytes = self.emit(kind, options)?;
+            return files::write_atomically(path, |out| out.write_all(&bytes));
         }
         let [header, weights] = ["h", "weights"].map(|extension| path.with_extension(extension));
-        if path == header || path == weights {
+        let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        if [real(&header), real(&weights)].contains(&real(path)) {
             bail!(
                 "{}: that name is for a file beside the library",
                 path.display()
             );
         }
-        if fs::read(&header).is_ok_and(|old| !old.is_empty() && !package::is_generated(&old)) {
-            bail!(
-                "{}: opsmith did not write this header, so will not replace it",
-                header.display()
-            );
+        self.check_output(&header)?;
+        check_ours(&header, "header", package::is_generated)?;
+        if options.separate_weights {
+            self.check_output(&weights)?;
+            check_ours(&weights, "weights file", WeightBlock::is_start)?;
         }
         let mut image = self.object(options)?;
         let code = finish(kind, &mut image, options)?;
-        if options.separate_weights {
-            write_weights(&image, &weights)?;
-        }
-        write(path, &code)?;
         let text = package::header(options.symbol(), &image.signature, options.abi);
-        write(&header, text.as_bytes())
+        let block = || (&*weights, WeightBlock::new(&image.weights, &image.state));
+        let weights = options.separate_weights.then(block);
+        package::replace_together((path, &code), (&header, text.as_bytes()), weights)
     }
 
     /// The library as bytes, with its weights in it.
@@ -96,9 +128,4 @@ fn finish(kind: Emit, image: &mut Image, options: &Options) -> Result<Vec<u8>> {
     }
     options.progress.begin("linking");
     package::link_shared(&bytes, &options.target)
-}
-
-pub(crate) fn write_weights(image: &Image, path: &Path) -> Result<()> {
-    let block = WeightBlock::new(&image.weights, &image.state);
-    files::write_atomically(path, |out| block.write(out))
 }

@@ -13,7 +13,6 @@ use std::fmt;
 use std::path::Path;
 
 pub use compiled::CompiledModel;
-pub(crate) use library::write_weights;
 pub use options::{Device, Emit, InputType, Options, Pipeline};
 pub use profile::{KernelProfile, Profile};
 use source::{Source, in_model};
@@ -21,7 +20,7 @@ use source::{Source, in_model};
 use crate::cache::Key;
 use crate::error::{Result, bail};
 use crate::loops::Graph;
-use crate::mlir::{self, Foreign, Form, Program, on_large_stack};
+use crate::mlir::{self, Foreign, Form, Program, on_large_stack, with_workers};
 use crate::runtime::Image;
 use crate::runtime::files::record::{self, Opened};
 use crate::schedule::Settings;
@@ -37,6 +36,7 @@ pub struct Model {
     name: String,
     /// The files that it was read from, its own first.
     files: Opened,
+    identities: Vec<library::Identity>,
 }
 
 impl Model {
@@ -49,7 +49,9 @@ impl Model {
         let read = || Source::read(&files::read_model(path)?, path);
         let (source, files) = on_large_stack(|| Ok(record::opened_by(read)))?;
         let source = source.map_err(in_model(&name))?;
+        let identities = files.iter().filter_map(|(path, _)| library::identity(path));
         Ok(Self {
+            identities: identities.collect(),
             source,
             name,
             files,
@@ -74,6 +76,7 @@ impl Model {
         let source = on_large_stack(|| Source::parse(text, name)).map_err(in_model(name))?;
         let (name, files) = (name.to_owned(), Vec::new());
         Ok(Self {
+            identities: Vec::new(),
             source,
             name,
             files,
@@ -210,7 +213,9 @@ impl Lowered {
         match (self, options.pipeline) {
             (Self::Linalg(function), _) => Ok(function.program()),
             (Self::Loops(graph), Pipeline::Reference) => mlir::reference::program(graph),
-            (Self::Loops(graph), Pipeline::Tuned) => mlir::tuned::emit(graph, options.settings()),
+            (Self::Loops(graph), Pipeline::Tuned) => {
+                with_workers(|| mlir::tuned::emit(graph, options.settings()))
+            }
         }
     }
 }

@@ -193,7 +193,7 @@ impl Options {
         self
     }
 
-    /// Whether a library maps its weights from a file of their own. By default they are in it.
+    /// Whether a library reads its weights from a file of their own. By default they are in it.
     pub fn separate_weights(mut self, separate: bool) -> Self {
         self.separate_weights = separate;
         self

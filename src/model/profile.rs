@@ -4,7 +4,7 @@ use super::{Lowered, Model, Options, Pipeline};
 use crate::Tensor;
 use crate::error::{Result, bail};
 use crate::loops::Graph;
-use crate::mlir::{self, tuned, tuned::Row};
+use crate::mlir::{self, tuned, tuned::Row, with_workers};
 
 /// Where a model spends its time. Each figure is the median over the runs.
 #[derive(Clone, Debug)]
@@ -40,7 +40,9 @@ impl Model {
 
     /// The model's fused kernels and what flows between them, in Graphviz's DOT language.
     pub fn picture(&self, options: &Options) -> Result<String> {
-        self.work(|| tuned::picture(&self.tuned_graph(options)?, options.settings()))
+        self.work(|| {
+            with_workers(|| tuned::picture(&self.tuned_graph(options)?, options.settings()))
+        })
     }
 
     /// Compiles the model with a clock around each kernel, and runs it `runs` times on `inputs`.
@@ -51,7 +53,8 @@ impl Model {
         let threads = options.threads_here()?;
         let (model, rows) = self.work(|| {
             let mut graph = self.tuned_graph(options)?;
-            let (program, rows) = tuned::emit_timed(&mut graph, options.settings())?;
+            let (program, rows) =
+                with_workers(|| tuned::emit_timed(&mut graph, options.settings()))?;
             Ok((mlir::load(&graph, program, &options.target, threads)?, rows))
         })?;
         let (mut tables, mut outputs) = (Vec::new(), Vec::new());

@@ -47,6 +47,15 @@ impl<'a> WeightBlock<'a> {
         }
     }
 
+    /// Whether a file that starts with `bytes` is such a block.
+    pub(crate) fn is_start(bytes: &[u8]) -> bool {
+        bytes.starts_with(&MAGIC)
+    }
+
+    pub(crate) fn checksum(&self) -> u64 {
+        self.header[3]
+    }
+
     pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         out.write_all(self.header.map(u64::to_le_bytes).as_flattened())?;
         out.write_all(&[0; LINE - HEADER_BYTES])?;

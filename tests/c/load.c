@@ -1,4 +1,5 @@
-/* Loads examples/small_cnn with the weights file that the argument names, and prints the verdict. */
+/* Loads examples/small_cnn with the weights file that the argument names, and prints the verdict.
+ * With a second argument, it empties that file before it runs the model. */
 #include "check.h"
 #include "cnn.h"
 
@@ -11,6 +12,7 @@ int main(int count, char **arguments) {
         printf("%d %s\n", status, cnn_last_error());
         return 0;
     }
+    if (count > 2) CHECK(fclose(fopen(arguments[2], "w")) == 0);
     float images[2 * 144], expected[10], scores[10];
     int64_t shape[] = {2, 1, 12, 12}, room[] = {2, 5};
     read_file("images", images, sizeof images);

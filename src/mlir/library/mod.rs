@@ -98,7 +98,7 @@ impl Library<'_> {
         let block = WeightBlock::new(&image.weights, &image.state);
         let embedded = (self.embeds_weights.then(|| embed(&block))).transpose()?;
 
-        let mut units = support::library_units();
+        let mut units = support::library_units(self.target);
         let texts = [
             self.exports(),
             tables::signature(&image.signature)?,

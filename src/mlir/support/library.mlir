@@ -5,7 +5,7 @@
 
 !model = !llvm.struct<(
   ptr, ptr,                        // 0 pool, 1 the first idle node
-  ptr, ptr,                        // 2 the mapped weights file, 3 the state's memory
+  ptr, ptr,                        // 2 the weights file's copy, 3 the state's memory
   array<8 x i64>, array<8 x i64>,  // 4 the idle list's mutex, 5 the state's mutex
   i64, ptr, i64,                   // 6 the owner word, 7 the context that has the state, 8 `seeded`
   array<0 x ptr>)>                 // 9 the data of each weight, and then of each state tensor

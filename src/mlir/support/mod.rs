@@ -1,6 +1,6 @@
 //! What compiled code needs at run time, as MLIR text that calls only libc.
 
-use super::target::Architecture;
+use super::target::{Architecture, Libc};
 use super::{Effort, Lowering, Target, Unit};
 
 const DECLARATIONS: &str = include_str!("declarations.mlir");
@@ -55,16 +55,18 @@ pub(super) fn units_for(units: &[Unit], target: &Target) -> Vec<Unit> {
 }
 
 /// What a library has besides, for its C API.
-pub(super) fn library_units() -> Vec<Unit> {
+pub(super) fn library_units(target: &Target) -> Vec<Unit> {
     let texts = [
         include_str!("library.mlir"),
+        include_str!("cgroup.mlir"),
         include_str!("cores.mlir"),
         include_str!("fork.mlir"),
         include_str!("random.mlir"),
         include_str!("tensors.mlir"),
         include_str!("weights.mlir"),
     ];
-    texts.map(glue).into()
+    let rounding = (target.libc() != Libc::Gnu).then_some(include_str!("rounding.mlir"));
+    texts.into_iter().chain(rounding).map(glue).collect()
 }
 
 pub(super) fn memref_unit() -> Unit {

@@ -1,10 +1,14 @@
-// Maps a weights file, and checks it against the code. `package::weights` has the format.
+// Reads a weights file, and checks it against the code. `runtime::weights` has the format.
+//
+// A mapping of the file would change when the file does, and raise SIGBUS once it is shorter.
 
 llvm.func @open(!llvm.ptr, i32, ...) -> i32
 llvm.func @close(i32) -> i32
 llvm.func @lseek(i32, i64, i32) -> i64
 llvm.func @pread(i32, !llvm.ptr, i64, i64) -> i64
 llvm.func @mmap(!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
+llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
+llvm.func @snprintf(!llvm.ptr, i64, !llvm.ptr, ...) -> i32
 llvm.func @munmap(!llvm.ptr, i64) -> i32
 func.func private @opsmith_library_report(i32, !llvm.ptr, !llvm.ptr) -> i32
 // The header that the code was compiled with: magic, version, length, checksum.
@@ -16,10 +20,34 @@ llvm.mlir.global private constant @opsmith_text_version("%s: the weights file ha
 llvm.mlir.global private constant @opsmith_text_foreign(
   "%s: these weights were not compiled together with this code\00")
 llvm.mlir.global private constant @opsmith_text_length("%s: the weights file is cut short or too long\00")
+llvm.mlir.global private constant @opsmith_text_waiting("%s.%016lx\00")
 llvm.mlir.global private constant @opsmith_text_corrupt("%s: the weights file is corrupt\00")
 
-// On success, stores the mapping in `result`.
+// On success, stores the memory in `result`. While a library is being replaced, or if that was cut
+// short, its weights wait under another name: see `package::replace`. They may arrive meanwhile.
 func.func private @opsmith_map_weights(%path: !llvm.ptr, %result: !llvm.ptr) -> i32 {
+  %OK = arith.constant 0 : i32
+  %room = arith.constant 4128 : i64
+  %format = llvm.mlir.addressof @opsmith_text_waiting : !llvm.ptr
+  %waiting = llvm.alloca %room x i8 : (i64) -> !llvm.ptr
+  %first = func.call @opsmith_read_weights(%path, %result) : (!llvm.ptr, !llvm.ptr) -> i32
+  %is_there = arith.cmpi eq, %first, %OK : i32
+  cf.cond_br %is_there, ^done(%OK : i32), ^elsewhere
+^elsewhere:
+  %header:4 = func.call @opsmith_weight_header() : () -> (i64, i64, i64, i64)
+  %0 = llvm.call @snprintf(%waiting, %room, %format, %path, %header#3) vararg(!llvm.func<i32 (ptr, i64, ptr, ...)>)
+    : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64) -> i32
+  %second = func.call @opsmith_read_weights(%waiting, %result) : (!llvm.ptr, !llvm.ptr) -> i32
+  %is_waiting = arith.cmpi eq, %second, %OK : i32
+  cf.cond_br %is_waiting, ^done(%OK : i32), ^again
+^again:
+  %third = func.call @opsmith_read_weights(%path, %result) : (!llvm.ptr, !llvm.ptr) -> i32
+  cf.br ^done(%third : i32)
+^done(%status: i32):
+  return %status : i32
+}
+
+func.func private @opsmith_read_weights(%path: !llvm.ptr, %result: !llvm.ptr) -> i32 {
   %OK = arith.constant 0 : i32
   %BAD_WEIGHTS = arith.constant 6 : i32
   %zero = arith.constant 0 : i32
@@ -39,6 +67,12 @@ func.func private @opsmith_map_weights(%path: !llvm.ptr, %result: !llvm.ptr) -> 
   %failed = llvm.icmp "ne" %fault, %null : !llvm.ptr
   scf.if %failed {
     %0 = func.call @opsmith_library_report(%BAD_WEIGHTS, %fault, %path) : (i32, !llvm.ptr, !llvm.ptr) -> i32
+    %mapping = llvm.load %result : !llvm.ptr -> !llvm.ptr
+    llvm.store %null, %result : !llvm.ptr, !llvm.ptr
+    %is_mapped = llvm.icmp "ne" %mapping, %null : !llvm.ptr
+    scf.if %is_mapped {
+      func.call @opsmith_unmap_weights(%mapping) : (!llvm.ptr) -> ()
+    }
   }
   scf.if %is_open {
     %1 = llvm.call @close(%file) : (i32) -> i32
@@ -89,16 +123,33 @@ func.func private @opsmith_weight_fault(%file: i32, %result: !llvm.ptr) -> !llvm
   %is_complete = arith.cmpi eq, %end, %length : i64
   cf.cond_br %is_complete, ^map, ^done(%wrong_length : !llvm.ptr)
 ^map:
-  %PROT_READ = arith.constant 1 : i32
-  %MAP_PRIVATE = arith.constant 2 : i32
+  %READ_WRITE = arith.constant 3 : i32
+  %PRIVATE_ANONYMOUS = arith.constant 0x22 : i32
+  %no_file = arith.constant -1 : i32
   %MAP_FAILED = arith.constant -1 : i64
-  %mapping = llvm.call @mmap(%null, %length, %PROT_READ, %MAP_PRIVATE, %file, %zero)
+  %mapping = llvm.call @mmap(%null, %length, %READ_WRITE, %PRIVATE_ANONYMOUS, %no_file, %zero)
     : (!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
   %address = llvm.ptrtoint %mapping : !llvm.ptr to i64
   %is_mapped = arith.cmpi ne, %address, %MAP_FAILED : i64
-  cf.cond_br %is_mapped, ^sum, ^done(%unreadable : !llvm.ptr)
-^sum:
+  cf.cond_br %is_mapped, ^advise, ^done(%unreadable : !llvm.ptr)
+^advise:
   llvm.store %mapping, %result : !llvm.ptr, !llvm.ptr
+  %MADV_HUGEPAGE = arith.constant 14 : i32
+  %ignored = llvm.call @madvise(%mapping, %length, %MADV_HUGEPAGE) : (!llvm.ptr, i64, i32) -> i32
+  cf.br ^copy(%zero : i64)
+^copy(%copied: i64):
+  %place = llvm.getelementptr %mapping[%copied] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+  %left = arith.subi %length, %copied : i64
+  %count = llvm.call @pread(%file, %place, %left, %copied) : (i32, !llvm.ptr, i64, i64) -> i64
+  %has_ended = arith.cmpi eq, %count, %zero : i64
+  %cause = llvm.select %has_ended, %wrong_length, %unreadable : i1, !llvm.ptr
+  %has_more = arith.cmpi sgt, %count, %zero : i64
+  cf.cond_br %has_more, ^advance, ^done(%cause : !llvm.ptr)
+^advance:
+  %total = arith.addi %copied, %count : i64
+  %is_copied = arith.cmpi eq, %total, %length : i64
+  cf.cond_br %is_copied, ^sum, ^copy(%total : i64)
+^sum:
   %word = arith.constant 8 : i64
   %factor = arith.constant 0x9e3779b97f4a7c15 : i64
   %turn = arith.constant 29 : i64

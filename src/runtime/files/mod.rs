@@ -17,18 +17,18 @@ mod numpy_header;
 pub(crate) mod record;
 mod safetensors;
 pub(crate) mod snapshot;
+mod staged;
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 pub use mistakes::as_text;
 use snapshot::Keep;
 pub(crate) use snapshot::Snapshot;
+pub(crate) use staged::Staged;
 
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Result, bail};
 use crate::{DType, Tensor};
 
 /// Reads a model, or a file that a model names.
@@ -96,31 +96,7 @@ pub fn write_atomically(
     path: impl AsRef<Path>,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    let path = path.as_ref();
-    let fill = |file: &File| {
-        let mut out = BufWriter::new(file);
-        write(&mut out)?;
-        out.flush()
-    };
-    let replace = || -> io::Result<()> {
-        let old = fs::metadata(path).ok();
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return fill(&File::options().write(true).open(path)?);
-        }
-        let real = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let file = tempfile::Builder::new()
-            .prefix(".opsmith")
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(real.parent().unwrap_or(&real))
-            .map_err(|cause| io::Error::from(cause.kind()))?;
-        if let Some(old) = old {
-            file.as_file().set_permissions(old.permissions())?;
-        }
-        fill(file.as_file())?;
-        file.persist(&real)?;
-        Ok(())
-    };
-    replace().map_err(|cause| error!("{}: cannot write the file: {cause}", path.display()))
+    Staged::write(path.as_ref(), write)?.commit()
 }
 
 fn in_tensor(name: &str) -> impl Fn(Error) -> Error {
