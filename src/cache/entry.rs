@@ -7,12 +7,11 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::key::Key;
 use crate::files::Snapshot;
-use crate::runtime::{Description, Image, RandomState, padding};
+use crate::runtime::{Description, Image, Message, RandomState, padding};
 use crate::{DType, Tensor};
 
 const MAGIC: &[u8; 16] = b"opsmith cache 1\n";
@@ -20,8 +19,7 @@ const MAGIC: &[u8; 16] = b"opsmith cache 1\n";
 #[derive(Serialize, Deserialize)]
 struct Contents {
     signature: Description,
-    messages: Vec<String>,
-    blamed: FxHashMap<i32, Vec<usize>>,
+    messages: Vec<Message>,
     random: RandomState,
     /// The lengths of the objects, of the weights and of the state's tensors.
     lengths: [Vec<usize>; 3],
@@ -43,7 +41,6 @@ impl<'a> Writer<'a> {
         let json = serde_json::to_vec(&Contents {
             signature: Description::from(&image.signature),
             messages: image.messages.clone(),
-            blamed: image.blamed.clone(),
             random: image.random,
             lengths: (groups.each_ref()).map(|group| group.iter().map(|it| it.len()).collect()),
         })?;
@@ -95,7 +92,6 @@ pub(super) fn read(file: &Arc<Snapshot>, key: Key) -> Option<Image> {
         objects: objects?.iter().map(|it| it.bytes().to_vec()).collect(),
         signature: contents.signature.into_signature()?,
         messages: contents.messages,
-        blamed: contents.blamed,
         random: contents.random,
         weights: weights?,
         state: state?,

@@ -23,6 +23,8 @@ pub(crate) struct Graph {
     pub tensors: PrimaryMap<TensorId, TensorType>,
     /// The caller's inputs first, then the state.
     pub inputs: Vec<Input>,
+    /// For messages: each input's sizes as the model names them, before equal ones were merged.
+    pub declared: Vec<Dims>,
     /// The symbols that the inputs' shapes define.
     pub symbols: Vec<InputSymbol>,
     pub nodes: Vec<Node>,

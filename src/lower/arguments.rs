@@ -149,6 +149,20 @@ pub(crate) fn argument_sizes(module: &Module, function: Op) -> Vec<Option<Vec<Si
     shapes
 }
 
+/// The shape that `function` declares for each input of `graph`, which was made from it.
+pub(crate) fn declared_shapes(module: &Module, function: Op, graph: &Graph) -> Vec<Dims> {
+    let named = |(position, sizes)| (argument_name(module, function, position), sizes);
+    let all = argument_sizes(module, function).into_iter().enumerate();
+    let mut declared: FxHashMap<_, _> = all.map(named).collect();
+    let shape = |input: &crate::loops::Input| {
+        let own = graph.tensors[input.tensor].shape;
+        let sizes: Option<Vec<Size>> = declared.remove(&input.name).flatten();
+        let sizes = sizes.filter(|sizes| sizes.len() == own.len());
+        sizes.map_or(own, |sizes| sizes.into_iter().flatten().collect())
+    };
+    graph.inputs.iter().map(shape).collect()
+}
+
 impl Arguments {
     pub(crate) fn of(module: &Module, function: Op) -> Result<Self> {
         let values = module.arguments(module.body(function, 0)).iter();

@@ -10,7 +10,9 @@ mod walk;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub(crate) use arguments::{Arguments, argument_name, argument_sizes, broadcasting};
+pub(crate) use arguments::{
+    Arguments, argument_name, argument_sizes, broadcasting, declared_shapes,
+};
 pub(crate) use conform::conform;
 pub(crate) use support::{BUILT_IN, can_run, run, scalar_value};
 

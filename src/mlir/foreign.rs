@@ -91,6 +91,7 @@ impl Foreign {
             weights: Vec::new(),
             results,
             has_status: false,
+            takes_symbols: false,
         };
         Ok(Self {
             text: text.clone(),

@@ -3,6 +3,7 @@
 mod bufferize;
 mod compile;
 mod entry;
+mod explain;
 mod foreign;
 pub(crate) mod gpu;
 mod library;
@@ -20,7 +21,7 @@ mod tests;
 pub(crate) mod tuned;
 
 pub(crate) use compile::{on_large_stack, with_workers};
-pub(crate) use entry::{range_rule, size_rule};
+pub(crate) use explain::{Explainer, Explanations, noted_symbols};
 pub(crate) use foreign::{Foreign, reprint};
 pub(crate) use library::{Form, Library};
 pub(crate) use output::{check_function_name, generate, linalg_text, link, load, signature};

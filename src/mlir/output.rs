@@ -2,14 +2,11 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use rustc_hash::FxHashMap;
-
 use super::compile::objects;
-use super::entry::{self, Caller, Needs};
-use super::library::Status;
+use super::entry::{self, Caller, Needs, Refusals};
 use super::linalg::{self, Weights};
 use super::llvm::Jit;
-use super::{Messages, Program, Target, Unit, support};
+use super::{Explainer, Messages, Program, Target, Unit, support};
 use crate::Tensor;
 use crate::error::{Result, bail};
 use crate::loops::{Dims, Graph};
@@ -23,8 +20,7 @@ pub(super) struct Whole<'a> {
     interface: &'a Graph,
     pub units: Vec<Unit>,
     pub messages: Mutex<Messages>,
-    pub statuses: FxHashMap<i32, Status>,
-    blamed: FxHashMap<i32, Vec<usize>>,
+    pub refusals: Refusals,
     weights: Vec<Tensor>,
 }
 
@@ -48,20 +44,24 @@ impl<'a> Whole<'a> {
             interface,
             units,
             messages: Mutex::new(messages),
-            statuses: entry.statuses,
-            blamed: entry.blamed,
+            refusals: entry.refusals,
             weights: program.weights,
         }
     }
 
     /// The image of `objects`, which were compiled from the units.
-    pub(super) fn into_image(self, objects: Vec<Vec<u8>>) -> Image {
+    pub(super) fn into_image(mut self, objects: Vec<Vec<u8>>) -> Image {
         let messages = self
             .messages
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner);
         let (inputs, signature) = (self.interface.inputs.iter(), signature(self.interface));
         let in_state = |input: usize| input - signature.inputs.len();
+        let checks = Explainer::new(self.interface).checks();
+        let message = |(status, text)| match self.refusals.remove(&status) {
+            Some((_, message)) => message,
+            None => checks.of(text),
+        };
         Image {
             objects,
             random: RandomState {
@@ -69,8 +69,7 @@ impl<'a> Whole<'a> {
                 calls: self.interface.random_calls.map(in_state),
             },
             signature,
-            messages: messages.iter().map(str::to_owned).collect(),
-            blamed: self.blamed,
+            messages: (1..).zip(messages.iter()).map(message).collect(),
             weights: self.weights,
             state: inputs.filter_map(|input| input.initial.clone()).collect(),
         }
@@ -140,7 +139,6 @@ pub(crate) fn link(image: Image, threads: usize) -> Result<Executable> {
     let parts = runtime::Parts {
         signature: image.signature,
         messages: image.messages,
-        blamed: image.blamed,
         weights: image.weights,
         state: image.state,
         random: image.random,

@@ -10,8 +10,9 @@
 //! ```
 //!
 //! `%inputs` and `%weights` are arrays of pointers to dense, row-major data, and `%symbols` holds
-//! an `i64` for each input symbol. It returns 0 or a status from [`Messages`]. Every unit may call
-//! the functions in `support/declarations.mlir` without declaring them.
+//! an `i64` for each of [`noted_symbols`](super::noted_symbols): the inputs' are given, and the
+//! body notes the extents there, for the messages. It returns 0 or a status from [`Messages`].
+//! Every unit may call the functions in `support/declarations.mlir` without declaring them.
 
 use std::sync::Arc;
 

@@ -54,6 +54,8 @@ pub(super) struct Callee {
     pub results: Vec<Port>,
     /// Whether an `i32` status follows the results.
     pub has_status: bool,
+    /// Whether it takes the body's `%symbols` last.
+    pub takes_symbols: bool,
 }
 
 /// Prints `graph` as linalg on tensors, to be bufferized and lowered to plain loops.
@@ -79,6 +81,7 @@ pub(crate) fn program(graph: &Graph) -> Result<Program> {
             .map(|output| port(output.tensor))
             .collect(),
         has_status: function.has_status,
+        takes_symbols: true,
     };
     let is_brief = work(&graph.nodes).is_some_and(|work| work < BRIEF_WORK);
     let unit = Unit {
@@ -210,7 +213,8 @@ pub(super) fn caller(interface: &Graph, callee: &Callee) -> String {
             .inputs
             .iter()
             .chain(&callee.weights)
-            .map(Port::spelling),
+            .map(Port::spelling)
+            .chain(callee.takes_symbols.then(|| "!llvm.ptr".to_owned())),
     );
     let results = callee.results.iter().map(Port::spelling);
     let results = list(results.chain(callee.has_status.then(|| "i32".to_owned())));
@@ -235,9 +239,10 @@ pub(super) fn caller(interface: &Graph, callee: &Callee) -> String {
     let mut arguments = Vec::new();
     for (array, ports) in [("%inputs", &callee.inputs), ("%weights", &callee.weights)] {
         for (position, port) in ports.iter().enumerate() {
-            arguments.push(argument(&mut code, array, position, port));
+            arguments.push(argument(&mut code, array, position, port).to_string());
         }
     }
+    arguments.extend(callee.takes_symbols.then(|| "%symbols".to_owned()));
     let names: Vec<_> = callee.results.iter().map(|_| code.name()).collect();
     let status = callee.has_status.then(|| code.fresh(DType::I32));
     let defined = list(

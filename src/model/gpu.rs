@@ -4,14 +4,16 @@ use std::mem::ManuallyDrop;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cranelift_entity::{EntityRef, PrimaryMap};
+use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Device, Emit, Lowered, Model, Options, Pipeline};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Result, bail};
 use crate::loops::interpret::Interpreter;
-use crate::loops::{Element, Graph, Number, SymInt, TensorId};
+use crate::loops::{Element, Graph, Number, SymInt, Symbol, TensorId};
+use crate::mlir::{Explainer, Explanations};
 use crate::runtime::gpu::{Cuda, Gpu, Vulkan};
-use crate::runtime::{Seed, fork};
+use crate::runtime::{Message, Piece, Seed, fork};
 use crate::schedule::Place;
 use crate::schedule::gpu::{self, Arithmetic, Command, GRID_WIDTH, LaunchPlan, THREADS};
 use crate::tensor::byte_count;
@@ -25,6 +27,8 @@ pub(super) struct GpuModel {
     pub device_name: String,
     /// A graph with the model's inputs and outputs.
     interface: Graph,
+    checks: Explanations,
+    noted: IndexSet<Symbol>,
     plan: LaunchPlan,
     outputs: Vec<TensorId>,
     /// The kernel of each launch.
@@ -51,6 +55,7 @@ struct Memory {
 /// One call: the values of its symbols, and the outputs that it has made.
 struct Call<'a> {
     model: &'a GpuModel,
+    inputs: &'a [Tensor],
     memory: &'a mut Memory,
     sizes: Interpreter,
     reserved: FxHashSet<TensorId>,
@@ -134,6 +139,8 @@ impl GpuModel {
         Ok(Self {
             signature: mlir::signature(&graph),
             device_name: memory.gpu.name(),
+            checks: Explainer::new(&graph).checks(),
+            noted: mlir::noted_symbols(&graph),
             interface: Graph {
                 nodes: Vec::new(),
                 ..graph
@@ -196,6 +203,7 @@ impl GpuModel {
         self.start_streams(memory)?;
         let mut call = Call {
             model: self,
+            inputs,
             memory,
             sizes,
             reserved: FxHashSet::default(),
@@ -215,9 +223,6 @@ impl GpuModel {
         }
         call.memory.gpu.finish()?;
         // Nothing can fail from here on. New state stays on the device, and takes the old one's place.
-        for (input, data) in written {
-            inputs[input] = data;
-        }
         for (old, new) in state
             .into_iter()
             .filter(|(_, new)| call.reserved.contains(new))
@@ -225,15 +230,21 @@ impl GpuModel {
             let slots = &mut call.memory.slots;
             (slots[old], slots[new]) = (slots[new], slots[old]);
         }
+        for (input, data) in written {
+            inputs[input] = data;
+        }
         Ok(())
     }
 
     /// Checks the inputs against the signature, and solves the symbols from their sizes.
     fn accept(&self, inputs: &[Tensor]) -> Result<Interpreter> {
         self.signature.check_count(inputs.len())?;
+        let explainer = || Explainer::new(&self.interface);
+        let error = |message: Message| message.error(inputs, |_| Message::UNKNOWN);
         let refusal = |input: usize, rule: String| {
-            let name = self.signature.inputs[input].name.escape_debug();
-            error!("input `{name}`: {rule}, but it is {:?}", inputs[input])
+            let mut message = explainer().refusal(input, &format!("{rule}, but it is "));
+            message.0.push(Piece::Input(input));
+            error(message)
         };
         for (input, (given, spec)) in inputs.iter().zip(&self.signature.inputs).enumerate() {
             if given.dtype() != spec.dtype {
@@ -250,7 +261,7 @@ impl GpuModel {
             let size = inputs[source.input].shape()[source.axis] as i64;
             let value = size.saturating_sub(source.offset) / source.scale;
             if !(source.symbol.min..=source.symbol.max).contains(&value) {
-                return Err(refusal(source.input, mlir::range_rule(source)));
+                return Err(error(explainer().range(source)));
             }
             sizes.symbols.insert(source.symbol, value);
         }
@@ -258,10 +269,7 @@ impl GpuModel {
             let shape = self.interface.tensors[self.interface.inputs[input].tensor].shape;
             let differs = |&axis: &usize| sizes.integer(shape[axis]) != given.shape()[axis] as i64;
             if let Some(axis) = (0..shape.len()).find(differs) {
-                return Err(refusal(
-                    input,
-                    mlir::size_rule(&self.interface, input, axis).0,
-                ));
+                return Err(error(explainer().size(input, axis)));
             }
         }
         Ok(sizes)
@@ -301,6 +309,11 @@ impl Memory {
 }
 
 impl Call<'_> {
+    fn failure(&self, text: &str) -> Error {
+        let note = |position| self.sizes.symbols.get(&self.model.noted[position]).copied();
+        (self.model.checks.of(text)).error(self.inputs, |it| note(it).unwrap_or(Message::UNKNOWN))
+    }
+
     /// A buffer's sizes, if they and their product are those of a tensor that could exist.
     fn shape(&self, buffer: TensorId) -> Result<Vec<usize>> {
         let buffer = &self.model.plan.buffers[buffer];
@@ -309,7 +322,9 @@ impl Call<'_> {
         let fits =
             |shape: &Vec<_>| byte_count(buffer.dtype, shape).is_ok_and(|bytes| bytes < 1 << 48);
         (shape.filter(fits)).ok_or_else(|| {
-            error!("cannot allocate a tensor: it is too large for memory, or has a negative size")
+            self.failure(
+                "cannot allocate a tensor: it is too large for memory, or has a negative size",
+            )
         })
     }
 
@@ -369,7 +384,7 @@ impl Call<'_> {
             }
             Command::Check { condition, message } => {
                 if self.scalar(*condition)? == 0 {
-                    bail!("{message}");
+                    return Err(self.failure(message));
                 }
             }
             Command::If {

@@ -67,8 +67,13 @@ impl Model {
         options.progress.begin("lowering");
         match &self.source {
             Source::Torch(module) => {
-                let (module, function) = prepare(module, options)?;
-                lower::lower(&module, function).map(Lowered::Loops)
+                let (prepared, function) = prepare(module, options)?;
+                let mut graph = lower::lower(&prepared, function)?;
+                let is_entry = |&op: &Op| module.symbol_name(op) == prepared.symbol_name(function);
+                if let Some(function) = module.functions().into_iter().find(is_entry) {
+                    graph.declared = lower::declared_shapes(module, function, &graph);
+                }
+                Ok(Lowered::Loops(graph))
             }
             Source::Upstream(text) => {
                 Foreign::parse(text, options.entry.as_deref()).map(Lowered::Linalg)

@@ -17,11 +17,9 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr, slice};
 
-use rustc_hash::FxHashMap;
-
 use super::dlpack::Descriptor;
 use super::fork::Owner;
-use super::{RandomState, Seed, Signature};
+use super::{Message, RandomState, Seed, Signature};
 use crate::error::{Error, Result, bail, error};
 use crate::tensor::{Tensor, byte_count};
 
@@ -30,6 +28,7 @@ type Table = *const *const u8;
 type Run = unsafe extern "C" fn(Handle, *const Descriptor, *mut Descriptor) -> i32;
 type CreatePool = unsafe extern "C" fn(i64, Handle, Handle) -> Handle;
 type CreateContext = unsafe extern "C" fn(Handle, Table, Table) -> Handle;
+type Notes = unsafe extern "C" fn(Handle) -> *const i64;
 type Action = unsafe extern "C" fn(Handle);
 
 /// The functions that a compiled model exports.
@@ -40,6 +39,7 @@ pub(crate) struct Functions {
     destroy_pool: Action,
     create_context: CreateContext,
     commit: Action,
+    notes: Notes,
     destroy_context: Action,
 }
 
@@ -58,6 +58,7 @@ impl Functions {
                     "_create_context",
                 )?),
                 commit: action("_commit")?,
+                notes: mem::transmute::<*const (), Notes>(address("_notes")?),
                 destroy_context: action("_destroy_context")?,
             })
         }
@@ -68,9 +69,7 @@ impl Functions {
 pub(crate) struct Parts {
     pub signature: Signature,
     /// What statuses 1, 2 and so on mean.
-    pub messages: Vec<String>,
-    /// For each status that rejects the inputs: which of them it is about.
-    pub blamed: FxHashMap<i32, Vec<usize>>,
+    pub messages: Vec<Message>,
     pub weights: Vec<Tensor>,
     /// The first value of each buffer that the model writes to.
     pub state: Vec<Tensor>,
@@ -313,7 +312,7 @@ impl Executable {
             })?,
         };
         if status != 0 {
-            return Err(self.failure(status, inputs));
+            return Err(self.failure(status, inputs, *handle));
         }
         for (result, output) in results.iter().zip(outputs) {
             // SAFETY: `shape` still points to this output's part of `sizes`.
@@ -332,27 +331,16 @@ impl Executable {
         Ok(())
     }
 
-    fn failure(&self, status: i32, inputs: &[Tensor]) -> Error {
+    fn failure(&self, status: i32, inputs: &[Tensor], context: Handle) -> Error {
         let message = usize::try_from(status - 1)
             .ok()
             .and_then(|index| self.parts.messages.get(index));
         let Some(message) = message else {
             return error!("the model failed with the unknown status {status}");
         };
-        let Some((&culprit, others)) = self
-            .parts
-            .blamed
-            .get(&status)
-            .and_then(|all| all.split_first())
-        else {
-            return Error::new(message);
-        };
-        let mut text = format!("{message}, but it is {:?}", inputs[culprit]);
-        for &other in others {
-            let name = self.signature().inputs[other].name.escape_debug();
-            text += &format!(" and `{name}` is {:?}", inputs[other]);
-        }
-        Error::new(text)
+        // SAFETY: the context is still this call's, and has each note that the code's messages name.
+        let note = |position| unsafe { *(self.parts.functions.notes)(context).add(position) };
+        message.error(inputs, note)
     }
 }
 

@@ -1,8 +1,6 @@
 //! A compiled model before it is linked: what the cache stores.
 
-use rustc_hash::FxHashMap;
-
-use super::{RandomState, Signature};
+use super::{Message, RandomState, Signature};
 use crate::Tensor;
 
 /// Object files, and the data that they were compiled for.
@@ -11,9 +9,7 @@ pub(crate) struct Image {
     pub objects: Vec<Vec<u8>>,
     pub signature: Signature,
     /// What statuses 1, 2 and so on mean.
-    pub messages: Vec<String>,
-    /// For each status that rejects the inputs: which of them it is about.
-    pub blamed: FxHashMap<i32, Vec<usize>>,
+    pub messages: Vec<Message>,
     /// Only their bytes matter, here and in `state`.
     pub weights: Vec<Tensor>,
     /// The first value of each buffer that the model writes to.

@@ -14,6 +14,8 @@ pub(crate) mod gpu;
 #[cfg(feature = "mlir")]
 mod image;
 #[cfg(feature = "mlir")]
+mod message;
+#[cfg(feature = "mlir")]
 mod random;
 mod signature;
 #[cfg(feature = "mlir")]
@@ -25,6 +27,7 @@ pub(crate) use {
     description::Description,
     executable::{Executable, Functions, Parts},
     image::Image,
+    message::{Message, Piece},
     random::{RandomState, Seed},
     weights::{WeightBlock, padding},
 };

@@ -11,7 +11,7 @@ use opsmith::files;
 
 use crate::common::{Scratch, example};
 
-const STRICT: &str = "-std=c11 -Wall -Wextra -Wpedantic -Werror -trigraphs";
+pub const STRICT: &str = "-std=c11 -Wall -Wextra -Wpedantic -Werror -trigraphs";
 const VALGRIND: &str = "valgrind -q --error-exitcode=9 --leak-check=full \
     --errors-for-leak-kinds=all --show-leak-kinds=all --fair-sched=yes";
 /// Valgrind knows no AVX-512.
@@ -24,7 +24,7 @@ fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-fn has(tool: &str) -> bool {
+pub fn has(tool: &str) -> bool {
     let is_there = Command::new(tool).arg("--version").output().is_ok();
     if !is_there {
         assert!(
@@ -42,7 +42,7 @@ fn valgrind() -> &'static str {
 
 /// The output of a command that must succeed. Its words are split at spaces.
 #[track_caller]
-fn execute(scratch: &Scratch, line: &str) -> String {
+pub fn execute(scratch: &Scratch, line: &str) -> String {
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().unwrap());
     command.args(words).current_dir(scratch.path(""));
@@ -57,7 +57,7 @@ fn execute(scratch: &Scratch, line: &str) -> String {
 }
 
 /// A folder with the C tests, and the example model with its inputs and PyTorch's outputs.
-fn with_sources() -> Scratch {
+pub fn with_sources() -> Scratch {
     let scratch = Scratch::new();
     for file in fs::read_dir(source("tests/c")).unwrap().flatten() {
         fs::copy(file.path(), scratch.path("").join(file.file_name())).unwrap();
@@ -70,7 +70,7 @@ fn with_sources() -> Scratch {
     scratch
 }
 
-fn compile_object(scratch: &Scratch, file: &str, flags: &str) {
+pub fn compile_object(scratch: &Scratch, file: &str, flags: &str) {
     let name = file.split('.').next().unwrap();
     scratch.succeed(&format!(
         "compile {file} --emit obj --func-name {name} -o {name}.o {flags}"
@@ -251,6 +251,8 @@ fn a_weights_file_is_checked_against_the_code() {
         let printed = execute(&scratch, &format!("./load {file}"));
         assert!(printed.starts_with(verdict), "{printed}");
     }
+    let emptied_in_use = execute(&scratch, "./load cnn.weights cnn.weights");
+    assert_eq!(emptied_in_use, "matches\n");
 }
 
 #[test]
@@ -258,8 +260,14 @@ fn a_shared_library_needs_only_libc_and_exports_only_its_api() {
     let scratch = with_sources();
     scratch.succeed("compile cnn.pt2 --emit shared --func-name cnn -o cnn.so");
     for line in execute(&scratch, "ldd cnn.so").lines() {
-        let is_system =
-            ["libc.so", "libm.so", "ld-linux", "linux-vdso"].map(|it| line.contains(it));
+        let is_system = [
+            "libc.so",
+            "libm.so",
+            "libpthread.so",
+            "ld-linux",
+            "linux-vdso",
+        ]
+        .map(|it| line.contains(it));
         assert!(is_system.contains(&true), "{line}");
     }
     let symbols = execute(

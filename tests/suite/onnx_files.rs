@@ -116,6 +116,42 @@ fn output(scratch: &Scratch, file: &str) -> Tensor {
 }
 
 #[test]
+fn sizes_that_must_be_equal_keep_their_own_names() {
+    let vector = |name, size| {
+        let tensor = with(2, with(1, with(2, size))).number(1, 1);
+        with(1, name).field(2, with(1, tensor))
+    };
+    let graph = with(1, node("MatMul", &["a", "b"], "y"))
+        .fields(11, [vector("a", "rows"), vector("b", "columns")])
+        .field(12, with(1, "y"));
+    let scratch = Scratch::new();
+    scratch.write("model.onnx", model(graph));
+    let inputs = [
+        ("a", floats(&[2], &[0.0; 2])),
+        ("b", floats(&[3], &[0.0; 3])),
+    ];
+    scratch.write_tensors("inputs.npz", &inputs);
+    scratch.refuse(
+        "run model.onnx --inputs inputs.npz",
+        "dimension 0 (`columns`) must equal dimension 0 (`rows`) of input `a`, but it is float32[3]",
+    );
+}
+
+#[test]
+fn no_output_replaces_external_data() {
+    let scratch = Scratch::new();
+    scratch.write("net.onnx", external(&[("location", "net.weights")]));
+    scratch.write("net.weights", float_bytes(&[3.0, 4.0]));
+    for flags in ["-o net.weights", "-o net.o --weights file"] {
+        scratch.refuse(
+            &format!("compile net.onnx --emit obj {flags}"),
+            "so no output may replace it",
+        );
+    }
+    assert_eq!(output(&scratch, "net.onnx"), floats(&[2], &[4.0, 2.0]));
+}
+
+#[test]
 fn every_truncation_is_refused() {
     let (scratch, whole) = (Scratch::new(), fs::read(fixture("loops.onnx")).unwrap());
     for length in 1..whole.len() {

@@ -1,12 +1,14 @@
 //! What the entry point does besides for a caller that is not opsmith: it takes any strides, checks
 //! the outputs that it is given, and changes nothing of the caller's unless the call succeeds.
 
+use std::ops::Range;
+
 use super::{TENSOR, Writer};
 use crate::DType;
 use crate::mlir::Messages;
 use crate::mlir::library::Status;
 use crate::mlir::scalar::{Name, Value};
-use crate::runtime::dlpack;
+use crate::runtime::{Message, Piece, dlpack};
 
 pub(super) const DECLARATIONS: &str = "
 func.func private @opsmith_is_valid(!llvm.ptr) -> i1
@@ -37,13 +39,6 @@ impl Writer<'_> {
         answer
     }
 
-    fn refuse_unless(&mut self, condition: Value, status: Status, message: String) {
-        let own = self.messages.status(message);
-        self.statuses.insert(own, status);
-        let own = self.code.integer(DType::I32, own.into());
-        self.code.exit_unless(condition, own);
-    }
-
     /// How many inputs the caller passes, and how many outputs.
     fn arity(&self) -> [usize; 2] {
         let (inputs, outputs) = (&self.graph.inputs, &self.graph.outputs);
@@ -59,7 +54,7 @@ impl Writer<'_> {
                 let first = self.tensor(&format!("%{array}"), 0);
                 let is_given = self.code.is_not_null(first);
                 let message = format!("`{array}` is NULL, but the model has {count}");
-                self.refuse_unless(is_given, Status::InvalidArgument, message);
+                self.require(is_given, Message::new(message));
             }
         }
     }
@@ -68,7 +63,7 @@ impl Writer<'_> {
         let tensor = self.tensor("%inputs", input);
         let is_valid = self.ask(format!("@opsmith_is_valid({tensor}) : (!llvm.ptr)"));
         let cause = "must have valid sizes, and data unless it is empty";
-        self.require(is_valid, vec![input], cause.to_owned());
+        self.require(is_valid, self.explainer.refusal(input, cause));
     }
 
     /// Checks the outputs, and that nothing which the model writes overlaps anything else.
@@ -99,7 +94,7 @@ impl Writer<'_> {
                         ty.dtype,
                         ty.shape.len()
                     );
-                    self.refuse_unless(is_room, Status::InvalidArgument, message);
+                    self.require(is_room, Message::new(message));
                     written.push((tensor, format!("output {position}")));
                 }
             }
@@ -113,7 +108,7 @@ impl Writer<'_> {
                 let message = format!(
                     "{label}: is written, so must overlap neither itself nor another tensor"
                 );
-                self.refuse_unless(is_apart, Status::InvalidArgument, message);
+                self.require(is_apart, Message::new(message));
             }
         }
     }
@@ -142,13 +137,17 @@ impl Writer<'_> {
         ));
     }
 
-    pub(super) fn require_fit(&mut self) {
-        for position in 0..self.arity()[1] {
+    /// `shapes` says where among the notes each output's sizes are.
+    pub(super) fn require_fit(&mut self, shapes: &[Range<usize>]) {
+        for (position, shape) in shapes.iter().enumerate().take(self.arity()[1]) {
             let (tensor, index) = (self.tensor("%outputs", position), self.count(position));
             let fits = self.ask(format!(
                 "@opsmith_fits(%context, {index}, {tensor}) : (!llvm.ptr, i64, !llvm.ptr)"
             ));
-            let message = format!("output {position}: the result is larger than the shape given");
+            let mut message = Message::new(format!(
+                "output {position}: the result is larger than the shape given: it is "
+            ));
+            message.list(shape.clone().map(Piece::Note));
             self.refuse_unless(fits, Status::OutputTooSmall, message);
         }
     }

@@ -8,6 +8,7 @@
 //! void opsmith_run_destroy_context(void *context);
 //! int32_t opsmith_run(void *context, const DLTensor *inputs, DLTensor *outputs);
 //! void opsmith_run_commit(void *context);
+//! const int64_t *opsmith_run_notes(void *context);
 //! ```
 //!
 //! `runtime::executable` states the rules of a call from this process, and `package/api.h` those
@@ -17,12 +18,12 @@ mod foreign;
 
 use rustc_hash::FxHashMap;
 
-use super::Messages;
 use super::library::Status;
 use super::scalar::{Code, Name, Style, Value};
+use super::{Explainer, Messages, noted_symbols};
 use crate::DType;
-use crate::loops::{Atom, Element, Graph, InputSymbol, Predicate, SymInt};
-use crate::runtime::dlpack;
+use crate::loops::{Atom, Graph, InputSymbol, Predicate};
+use crate::runtime::{Message, Piece, dlpack};
 
 /// What the entry points' names start with.
 pub(super) const NAME: &str = "opsmith_run";
@@ -44,7 +45,8 @@ enum Field {
 
 const DECLARATIONS: &str = "
 func.func private @body(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
-func.func private @opsmith_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> !llvm.ptr
+func.func private @opsmith_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64, i64) -> !llvm.ptr
+func.func private @opsmith_notes(!llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_destroy_context(!llvm.ptr)
 func.func private @opsmith_offer(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
 func.func private @opsmith_result(!llvm.ptr, i64) -> !llvm.ptr
@@ -56,11 +58,11 @@ func.func private @opsmith_write_back(!llvm.ptr, i64, !llvm.ptr)
 /// The exported functions as MLIR text.
 pub(super) struct Entry {
     pub text: String,
-    /// For each status that rejects the inputs: which of them it is about.
-    pub blamed: FxHashMap<i32, Vec<usize>>,
-    /// For each status that is the caller's fault: what the C API calls it.
-    pub statuses: FxHashMap<i32, Status>,
+    pub refusals: Refusals,
 }
+
+/// For each status that is the caller's fault: what the C API calls it, and what it says.
+pub(super) type Refusals = FxHashMap<i32, (Status, Message)>;
 
 /// Who passes the tensors.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,8 +86,9 @@ pub(super) fn emit(graph: &Graph, needs: &Needs, messages: &mut Messages) -> Ent
         code: Code::new(Style::Plain),
         graph,
         messages,
-        blamed: FxHashMap::default(),
-        statuses: FxHashMap::default(),
+        explainer: Explainer::new(graph),
+        refusals: Refusals::default(),
+        notes: noted_symbols(graph).len(),
         is_foreign: needs.caller == Caller::Foreign,
     };
     writer.run_function(needs.slots);
@@ -94,15 +97,17 @@ pub(super) fn emit(graph: &Graph, needs: &Needs, messages: &mut Messages) -> Ent
         Caller::Own => (0, ""),
         Caller::Foreign => (graph.inputs.len(), foreign::DECLARATIONS),
     };
-    let lifetime = lifetime_functions(needs.threads, needs.slots + copies, graph.outputs.len());
+    let lifetime = lifetime_functions(
+        needs.threads,
+        [needs.slots + copies, graph.outputs.len(), writer.notes],
+    );
     Entry {
         text: writer.code.finish()
             + &commit_function(graph)
             + &lifetime
             + DECLARATIONS
             + declarations,
-        blamed: writer.blamed,
-        statuses: writer.statuses,
+        refusals: writer.refusals,
     }
 }
 
@@ -149,7 +154,7 @@ fn commit_function(graph: &Graph) -> String {
         )
 }
 
-fn lifetime_functions(threads: bool, slots: usize, outputs: usize) -> String {
+fn lifetime_functions(threads: bool, [slots, outputs, notes]: [usize; 3]) -> String {
     let (declarations, create, revive, destroy) = match threads {
         true => (
             "func.func private @opsmith_create_pool(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
@@ -185,9 +190,14 @@ func.func @{NAME}_destroy_pool(%pool: !llvm.ptr) {{
 func.func @{NAME}_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr) -> !llvm.ptr {{
   %slots = arith.constant {slots} : i64
   %outputs = arith.constant {outputs} : i64
-  %context = func.call @opsmith_create_context(%pool, %weights, %state, %slots, %outputs)
-    : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> !llvm.ptr
+  %notes = arith.constant {notes} : i64
+  %context = func.call @opsmith_create_context(%pool, %weights, %state, %slots, %outputs, %notes)
+    : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64, i64) -> !llvm.ptr
   return %context : !llvm.ptr
+}}
+func.func @{NAME}_notes(%context: !llvm.ptr) -> !llvm.ptr {{
+  %notes = func.call @opsmith_notes(%context) : (!llvm.ptr) -> !llvm.ptr
+  return %notes : !llvm.ptr
 }}
 func.func @{NAME}_destroy_context(%context: !llvm.ptr) {{
   func.call @opsmith_destroy_context(%context) : (!llvm.ptr) -> ()
@@ -197,54 +207,14 @@ func.func @{NAME}_destroy_context(%context: !llvm.ptr) {{
     )
 }
 
-/// The sizes that the dimension which defines a symbol may have, in words.
-pub(crate) fn range_rule(source: &InputSymbol) -> String {
-    let range = (SymInt::from(source.symbol) * source.scale + source.offset).range();
-    let allowed = match range.max < SymInt::MAX_SIZE.into() {
-        true => format!("between {} and {}", range.min.max(0), range.max),
-        false => format!("at least {}, and below 2^48", range.min.max(0)),
-    };
-    format!("dimension {} must be {allowed}", source.axis)
-}
-
-/// What a dimension of an input must equal, in words, and the inputs that this is about.
-pub(crate) fn size_rule(graph: &Graph, input: usize, axis: usize) -> (String, Vec<usize>) {
-    let formula = graph.tensors[graph.inputs[input].tensor].shape[axis];
-    let symbols = Element::from(formula).uses().symbols;
-    let mut sources = graph.symbols.clone();
-    sources.retain(|source| symbols.contains(&source.symbol));
-    let place = |source: &InputSymbol| {
-        let name = graph.inputs[source.input].name.escape_debug();
-        format!("dimension {} of input `{name}`", source.axis)
-    };
-    let size_at = |source: &InputSymbol| SymInt::from(source.symbol) * source.scale + source.offset;
-    let rule = match &sources[..] {
-        [] => format!("be {formula}"),
-        [source] if (source.input, source.axis) == (input, axis) => {
-            format!("have the form {formula}")
-        }
-        [source] if size_at(source) == formula => format!("equal {}", place(source)),
-        _ => {
-            let meaning = |source| format!("{} is {}", size_at(source), place(source));
-            let meanings: Vec<_> = sources.iter().map(meaning).collect();
-            format!("be {formula}, where {}", meanings.join(" and "))
-        }
-    };
-    let mut inputs = vec![input];
-    for source in &sources {
-        if !inputs.contains(&source.input) {
-            inputs.push(source.input);
-        }
-    }
-    (format!("dimension {axis} must {rule}"), inputs)
-}
-
 struct Writer<'a> {
     code: Code,
     graph: &'a Graph,
     messages: &'a mut Messages,
-    blamed: FxHashMap<i32, Vec<usize>>,
-    statuses: FxHashMap<i32, Status>,
+    explainer: Explainer<'a>,
+    refusals: Refusals,
+    /// How many words the context keeps for the messages.
+    notes: usize,
     is_foreign: bool,
 }
 
@@ -255,13 +225,21 @@ impl Writer<'_> {
             "func.func @{NAME}(%context: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {{"
         ));
         let pointers = self.code.words(graph.inputs.len());
-        let symbols = self.code.words(graph.symbols.len());
+        let symbols =
+            (self.code).assign("func.call @opsmith_notes(%context) : (!llvm.ptr) -> !llvm.ptr");
+        for extent in graph.symbols.len()..self.notes {
+            let unknown = self.code.integer(DType::I64, Message::UNKNOWN);
+            let address = self.code.word(symbols, extent);
+            self.code.store_number(unknown, address);
+        }
         let ranks = (graph.outputs.iter()).map(|output| graph.tensors[output.tensor].shape.len());
         let unwanted_shape = self.code.words(ranks.clone().max().unwrap_or(0));
-        let shapes: Vec<_> = match self.is_foreign {
-            true => ranks.map(|rank| self.code.words(rank)).collect(),
-            false => Vec::new(),
-        };
+        // A foreign caller's outputs get their shapes only on success. Until then those are notes.
+        let mut shapes = Vec::new();
+        for rank in ranks.filter(|_| self.is_foreign) {
+            shapes.push(self.notes..self.notes + rank);
+            self.notes += rank;
+        }
         let [weights, state] = [1, 2].map(|field| {
             let address = self.code.word("%context", field);
             self.code.load_pointer(address)
@@ -305,7 +283,10 @@ impl Writer<'_> {
         }
         for (position, output) in graph.outputs.iter().enumerate() {
             match shapes.get(position) {
-                Some(&shape) if output.writes.is_none() => self.offer_room(position, shape),
+                Some(shape) if output.writes.is_none() => {
+                    let shape = self.code.word(symbols, shape.start);
+                    self.offer_room(position, shape);
+                }
                 _ => self.offer(position, unwanted_shape),
             }
         }
@@ -318,7 +299,7 @@ impl Writer<'_> {
         let succeeded = self.code.compare(Predicate::Equal, status, success);
         self.code.exit_unless(succeeded, status);
         if self.is_foreign {
-            self.require_fit();
+            self.require_fit(&shapes);
         }
         for (position, output) in graph.outputs.iter().enumerate() {
             match (self.is_foreign, output.writes) {
@@ -365,14 +346,18 @@ impl Writer<'_> {
         ))
     }
 
-    /// Rejects the call unless `condition` holds. The first of `inputs` is at fault.
-    fn require(&mut self, condition: Value, inputs: Vec<usize>, cause: String) {
-        let name = self.graph.inputs[inputs[0]].name.escape_debug();
-        let status = self.messages.status(format!("input `{name}`: {cause}"));
-        self.blamed.insert(status, inputs);
-        self.statuses.insert(status, Status::InvalidArgument);
-        let status = self.code.integer(DType::I32, status.into());
-        self.code.exit_unless(condition, status);
+    fn refuse_unless(&mut self, condition: Value, status: Status, message: Message) {
+        // Equal texts would share a status, so each refusal goes by a number.
+        let own = self
+            .messages
+            .status(format!("\0refusal {}", self.refusals.len()));
+        self.refusals.insert(own, (status, message));
+        let own = self.code.integer(DType::I32, own.into());
+        self.code.exit_unless(condition, own);
+    }
+
+    fn require(&mut self, condition: Value, message: Message) {
+        self.refuse_unless(condition, Status::InvalidArgument, message);
     }
 
     /// Checks all of an input but its sizes. Returns its data and those sizes.
@@ -397,7 +382,17 @@ impl Writer<'_> {
             let found = self.code.load_number(DType::I32, address);
             let expected = self.code.integer(DType::I32, expected.into());
             let matches = self.code.compare(Predicate::Equal, found, expected);
-            self.require(matches, vec![input], cause);
+            let mut message = self.explainer.refusal(input, &cause);
+            let lead = match (self.is_foreign, field) {
+                (false, _) => Some(", but it is "),
+                (true, Field::Rank) => Some(", but it has rank "),
+                (true, _) => None,
+            };
+            if let Some(lead) = lead {
+                message.say(lead);
+                message.0.push(Piece::Input(input));
+            }
+            self.require(matches, message);
         }
         let data = self.data("%inputs", input);
         let shape = self.pointer_field("%inputs", input, Field::Shape);
@@ -432,7 +427,7 @@ impl Writer<'_> {
         let in_range = code.simple("arith.andi", not_below, not_above);
         code.bind_atom(Atom::Symbol(symbol), value);
 
-        self.require(in_range, vec![source.input], range_rule(source));
+        self.require(in_range, self.explainer.range(source));
         value
     }
 
@@ -444,9 +439,8 @@ impl Writer<'_> {
         if expected == size {
             return;
         }
-        let (rule, inputs) = size_rule(graph, input, axis);
         let matches = self.code.compare(Predicate::Equal, size, expected);
-        self.require(matches, inputs, rule);
+        self.require(matches, self.explainer.size(input, axis));
     }
 
     /// Tells the context where an output and its shape may go. What is written back goes to the

@@ -86,13 +86,17 @@ impl Library<'_> {
         progress: &Progress,
     ) -> Result<Image> {
         let symbols = self.symbols()?;
-        let mut whole = Whole::new(interface, program, Caller::Foreign, self.target);
+        let whole = Whole::new(interface, program, Caller::Foreign, self.target);
         let session = Session::new();
         progress.report("generating code", 0, 3);
         // Lowering adds to the messages, so the tables come after it.
         let code = single_module(&session, &whole.units, &whole.messages)?;
         let effort = whole.units.iter().map(|unit| unit.effort).max();
-        let statuses = std::mem::take(&mut whole.statuses);
+        let statuses = (whole
+            .refusals
+            .iter()
+            .map(|(&own, refusal)| (own, refusal.0)))
+        .collect();
         let is_body_brief = whole.units.iter().any(is_brief_body);
         let mut image = whole.into_image(Vec::new());
         let block = WeightBlock::new(&image.weights, &image.state);

@@ -7,7 +7,7 @@ use crate::Signature;
 use crate::error::{Result, error};
 use crate::mlir::Messages;
 use crate::mlir::scalar::list;
-use crate::runtime::{Description, RandomState, WeightBlock};
+use crate::runtime::{Description, Message, Piece, RandomState, WeightBlock};
 
 /// A private global that holds `text` as a C string. Any bytes stay data.
 pub(super) fn string(name: &str, text: &str) -> String {
@@ -62,36 +62,36 @@ pub(super) fn signature(signature: &Signature) -> Result<String> {
         + &address_function("opsmith_library_signature", "opsmith_text_signature"))
 }
 
-/// `@opsmith_library_explain`, which turns the body's status into the API's and a last error.
-pub(super) fn messages(messages: &[String], statuses: &FxHashMap<i32, Status>) -> String {
-    let (mut text, mut rows) = (String::new(), Vec::new());
+/// What `support/message.mlir` reads. A piece of kind 0 ends a message, and has the API's status.
+pub(super) fn messages(messages: &[Message], statuses: &FxHashMap<i32, Status>) -> String {
+    let (mut texts, mut starts, mut pieces) = (String::new(), Vec::new(), Vec::new());
     for (own, message) in (1..).zip(messages) {
+        starts.push(pieces.len());
+        for piece in &message.0 {
+            pieces.push(match *piece {
+                Piece::Text(ref text) => {
+                    let start = texts.len();
+                    texts += &text.replace('\0', "\\0");
+                    texts.push('\0');
+                    [1, start, 0]
+                }
+                Piece::Size { input, axis } => [2, input, axis],
+                Piece::Note(position) => [3, position, 0],
+                Piece::Input(input) => [4, input, 0],
+            });
+        }
         let status = match own {
             Messages::OUT_OF_MEMORY => Status::OutOfMemory,
             _ => statuses.get(&own).copied().unwrap_or(Status::CheckFailed),
         };
-        rows.extend([text.len(), status as usize]);
-        text += &message.replace('\0', "\\0");
-        text.push('\0');
+        pieces.push([0, status as usize, 0]);
     }
-    string("opsmith_text_messages", &text)
-        + &words("opsmith_message_rows", &rows)
-        + "func.func private @opsmith_library_fail(i32, !llvm.ptr) -> i32
-func.func private @opsmith_library_explain(%own: i32) -> i32 {
-  %one = arith.constant 1 : i32
-  %index = arith.subi %own, %one : i32
-  %rows = llvm.mlir.addressof @opsmith_message_rows : !llvm.ptr
-  %texts = llvm.mlir.addressof @opsmith_text_messages : !llvm.ptr
-  %field = llvm.getelementptr %rows[%index] : (!llvm.ptr, i32) -> !llvm.ptr, !llvm.array<2 x i64>
-  %row = llvm.load %field : !llvm.ptr -> !llvm.array<2 x i64>
-  %start = llvm.extractvalue %row[0] : !llvm.array<2 x i64>
-  %wide = llvm.extractvalue %row[1] : !llvm.array<2 x i64>
-  %status = arith.trunci %wide : i64 to i32
-  %message = llvm.getelementptr %texts[%start] : (!llvm.ptr, i64) -> !llvm.ptr, i8
-  %result = func.call @opsmith_library_fail(%status, %message) : (i32, !llvm.ptr) -> i32
-  return %result : i32
-}
-"
+    string("opsmith_texts", &texts)
+        + &words("opsmith_starts", &starts)
+        + &words("opsmith_pieces", pieces.as_flattened())
+        + &address_function("opsmith_message_texts", "opsmith_texts")
+        + &address_function("opsmith_message_starts", "opsmith_starts")
+        + &address_function("opsmith_message_pieces", "opsmith_pieces")
 }
 
 /// Where things are in `block`, whose first `count` tensors are weights and the rest state.

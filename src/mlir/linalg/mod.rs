@@ -9,11 +9,12 @@ mod generic;
 mod sequential;
 
 use cranelift_entity::SecondaryMap;
+use indexmap::IndexSet;
 
 use super::Messages;
 use super::scalar::{Code, Loader, Name, Style, Type, Value, list};
 use crate::error::{Error, Result};
-use crate::loops::{Atom, Graph, Load, Node, Operation, SymInt, TensorId, TensorType};
+use crate::loops::{Atom, Graph, Load, Node, Operation, SymInt, Symbol, TensorId, TensorType};
 use crate::tensor::byte_count;
 use crate::{DType, Tensor};
 
@@ -28,7 +29,7 @@ pub(super) use constants::resource_section;
 pub(super) enum Weights {
     /// Into the text, as `dense_resource` data.
     Inlined,
-    /// After the inputs, as further arguments.
+    /// After the inputs, as further arguments. The body's `%symbols` follows them.
     Arguments,
 }
 
@@ -133,6 +134,7 @@ struct Writer<'a> {
     code: Code,
     tensors: Tensors<'a>,
     messages: &'a mut Messages,
+    noted: IndexSet<Symbol>,
     /// The constants that have been printed as resources.
     resources: Vec<Tensor>,
     /// The `scf` regions that are open, innermost last.
@@ -151,26 +153,33 @@ pub(super) fn emit(
         code: Code::new(Style::Plain),
         tensors: Tensors { graph, names },
         messages,
+        noted: IndexSet::new(),
         resources: Vec::new(),
         frames: Vec::new(),
     };
     let mut constants = Vec::new();
     if weights == Weights::Arguments {
         constants::collect_large(&graph.nodes, &mut constants);
+        writer.noted = super::noted_symbols(graph);
     }
     let arguments = graph.inputs.iter().map(|input| input.tensor);
     let arguments = arguments.chain(constants.iter().map(|(tensor, _)| *tensor));
     let has_status = control::can_fail(&graph.nodes);
     // Checks split the function into blocks.
     let attributes = if has_status { READ_ONLY } else { "" };
-    let arguments = list(arguments.map(|tensor| {
-        let argument = writer.code.name();
-        writer.tensors.names[tensor] = Some(argument);
-        format!(
-            "{argument}: {}{attributes}",
-            tensor_type(graph.tensors[tensor])
-        )
-    }));
+    let symbols = (weights == Weights::Arguments).then(|| "%symbols: !llvm.ptr".to_owned());
+    let arguments = list(
+        arguments
+            .map(|tensor| {
+                let argument = writer.code.name();
+                writer.tensors.names[tensor] = Some(argument);
+                format!(
+                    "{argument}: {}{attributes}",
+                    tensor_type(graph.tensors[tensor])
+                )
+            })
+            .chain(symbols),
+    );
     let outputs: Vec<_> = graph.outputs.iter().map(|output| output.tensor).collect();
     let types = writer.types(&outputs);
     let results = type_list(&types, has_status);
@@ -302,6 +311,10 @@ impl Writer<'_> {
             Operation::Extent { symbol, value } => {
                 let value = self.code.element(*value, &mut self.tensors);
                 self.code.bind_atom(Atom::Symbol(*symbol), value);
+                if let Some(position) = self.noted.get_index_of(symbol) {
+                    let address = self.code.word("%symbols", position);
+                    self.code.store_number(value, address);
+                }
                 Vec::new()
             }
             Operation::Check {

@@ -1,7 +1,8 @@
 // A call's context: its workspace and its outputs. It belongs to one call at a time.
 
-// pool, weights, state, results, slots, slot count, workspace slot count, whether a commit is due
-!context = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64, i64)>
+// pool, weights, state, results, slots, slot count, workspace slot count, whether a commit is due,
+// and the notes: sizes that the call has worked out, which a message may give
+!context = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64, i64, ptr)>
 // data, capacity in bytes
 !slot = !llvm.struct<(ptr, i64)>
 // data, bytes (the capacity until the output is made), sizes, rank, bytes per element
@@ -14,9 +15,9 @@ llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
 
 // Each output has a slot after the workspace's, for when the caller gives it no memory.
 func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr,
-                                          %workspace: i64, %outputs: i64) -> !llvm.ptr {
+                                          %workspace: i64, %outputs: i64, %note_count: i64) -> !llvm.ptr {
   %one = arith.constant 1 : i64
-  %header_bytes = arith.constant 64 : i64
+  %header_bytes = arith.constant 72 : i64
   %slot_bytes = arith.constant 16 : i64
   %result_bytes = arith.constant 40 : i64
   %null = llvm.mlir.zero : !llvm.ptr
@@ -24,7 +25,10 @@ func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr,
   %all_slots = arith.muli %count, %slot_bytes : i64
   %all_results = arith.muli %outputs, %result_bytes : i64
   %results_start = arith.addi %header_bytes, %all_slots : i64
-  %bytes = arith.addi %results_start, %all_results : i64
+  %notes_start = arith.addi %results_start, %all_results : i64
+  %note_bytes = arith.constant 8 : i64
+  %all_notes = arith.muli %note_count, %note_bytes : i64
+  %bytes = arith.addi %notes_start, %all_notes : i64
   %context = llvm.call @calloc(%one, %bytes) : (i64, i64) -> !llvm.ptr
   %made = llvm.icmp "ne" %context, %null : !llvm.ptr
   scf.if %made {
@@ -38,7 +42,9 @@ func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr,
     %5 = llvm.insertvalue %slots, %4[4] : !context
     %6 = llvm.insertvalue %count, %5[5] : !context
     %7 = llvm.insertvalue %workspace, %6[6] : !context
-    llvm.store %7, %context : !context, !llvm.ptr
+    %notes = llvm.getelementptr %context[%notes_start] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+    %8 = llvm.insertvalue %notes, %7[8] : !context
+    llvm.store %8, %context : !context, !llvm.ptr
   }
   return %context : !llvm.ptr
 }
@@ -56,6 +62,12 @@ func.func private @opsmith_destroy_context(%context: !llvm.ptr) {
   }
   llvm.call @free(%context) : (!llvm.ptr) -> ()
   return
+}
+
+func.func private @opsmith_notes(%context: !llvm.ptr) -> !llvm.ptr {
+  %field = llvm.getelementptr %context[0, 8] : (!llvm.ptr) -> !llvm.ptr, !context
+  %notes = llvm.load %field : !llvm.ptr -> !llvm.ptr
+  return %notes : !llvm.ptr
 }
 
 func.func private @opsmith_reserve(%context: !llvm.ptr, %index: i64, %bytes: i64) -> !llvm.ptr {

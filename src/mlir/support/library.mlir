@@ -28,7 +28,8 @@ func.func private @opsmith_run_destroy_pool(!llvm.ptr)
 func.func private @opsmith_run_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_run_destroy_context(!llvm.ptr)
 func.func private @opsmith_library_check_cpu() -> i32
-func.func private @opsmith_library_explain(i32) -> i32
+func.func private @opsmith_run_notes(!llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_explain(i32, !llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_library_begin_repair(!llvm.ptr) -> i1
 func.func private @opsmith_library_end_repair(!llvm.ptr)
 func.func private @opsmith_give_seed(!llvm.ptr, !llvm.ptr, i64)
@@ -352,7 +353,8 @@ func.func private @opsmith_call(%context: !llvm.ptr, %inputs: !llvm.ptr, %output
   %succeeded = arith.cmpi eq, %verdict, %OK : i32
   cf.cond_br %succeeded, ^done, ^explain
 ^explain:
-  %status = func.call @opsmith_library_explain(%verdict) : (i32) -> i32
+  %notes = func.call @opsmith_run_notes(%context) : (!llvm.ptr) -> !llvm.ptr
+  %status = func.call @opsmith_explain(%verdict, %inputs, %notes) : (i32, !llvm.ptr, !llvm.ptr) -> i32
   return %status : i32
 ^done:
   return %OK : i32

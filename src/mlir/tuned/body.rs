@@ -7,7 +7,7 @@ use super::launch::{Callee, Launcher, scratch_bytes};
 use super::memory::Memory;
 use super::profile::{Row, Table};
 use crate::DType;
-use crate::loops::{Atom, Element, Graph, SymInt, TensorId};
+use crate::loops::{Atom, Element, Graph, SymInt, Symbol, TensorId};
 use crate::mlir::scalar::{Code, Name, Style, Value};
 use crate::mlir::{Effort, Lowering, Messages, Program, Unit};
 use crate::schedule::{Place, Plan, Settings, Step};
@@ -16,6 +16,7 @@ struct Body<'a> {
     printer: Printer,
     launcher: Launcher<'a>,
     messages: Messages,
+    noted: IndexSet<Symbol>,
     weights: IndexSet<TensorId>,
     called: Vec<usize>,
     /// The argument block, and the most words that anything has put in it.
@@ -50,6 +51,7 @@ pub(super) fn emit(
             table: None,
         },
         messages: Messages::default(),
+        noted: crate::mlir::noted_symbols(interface),
         weights: IndexSet::new(),
         called: Vec::new(),
         words: (words, 1),
@@ -112,6 +114,10 @@ impl Body<'_> {
             Step::Bind { symbol, value } => {
                 let value = self.scalar(*value);
                 self.printer.code.bind_atom(Atom::Symbol(*symbol), value);
+                if let Some(position) = self.noted.get_index_of(symbol) {
+                    let address = self.printer.code.word("%symbols", position);
+                    self.printer.code.store_number(value, address);
+                }
             }
             Step::Check { condition, message } => {
                 let (condition, status) = (self.scalar(*condition), self.messages.status(message));

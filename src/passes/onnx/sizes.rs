@@ -149,6 +149,8 @@ pub(crate) fn require(condition: impl Into<Element>, message: impl Into<String>)
     with(|emitter| {
         let condition = emitter.number(condition);
         let op = (emitter.builder()).op(Structural::RuntimeAssert, &[condition], []);
+        // The final graph numbers its sizes anew, and must not take these for its own.
+        let message = message.replace("n#", "scratch#");
         (emitter.module).set_attribute(op, "message", Attribute::string(message));
     });
 }

@@ -170,3 +170,8 @@ fn random_numbers_follow_the_seed() {
     crate::random::check_stream(&on_gpu());
     crate::random::check_nodes(crate::random::NODES, &on_gpu());
 }
+
+#[test]
+fn a_failed_check_gives_the_sizes() {
+    crate::size_checks::check_messages(&on_gpu());
+}
