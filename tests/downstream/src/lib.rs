@@ -1,4 +1,4 @@
-//! Three compiled models in one library.
+//! Four compiled models in one library.
 #![deny(warnings, missing_docs)]
 
 /// Has state, a written input, and names that are no identifiers.
@@ -9,6 +9,11 @@ pub mod counter {
 /// Has dynamic shapes, a high rank, and separate weights.
 pub mod narrow {
     include!(concat!(env!("OUT_DIR"), "/narrow.rs"));
+}
+
+/// Draws random numbers.
+pub mod noise {
+    include!(concat!(env!("OUT_DIR"), "/noise.rs"));
 }
 
 /// Has neither inputs nor outputs.

@@ -1,4 +1,4 @@
-use downstream::{counter, narrow, nothing};
+use downstream::{counter, narrow, noise, nothing};
 use half::f16;
 use ndarray::{array, s, Array2, ArrayD};
 
@@ -43,4 +43,17 @@ fn reused_outputs_grow_and_shrink() {
         assert!(last.0 != rows || last.1 == outputs.output_0.as_ptr());
         last = (rows, outputs.output_0.as_ptr());
     }
+}
+
+#[test]
+fn models_draw_alike_only_from_one_seed() {
+    let x = array![0.0, 0.0, 0.0, 0.0];
+    let draw = |model: &noise::Model| {
+        let inputs = noise::Inputs { input_0: x.view() };
+        model.run(inputs).unwrap().output_0
+    };
+    let models = [(); 2].map(|()| noise::Model::new().unwrap());
+    assert_ne!(draw(&models[0]), draw(&models[1]));
+    models.iter().for_each(|model| model.seed(7));
+    assert_eq!(draw(&models[0]), draw(&models[1]));
 }
