@@ -31,6 +31,15 @@ def _dynamic_shape(example: Any) -> Any:
     return {axis: Dim.AUTO for axis, size in sizes if isinstance(size, torch.SymInt)}
 
 
+def _fill_in_lines(graph: fx.Graph) -> None:
+    """Ops that AOTAutograd adds have no line of the user's, so each takes that of a neighbour."""
+    for nodes in (reversed(graph.nodes), graph.nodes):
+        trace = None
+        for node in nodes:
+            if node.op == "call_function":
+                trace = node.stack_trace = node.stack_trace or trace
+
+
 class _Bound(torch.nn.Module):
     """A graph with some of its inputs fixed."""
 
@@ -62,6 +71,7 @@ class _Runner:
         self.graph, self.written, self.options = graph, written, options
         inputs = graph.graph.find_nodes(op="placeholder")
         self.shapes = [_dynamic_shape(node.meta.get("val")) for node in inputs]
+        _fill_in_lines(graph.graph)
         self.instances = Instances(frozen)
         self.is_refused = False
 

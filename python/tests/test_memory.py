@@ -40,7 +40,7 @@ def alone(x):
 
 def late_writes(x):
     whole = x * 2
-    row, copy = whole[0], whole.T.reshape(-1)
+    row, copy = whole[0], whole[:, ::2].contiguous()
     with torch.enable_grad():
         column = whole[:, 0]
     whole.add_(1)

@@ -33,5 +33,6 @@ pub(crate) fn read<'a>(file: &'a Arc<Snapshot>, path: &Path) -> Result<Contents<
         let text = files::as_text(file).map_err(|cause| cause.at(unknown))?;
         return Ok(Contents::Text(text));
     };
+    files::record::require_one_version()?;
     Ok(Contents::Module(Box::new(module)))
 }

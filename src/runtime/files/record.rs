@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Snapshot;
+use crate::error::Result;
 
 pub(crate) type Opened = Vec<(PathBuf, Arc<Snapshot>)>;
 
@@ -19,6 +20,17 @@ pub(super) fn note(path: &Path, file: Arc<Snapshot>) -> Arc<Snapshot> {
         }
     });
     file
+}
+
+/// Fails if the files noted so far may be of different versions of the model.
+pub(crate) fn require_one_version() -> Result<()> {
+    OPENED.with_borrow(|opened| {
+        let earlier = opened.as_deref().and_then(<[_]>::split_last);
+        let mut earlier = earlier.into_iter().flat_map(|(_, earlier)| earlier);
+        earlier.try_for_each(|(path, file)| {
+            (file.require_current(path)).map_err(|error| error.at(path.display()))
+        })
+    })
 }
 
 /// The result of `work`, and the files that it read on this thread.

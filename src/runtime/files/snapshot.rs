@@ -3,9 +3,11 @@
 //! A mapping of the file itself would change when the file is saved again, and raise SIGBUS once
 //! it is shorter. So only private copies are mapped.
 
-use std::fs::File;
+use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::ops::{Deref, Range};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, mem};
@@ -17,6 +19,8 @@ use crate::error::{Result, bail, error};
 
 /// Up to this size a copy in memory is too small to be worth releasing.
 const SMALL_BYTES: u64 = 4 << 20;
+
+const CHANGED: &str = "it changed while it was being read";
 
 /// Where the copy is kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +35,15 @@ pub(crate) enum Keep {
 pub(crate) struct Snapshot {
     bytes: Mmap,
     place: Keep,
+    /// None for a pipe.
+    stamp: Option<Stamp>,
+}
+
+/// Tells one version of a file from the next: its inode, its length and when it was written.
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp(file: &Metadata) -> Stamp {
+    (file.ino(), file.len(), file.mtime(), file.mtime_nsec())
 }
 
 impl Snapshot {
@@ -54,18 +67,33 @@ impl Snapshot {
             return Self::of(io::Cursor::new(&bytes), bytes.len() as u64, keep);
         }
         let snapshot = Self::of(&file, before.len(), keep);
-        let after = file.metadata()?;
-        if (before.len(), before.modified()?) != (after.len(), after.modified()?) {
-            return Err(io::Error::other("it changed while it was being read"));
+        if stamp(&before) != stamp(&file.metadata()?) {
+            return Err(io::Error::other(CHANGED));
         }
-        snapshot
+        let stamp = Some(stamp(&before));
+        Ok(Self { stamp, ..snapshot? })
+    }
+
+    /// Fails if `path` now holds another version. Files that are read in turn belong together only
+    /// if none has changed by the time that the last is read.
+    pub(crate) fn require_current(&self, path: &Path) -> Result<()> {
+        match (self.stamp, fs::metadata(path)) {
+            (Some(then), Ok(now)) if then != stamp(&now) => {
+                bail!("cannot read the file: {CHANGED}")
+            }
+            _ => Ok(()),
+        }
     }
 
     fn of(mut source: impl Read + io::Seek, length: u64, keep: Keep) -> io::Result<Self> {
         if keep == Keep::OnDisk && length > SMALL_BYTES && is_within_size_limit(length) {
             for folder in [env::temp_dir(), PathBuf::from("/var/tmp")] {
                 if let Ok(bytes) = copy_to_disk(&mut source, length, &folder) {
-                    return Ok(Self { bytes, place: keep });
+                    return Ok(Self {
+                        bytes,
+                        place: keep,
+                        stamp: None,
+                    });
                 }
                 source.rewind()?;
             }
@@ -77,6 +105,7 @@ impl Snapshot {
         Ok(Self {
             bytes: memory.make_read_only()?,
             place: Keep::InMemory,
+            stamp: None,
         })
     }
 
@@ -105,7 +134,7 @@ fn copy_to_disk(source: &mut impl Read, length: u64, folder: &Path) -> io::Resul
     // SAFETY: the struct is plain numbers, which the call fills in for a file that is open.
     let system = unsafe {
         let mut system: libc::statfs = mem::zeroed();
-        libc::fstatfs(std::os::fd::AsRawFd::as_raw_fd(&copy), &mut system);
+        libc::fstatfs(copy.as_raw_fd(), &mut system);
         system
     };
     // A file in a tmpfs is memory that nothing can release.
@@ -129,4 +158,22 @@ pub(crate) fn is_within_size_limit(length: u64) -> bool {
     // SAFETY: the call only fills in `limit`.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
     length < limit.rlim_cur
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_saved_again_is_no_longer_current() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, next] = ["data", "next"].map(|name| folder.path().join(name));
+        fs::write(&path, "old").unwrap();
+        let snapshot = Snapshot::take(&path, Keep::OnDisk).unwrap();
+        assert_eq!(snapshot.require_current(&path), Ok(()));
+        fs::write(&next, "new").unwrap();
+        fs::rename(next, &path).unwrap();
+        assert!(snapshot.require_current(&path).is_err());
+        assert_eq!(&snapshot[..], b"old");
+    }
 }
