@@ -145,11 +145,7 @@ class CompiledModel:
             for it in [given[at]]
         }
         described = [_describe(apart.get(at, it)) for at, it in enumerate(given)]
-        try:
-            results = self._library.run(described)
-        except InvalidArgument as error:
-            found = ", ".join(f"{it.dtype}{list(it.shape)}" for it in given)
-            raise InvalidArgument(f"{error}; the inputs are {found}") from None
+        results = self._library.run(described)
         for position in written:
             target = given[position]
             if position in apart:

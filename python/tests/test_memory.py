@@ -40,7 +40,7 @@ def alone(x):
 
 def late_writes(x):
     whole = x * 2
-    row, copy = whole[0], whole[:, ::2].contiguous()
+    row, copy = whole[0], whole.to(torch.float64)
     with torch.enable_grad():
         column = whole[:, 0]
     whole.add_(1)

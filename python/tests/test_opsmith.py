@@ -71,7 +71,7 @@ def test_wrong_inputs_are_refused():
     for args, cause in [
         ((table.double(), index, 2), "`table`: must be float32"),
         ((table.to(torch.complex64), index, 2), "`table`: must be float32"),
-        ((table[:2], index, 2), r"dimension 0 must be 3; the inputs are .*\[2, 2\]"),
+        ((table[:2], index, 2), r"dimension 0 must be 3, but it is float32\[2, 2\]"),
         ((table.to("meta"), index, 2), "CPU memory"),
         ((table, index + 1, 2), "index_select"),
         ((table, index, 3), "`scale`: was compiled in as 2"),
