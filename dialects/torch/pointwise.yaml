@@ -80,7 +80,9 @@ lcm:
 # Powers and logarithms
 
 pow.Tensor_Tensor:
-  pointwise: math::power(self, exponent)
+  pointwise: |
+    // Unlike a factor, a number for a base is first rounded to a 16-bit float.
+    math::power(self.to(common).to(self.dtype()), exponent)
 pow.Scalar, prims::pow:
   same_as: pow.Tensor_Tensor
 pow.Tensor_Scalar:

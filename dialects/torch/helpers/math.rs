@@ -97,7 +97,7 @@ pub(crate) fn modulo(a: Element, b: Element) -> Element {
     if let (Some(a), Some(b)) = (a.as_index(), b.as_index())
         && b.is_at_least(1)
     {
-        return (a % b).into();
+        return Element::from(a % b).weak_if(remainder.is_weak());
     }
     opposes(remainder, b).select(remainder + b, remainder)
 }

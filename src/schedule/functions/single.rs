@@ -226,17 +226,18 @@ fn sine(x: Element, phase: f64) -> Element {
     (value.bitcast(I32) ^ (rounded.bitcast(I64).to(I32) << 31)).bitcast(F32)
 }
 
-/// `2^(exponent * log2(base))` with the logarithm in f64. libm takes the special cases.
+/// `2^(exponent * log2(base))` in f64, so that a power that f32 can hold is exact. libm takes the
+/// special cases.
 fn power(base: Element, exponent: Element, exact: Element) -> Element {
     let (whole, mantissa) = decompose(base);
     let ratio = (mantissa.to(F64) - 1.0) / (mantissa.to(F64) + 1.0);
     let series = [13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0].map(|odd| 2.0 * LOG2_E / odd);
     let scale = ((ratio * ratio).polynomial(&series) * ratio + whole) * exponent;
     let count = scale.round_even();
-    let value = scaled(
-        small_expm1(((scale - count) * LN_2).to(F32)) + 1.0,
-        count.to(F32) + ROUNDER,
-    );
+    let taylor = [9, 8, 7, 6, 5, 4, 3, 2, 1, 0]
+        .map(|degree| (1..=degree).map(|k| LN_2 / f64::from(k)).product());
+    let fraction = (scale - count).polynomial(&taylor);
+    let value = scaled(fraction.to(F32), count.to(F32) + ROUNDER);
     let is_ordinary = base.greater(0.0) & base.less(f64::INFINITY) & scale.abs().less(160.0);
     (!is_ordinary).guard(exact, value)
 }
