@@ -3,11 +3,11 @@
 # Arithmetic
 
 add.Tensor:
-  pointwise: self + alpha * other
+  pointwise: math::rounded(self, common) + alpha * math::rounded(other, common)
 add.Scalar, prims::add:
   same_as: add.Tensor
 sub.Tensor:
-  pointwise: math::number(self) - alpha * other
+  pointwise: math::number(math::rounded(self, common)) - alpha * math::rounded(other, common)
 sub.Scalar, subtract.Tensor, subtract.Scalar, prims::sub:
   same_as: sub.Tensor
 rsub.Tensor, rsub.Scalar:
@@ -38,11 +38,11 @@ floor_divide:
 floor_divide.Scalar:
   same_as: floor_divide
 remainder.Tensor:
-  pointwise: math::modulo(self, other)
+  pointwise: math::modulo(math::rounded(self, common), math::rounded(other, common))
 remainder.Scalar, remainder.Scalar_Tensor, prims::remainder:
   same_as: remainder.Tensor
 fmod.Tensor:
-  pointwise: self % math::divisor(other)
+  pointwise: self % math::divisor(math::rounded(other, common))
 fmod.Scalar, prims::fmod:
   same_as: fmod.Tensor
 neg:
@@ -80,13 +80,11 @@ lcm:
 # Powers and logarithms
 
 pow.Tensor_Tensor:
-  pointwise: |
-    // Unlike a factor, a number for a base is first rounded to a 16-bit float.
-    math::power(self.to(common).to(self.dtype()), exponent)
+  pointwise: math::power(math::rounded(self, common), exponent)
 pow.Scalar, prims::pow:
   same_as: pow.Tensor_Tensor
 pow.Tensor_Scalar:
-  pointwise: math::power_by_number(self, exponent.to(common).to(self.dtype()))
+  body: math::power_by_number(self, exponent)
 square:
   body: aten::pow_tensor_scalar(self, 2)
 float_power.Tensor_Tensor:

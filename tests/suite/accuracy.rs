@@ -92,6 +92,36 @@ fn f32_functions_are_as_accurate_as_stated() {
 }
 
 #[test]
+fn f32_powers_are_as_accurate_as_stated() {
+    let spread = (1..f32::MAX.to_bits()).step_by(65_521).map(f32::from_bits);
+    let bases: Vec<f32> = spread.chain((1..4000).map(|n| n as f32 / 2000.0)).collect();
+    // Exponents whose results are spread over all the floats.
+    let exponent = |(&base, n): (&f32, i32)| (n % 2777 - 1500) as f32 / 10.0 / base.log2();
+    let exponents: Vec<f32> = bases.iter().zip(0..).map(exponent).collect();
+    let ty = "!torch.vtensor<[?],f32>";
+    let text = format!(
+        "func.func @f(%a: {ty}, %b: {ty}) -> {ty} {{
+           %y = torch.aten.pow.Tensor_Tensor %a, %b : {ty}, {ty} -> {ty}
+           return %y : {ty}
+         }}"
+    );
+    let compiled = Model::parse(&text, "pow").unwrap().compile(&Options::new());
+    let mut inputs = [&bases, &exponents].map(|all| Tensor::from_slice(&[all.len()], all).unwrap());
+    let output = compiled.unwrap().run(&mut inputs).unwrap().remove(0);
+    let pairs = bases.iter().zip(&exponents);
+    let errors = (pairs.zip(output.values::<f32>().unwrap())).map(|((&a, &b), &found)| {
+        let exact = f64::from(a).powf(b.into());
+        let rounded = exact as f32;
+        let step = f64::from(rounded.next_up()) - f64::from(rounded);
+        (
+            distance(found.into(), exact, rounded.into(), step),
+            a.into(),
+        )
+    });
+    assert_eq!(fault("pow", errors, 1.0), None);
+}
+
+#[test]
 fn f64_functions_are_as_accurate_as_stated() {
     let spread = (0..=u64::MAX >> 1)
         .step_by((1 << 49) - 111)

@@ -14,7 +14,7 @@ pub(crate) fn norm(
         let term: Element = term(index, step);
         term.to(term.dtype().or_float()).abs()
     };
-    let raised = |x: Element, power: f64| math::power_by_number(x, power.into());
+    let raised = |x: Element, power: f64| math::simplified_power(x, power.into());
     match p {
         f64::INFINITY => reduce(BinaryOp::Max, shape, steps, size).map(|x| x.maximum(0)),
         f64::NEG_INFINITY => reduce(BinaryOp::Min, shape, steps, size),

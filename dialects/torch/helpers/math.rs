@@ -31,6 +31,12 @@ pub(crate) fn number(x: Element) -> Element {
     x
 }
 
+/// `x` as a tensor of the `common` dtype would hold it. Sums, remainders and powers round a number
+/// to a 16-bit float before they compute in f32; products and quotients do not.
+pub(crate) fn rounded(x: Element, common: DType) -> Element {
+    x.to(common).to(common.opmath())
+}
+
 /// `x`, if it is a bool or, as older models have it, a byte.
 pub(crate) fn mask(x: Element) -> Element {
     if !matches!(x.dtype(), DType::Bool | DType::U8) {
@@ -118,8 +124,21 @@ pub(crate) fn power(base: Element, exponent: Element) -> Element {
     (exponent.less(0) & base.abs().differs(1)).select(Element::zero(dtype), product)
 }
 
+/// `base ** exponent`, for a Python number as the exponent.
+pub(crate) fn power_by_number(base: Tensor, exponent: Element) -> Tensor {
+    let operands = [base.into_value(), exponent.into_value()];
+    Pointwise::map(Promotion::Common, &operands, &[], |point| {
+        let (narrow, wide) = (rounded(exponent, point.common()), exponent.to(DType::F64));
+        // For f32 alone, PyTorch keeps all of the exponent's digits.
+        match point.common() == DType::F32 && narrow.to(DType::F64) != wide {
+            true => point.promoted(base).powf(wide),
+            false => simplified_power(point.promoted(base), narrow),
+        }
+    })
+}
+
 /// As [`power`], with the multiplications and roots that PyTorch uses for a constant exponent.
-pub(crate) fn power_by_number(base: Element, exponent: Element) -> Element {
+pub(crate) fn simplified_power(base: Element, exponent: Element) -> Element {
     if !base.dtype().is_float() {
         require(
             exponent.at_least(0),

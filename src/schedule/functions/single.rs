@@ -106,6 +106,14 @@ pub(super) fn expand(element: Element) -> Option<Element> {
         Kind::Unary(UnaryOp::Log10, x) => logarithm(x, |exponent, rest| {
             ((exponent.to(F64) * LN_2 + rest) * LOG10_E).to(F32)
         }),
+        // An f32 to the power of an f64, rounded to f32.
+        Kind::Cast(wide)
+            if let Kind::Binary(BinaryOp::Power, base, exponent) = wide.kind()
+                && let Kind::Cast(base) = base.kind()
+                && base.dtype() == F32 =>
+        {
+            power(base, exponent, element)
+        }
         Kind::Unary(UnaryOp::Tanh, x) => saturating(x, TANH),
         Kind::Unary(UnaryOp::Erf, x) => saturating(x, ERF),
         Kind::Unary(UnaryOp::Erfc, x) => erfc(x),
