@@ -240,6 +240,11 @@ fn bad_entries_name_file_line_and_op() {
         "view:\n  view: self\n  inverse: relu_(new)",
         "view:\n  view: self\n  inverse: view(self, size)",
         "view:\n  view: self\n  inverse: new + 1",
+        "neg:\n  body: self\nsoftmax.int:\n  body: self",
+        "softmax.int:\n  body: f(self.dtype(), dim, dtype::F32)",
+        "softmax.int:\n  body: f(self, 0..dim)\n  ignores: [dtpye]",
+        "softmax.int:\n  body: f(self, dim)\n  ignores: [dim, dtype]",
+        "relu:\n  same_as: neg\n  ignores: [self]",
         "rleu:\n  body: self\nngt:\n  body: self",
     ];
     let report = cases.map(|entries| {

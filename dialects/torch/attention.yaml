@@ -9,6 +9,12 @@ _scaled_dot_product_attention_math:
     // This form adds even a mask of bools to the scores.
     let mask = attn_mask.map(|mask| if mask.dtype() == DType::Bool { mask.to(query.dtype()) } else { mask });
     let scoring = attention::Scoring { mask, is_causal, scale, grouped: enable_gqa, dropout: dropout_p };
+    if let Some(kept) = dropout_mask.filter(|_| dropout_p > 0.0) {
+        let weights = attention::Attention::new(query, key, value, attention::Scoring { dropout: 0.0, ..scoring }).weights();
+        let weights = weights * kept.to(DType::Bool);
+        let value = if enable_gqa { aten::repeat_interleave_self_int(value, query.size(-3) / value.size(-3), -3, None) } else { value };
+        return (aten::matmul(weights, value * (1.0 / (1.0 - dropout_p))), weights);
+    }
     let attention = attention::Attention::new(query, key, value, scoring);
     (attention.output(), attention.weights())
 _scaled_dot_product_flash_attention_for_cpu:

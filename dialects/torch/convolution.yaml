@@ -4,6 +4,7 @@
   body: |
     let operands = convolution::Convolution::new(input, weight, bias, [stride, padding, dilation], groups);
     if transposed { operands.transposed(output_padding) } else { operands.direct() }
+  ignores: [benchmark, deterministic, cudnn_enabled, allow_tf32]
 _convolution_mode:
   body: |
     let operands = convolution::Convolution::new(input, weight, bias, [stride, [0].into(), dilation], groups);

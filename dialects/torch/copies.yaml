@@ -3,9 +3,11 @@
 
 clone, _lazy_clone, lift, lift_fresh_copy:
   body: self
+  ignores: [memory_format]
 
 copy:
   body: src.to(self.dtype()).broadcast_to(self.shape())
+  ignores: [non_blocking]
 
 _reshape_copy:
   body: aten::view(self, size)
@@ -16,21 +18,27 @@ _to_copy:
   body: |
     require(layout.unwrap_or(0) == 0, "sparse layouts are not supported");
     self.to(dtype.unwrap_or(self.dtype()))
+  ignores: [device, pin_memory, non_blocking, memory_format]
 
 to.dtype, to.device:
   view: self.to(dtype)
+  ignores: [non_blocking, copy, memory_format, device]
 
 to.dtype_layout:
   view: aten::_to_copy(self, dtype, layout, None, None, false, None)
+  ignores: [device, pin_memory, non_blocking, copy, memory_format]
 
 to.other, type_as:
   view: aten::to_dtype(self, other.dtype(), false, false, None)
+  ignores: [non_blocking, copy, memory_format]
 
 to.prim_dtype, to.prim_Device:
   view: self.to(dtype.map_or(self.dtype(), |number| DType::bind(&number.into_value(), "dtype")))
+  ignores: [non_blocking, copy, device]
 
 to.prim_other:
   view: self
+  ignores: [non_blocking, copy]
 
 sum_to_size:
   view: summed_to(self, size)

@@ -8,6 +8,7 @@ gather:
     let index = index_tensor(index, "index");
     require_covers(self, index, Some(dim), "self");
     self.view(index.shape(), |i| point_of_rank(i, self.rank()).with(dim, index.at(i).checked(self.size(dim))))
+  ignores: [sparse_grad]
 index_select:
   body: |
     let index = index_vector(index);
@@ -95,6 +96,7 @@ index_fill.int_Tensor:
   body: aten::index_fill_int_scalar(self, dim, index, value.of_rank(0..=0, "value").item())
 "index_put, _unsafe_index_put, _index_put_impl":
   body: put_at_indices(self, &indices, values, accumulate)
+  ignores: [unsafe]
 "index_put.hacked_twin, _unsafe_index_put.hacked_twin":
   body: aten::index_put(self, indices, values, accumulate)
 _unsafe_masked_index_put_accumulate:
@@ -115,6 +117,7 @@ embedding:
     map(indices.shape().then([weight.size(1)]), |i| {
         weight.at([indices.at(i.without(-1)).checked(weight.size(0)), i.at(-1)])
     })
+  ignores: [padding_idx, scale_grad_by_freq, sparse]
 embedding_renorm:
   body: |
     let rows = self.of_rank(2..=2, "self").size(0);
@@ -147,14 +150,18 @@ _unique2:
   body: |
     let (values, groups, sizes) = distinct(self, None, true);
     (values, if_asked(return_inverse, groups), if_asked(return_counts, sizes))
+  ignores: [sorted]
 _unique:
   body: |
     let (values, groups, _) = distinct(self, None, true);
     (values, if_asked(return_inverse, groups))
+  ignores: [sorted]
 unique_dim:
   body: distinct(self, Some(dim), true)
+  ignores: [sorted, return_inverse, return_counts]
 unique_dim_consecutive:
   body: distinct(self, Some(dim), false)
+  ignores: [return_inverse, return_counts]
 unique_consecutive:
   body: |
     let (values, groups, sizes) = distinct(self, dim, false);

@@ -68,6 +68,7 @@ cholesky_inverse:
 _linalg_check_errors:
   body: |
     matrices::checked_info(info, true, &format!("{api_name} failed on a matrix that is singular or not positive definite"));
+  ignores: [is_matrix]
 
 # LU, and what it solves
 
@@ -78,6 +79,7 @@ linalg_lu_factor_ex:
     (lu.factors.to(A.dtype()), lu.pivots, lu.info(check_errors))
 _lu_with_info:
   body: aten::linalg_lu_factor_ex(self, pivot, false)
+  ignores: [check_errors]
 linalg_lu_factor:
   body: |
     let (factors, pivots, _) = aten::linalg_lu_factor_ex(A, pivot, true);
@@ -174,6 +176,7 @@ ormqr:
 
 linalg_svdvals:
   body: spectra::singular_values(matrices::operand(A, "A")).to(A.dtype())
+  ignores: [driver]
 linalg_eigvalsh:
   body: |
     require(["L", "U"].contains(&UPLO.to_uppercase().as_str()), "`UPLO` must be L or U");

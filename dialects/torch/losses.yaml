@@ -94,6 +94,7 @@ pairwise_distance:
     distance::pairwise(pair, p, eps, keepdim).to(dtype.or_float())
 cdist, _cdist_forward:
   body: distance::all_pairs(x1, x2, p)
+  ignores: [compute_mode]
 _euclidean_dist:
   body: distance::all_pairs(x1, x2, 2.0)
 pdist, _pdist_forward:

@@ -96,3 +96,4 @@ tensordot:
   body: einsum::tensordot(self, other, &dims_self, &dims_other)
 _trilinear:
   body: einsum::trilinear([(i1, &expand1), (i2, &expand2), (i3, &expand3)], &sumdim)
+  ignores: [unroll_dim]

@@ -2,6 +2,7 @@
 
 layer_norm:
   body: aten::native_layer_norm(input, normalized_shape, weight, bias, eps).0
+  ignores: [cudnn_enable]
 native_layer_norm:
   body: normalization::layer(input, normalized_shape, weight, bias, eps)
 rms_norm:
@@ -13,6 +14,7 @@ group_norm:
     let shape = input.of_rank(2..=usize::MAX, "input").shape();
     let plane = shape.tail(shape.len() - 2).product();
     aten::native_group_norm(input, weight, bias, shape[0], shape[1], plane, num_groups, eps).0
+  ignores: [cudnn_enabled]
 native_group_norm:
   body: |
     let shape = Dims::from([N, C, HxW]);
@@ -28,10 +30,13 @@ batch_norm:
         return input;
     }
     aten::native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps).0
+  ignores: [cudnn_enabled]
 instance_norm:
   body: normalization::PerChannel::new(input, weight, bias, [running_mean, running_var], eps).instance(use_input_stats).result
+  ignores: [momentum, cudnn_enabled]
 native_batch_norm:
   body: normalization::PerChannel::new(input, weight, bias, [running_mean, running_var], eps).batch(training).with_saved()
+  ignores: [momentum]
 _native_batch_norm_legit.no_stats:
   body: aten::native_batch_norm(input, weight, bias, None, None, training, momentum, eps)
 _native_batch_norm_legit_no_training:
@@ -81,4 +86,5 @@ _softmax_backward_data:
     let dtype = products::shared_float_dtype(&[grad_output, output]);
     let shape = require_same_shape(grad_output.shape(), output.shape(), "the gradient and the output");
     let sums = Reduction::new(shape, &[dim], false).apply(BinaryOp::Add, |i| grad_output.at(i) * output.at(i));
+    let dtype = if (dtype, input_dtype) == (DType::F32, DType::F16) { input_dtype } else { dtype };
     map(shape, |i| (output.at(i) * (grad_output.at(i) - sums.at(i.without(dim)))).to(dtype))

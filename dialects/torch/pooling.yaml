@@ -46,6 +46,8 @@ fractional_max_pool3d:
   body: pooling::fractional_maximum(self, 3, &kernel_size, &output_size, random_samples)
 max_unpool3d:
   body: pooling::unpool(self, indices, window::per_axis(output_size, 3, 0, "output_size"), |_, new| new)
+  ignores: [stride, padding]
 
 max_pool2d_with_indices_backward:
   body: pooling::unpool(grad_output, indices, window::spatial(self, 2), |old, new| old + new)
+  ignores: [kernel_size, stride, padding, dilation, ceil_mode]

@@ -23,6 +23,7 @@ quantized_decomposed::quantize_per_tensor, quantized_decomposed::quantize_per_te
   same_as: quantized_decomposed::quantize_per_tensor.tensor2
 quantized_decomposed::dequantize_per_tensor.tensor2:
   body: (input.to(out_dtype.unwrap_or(DType::F32)) - zero_point.item()) * scale.item()
+  ignores: [quant_min, quant_max, dtype]
 quantized_decomposed::dequantize_per_tensor, quantized_decomposed::dequantize_per_tensor.tensor:
   same_as: quantized_decomposed::dequantize_per_tensor.tensor2
 quantized_decomposed::quantize_per_channel:
@@ -33,10 +34,12 @@ quantized_decomposed::dequantize_per_channel:
   body: |
     let along = |values| quantisation::along(values, input, axis);
     (zero_points.map_or(input, |zero| input - along(zero)) * along(scales)).to(out_dtype.unwrap_or(DType::F32))
+  ignores: [quant_min, quant_max, dtype]
 quantized_decomposed::quantize_per_token:
   body: aten::clamp(aten::round(input * (1.0 / scales) + zero_points), quant_min, quant_max).to(dtype)
 quantized_decomposed::dequantize_per_token:
   body: ((input - zero_points) * scales).to(output_dtype)
+  ignores: [quant_min, quant_max, dtype]
 quantized_decomposed::quantize_per_channel_group:
   body: |
     let spread = |values| quantisation::over_groups(values, input, group_size);
@@ -45,5 +48,6 @@ quantized_decomposed::dequantize_per_channel_group:
   body: |
     let spread = |values| quantisation::over_groups(values, input, group_size);
     (zero_points.map_or(input, |zero| input - spread(zero)) * spread(scales)).to(output_dtype)
+  ignores: [quant_min, quant_max, dtype]
 quantized_decomposed::convert_element_type.no_fuse:
   same_as: prims::convert_element_type

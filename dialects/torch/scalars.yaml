@@ -26,16 +26,21 @@ prim::dtype:
 prim::device:
   body: |
     "cpu".into()
+  ignores: [a]
 prim::type:
   body: self.split(':').next().unwrap_or_default().into()
 prim::layout:
   body: 0.into()
+  ignores: [a]
 prim::is_cpu, is_scripting:
   body: true.into()
+  ignores: [a]
 is_complex, is_conj, is_neg, is_grad_enabled, is_autocast_enabled, is_autocast_cpu_enabled, has_torch_function:
   body: false.into()
+  ignores: [self]
 prim::is_cuda, prim::is_meta, prim::is_nested, prim::is_quantized, prim::is_sparse, prim::requires_grad:
   body: false.into()
+  ignores: [a]
 promote_types:
   body: type1.promote(type2)
 result_type.Tensor, result_type.Scalar:
@@ -319,12 +324,14 @@ _assert_tensor_metadata:
     if let Some(size) = size {
         require_same_shape(a.shape(), size, "a tensor and the assertion about it");
     }
+  ignores: [stride, device, layout]
 sym_constrain_range:
   body: python::constrain(size, min, max)
 sym_constrain_range_for_size:
   body: python::constrain(size, min.or(Some(0)), max)
 _make_dep_token:
-  body: full(Dims::scalar(), 0, DType::F32)
+  body: full(Dims::scalar(), 0, dtype.unwrap_or(DType::F32))
+  ignores: [layout, device, pin_memory, memory_format]
 _functional_assert_scalar:
   body: |
     require(self, assert_msg);

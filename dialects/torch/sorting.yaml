@@ -2,12 +2,15 @@
 
 "sort, sort.stable":
   body: sorted_along(self, dim, descending)
+  ignores: [stable]
 "argsort, argsort.stable":
   body: aten::sort(self, dim, descending).1
+  ignores: [stable]
 msort:
   body: aten::sort(self, 0, false).0
 topk:
   body: first_sorted(self, dim, largest, k)
+  ignores: [sorted]
 
 # Order statistics
 
@@ -58,6 +61,7 @@ searchsorted.Scalar:
   body: aten::searchsorted_tensor(boundaries.of_rank(1..=1, "boundaries"), self, out_int32, right, None, None)
 isin.Tensor_Tensor:
   body: is_among(elements, test_elements).map(|is_found| is_found ^ invert)
+  ignores: [assume_unique]
 isin.Tensor_Scalar:
   body: aten::isin_tensor_tensor(elements, test_element, assume_unique, invert)
 isin.Scalar_Tensor:

@@ -105,14 +105,17 @@ special_airy_ai:
 kaiser_window:
   body: aten::kaiser_window_beta(window_length, true, 12.0, dtype, None, None, None)
   runtime: [window_length]
+  ignores: [layout, device, pin_memory]
 kaiser_window.periodic:
   body: aten::kaiser_window_beta(window_length, periodic, 12.0, dtype, None, None, None)
   runtime: [window_length]
+  ignores: [layout, device, pin_memory]
 kaiser_window.beta:
   body: |
     let profile = |x: Element| special::bessel_i(0, 2.0 * beta * (x * (1.0 - x)).sqrt()) / special::bessel_i(0, beta.into());
     factory::window(window_length, periodic, dtype, profile)
   runtime: [window_length]
+  ignores: [layout, device, pin_memory]
 
 # Orthogonal polynomials
 

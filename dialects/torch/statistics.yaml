@@ -4,12 +4,14 @@
 
 "_embedding_bag, _embedding_bag_forward_only":
   body: Bags::new(weight, indices, offsets, include_last_offset, padding_idx).reduce(mode, per_sample_weights)
+  ignores: [scale_grad_by_freq, sparse]
 embedding_bag:
   same_as: _embedding_bag
 embedding_bag.padding_idx:
   body: |
     let padding = padding_idx.map_or((-1).into(), |row| Element::from(row).checked_from_either_end(weight.size(0)));
     Bags::new(weight, indices, offsets, include_last_offset, padding).reduce(mode, per_sample_weights)
+  ignores: [scale_grad_by_freq, sparse]
 segment_reduce:
   body: |
     let offsets = match (offsets, lengths, indices) {
@@ -31,12 +33,14 @@ histogram.bin_ct:
     aten::histogram_bins_tensor(self, edges[0], weight, density)
 histogramdd.TensorList_bins:
   body: (histogram_between(self, &bins, weight, density), bins)
+  ignores: [range]
 histogramdd:
   body: aten::histogramdd_tensorlist_bins(self, even_edges(self, &bins, range), None, weight, density)
 histogramdd.int_bins:
   body: aten::histogramdd(self, vec![bins; piece_count(self.size(-1)) as usize], range, weight, density)
 _histogramdd_bin_edges:
   body: even_edges(self, &bins, range)
+  ignores: [weight, density]
 _histogramdd_from_bin_cts:
   body: aten::histogramdd(self, bins, range, weight, density).0
 _histogramdd_from_bin_tensors:

@@ -6,6 +6,7 @@
 alias, detach, lift_fresh, real, conj, _conj, conj_physical, resolve_conj, resolve_neg, contiguous, cpu, pin_memory:
   view: self
   inverse: new
+  ignores: [memory_format, device]
 
 positive:
   view: |
@@ -19,7 +20,7 @@ prim::data, prims::view_of:
 
 # Reshaping
 
-view, _unsafe_view, _reshape_alias:
+view, _unsafe_view:
   view: self.reshaped(infer_shape(size, self.numel()))
   inverse: reshape(new, size(self))
 
@@ -229,6 +230,7 @@ dsplit.array:
 
 expand, broadcast_to:
   view: self.broadcast_to(expanded(self.shape(), size))
+  ignores: [implicit]
 
 expand_as:
   view: aten::expand(self, other.shape(), false)
@@ -251,11 +253,16 @@ unfold:
   view: windows_along(self, dimension, size, step)
 
 # Ops that depend on strides. These entries take `self` as a whole row-major storage, and
-# src/passes/strided.rs rewrites each call so that it is one.
+# src/passes/reduce_op_variants/strided.rs rewrites each call so that it is one.
 
 as_strided:
   view: |
     let offset = storage_start(self, size, stride, storage_offset);
+    map(size, |i| self.flat(offset + i.dot(stride)))
+
+_reshape_alias:
+  view: |
+    let offset = storage_start(self, size, stride, None);
     map(size, |i| self.flat(offset + i.dot(stride)))
 
 as_strided_scatter:
@@ -268,7 +275,8 @@ as_strided_scatter:
 resize:
   body: |
     let flat = self.reshaped([self.numel()]);
-    map(size, |i| flat.at_or([i.flatten(size)], 0))
+    let stored = |dims| in_memory_order(dims, memory_format);
+    map(size, |i| flat.at_or([stored(i).flatten(stored(size))], 0))
 
 resize_as:
   body: aten::resize(self, the_template.shape(), memory_format)

@@ -58,7 +58,7 @@ pub(crate) fn function(model: &Model, id: usize, entry: &Entry, shown: &str) -> 
     )
 }
 
-/// Binds the arguments that the code names. The others may hold anything.
+/// Binds the arguments that the code names. Those under `ignores` may hold anything.
 fn bindings(schema: &Schema, entry: &Entry, code: &Code) -> String {
     let named = schema
         .arguments

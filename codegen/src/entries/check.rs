@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use super::code::Code;
 use super::file::Written;
-use super::{Entry, Meaning, inverse};
+use super::{Entry, Meaning, inverse, keys};
 use crate::error::{Error, Result, error};
 use crate::model::Model;
 use crate::names::op_name;
@@ -112,7 +112,7 @@ impl Checker<'_> {
             .inverse
             .as_ref()
             .map(|text| inverse::compile(text, schema, self.model));
-        Ok(Entry {
+        let entry = Entry {
             file,
             line: self.written.line,
             meaning,
@@ -121,7 +121,47 @@ impl Checker<'_> {
                 .transpose()
                 .map_err(|cause| self.error("inverse", cause))?,
             calls,
-        })
+        };
+        self.account_for_arguments(&entry.meaning, schema)?;
+        Ok(entry)
+    }
+
+    /// This is what stops an argument, such as one of a newer PyTorch, from being dropped in silence.
+    fn account_for_arguments(&self, meaning: &Meaning, schema: &Schema) -> Result<()> {
+        let ignores = &self.written.fields.ignores;
+        let code = match meaning {
+            Meaning::Pointwise { code, .. } | Meaning::Body(code) | Meaning::View(code) => code,
+            Meaning::SameAs(_) if ignores.is_empty() => return Ok(()),
+            Meaning::SameAs(_) => {
+                return Err(self.error("ignores", "`same_as` passes on every argument"));
+            }
+        };
+        let registry = &self.model.registry;
+        let listed = || keys(self.written).filter_map(|key| registry.find(&op_name(key)));
+        for name in ignores {
+            if listed().all(|id| registry.ops[id].schema.position(name).is_none()) {
+                return Err(self.error("ignores", format!("no argument `{name}`")));
+            }
+            if code.mentions(name) {
+                return Err(self.error("ignores", format!("the code uses `{name}`")));
+            }
+        }
+        let dropped: Vec<&str> = (schema.arguments.iter())
+            .filter(|argument| !code.mentions(&argument.name) && !ignores.contains(&argument.name))
+            .map(|argument| argument.name.as_str())
+            .collect();
+        if dropped.is_empty() {
+            return Ok(());
+        }
+        Err(self.error(
+            "",
+            format!(
+                "the code does not use `{}`; handle or refuse what can change the result, and list \
+                 the rest, as in `ignores: [{}]`",
+                dropped.join("`, `"),
+                dropped.join(", ")
+            ),
+        ))
     }
 
     /// Parses a key's Rust, and adds the ops that it calls to `calls`.

@@ -16,7 +16,7 @@ use crate::names::rust_name;
 pub(crate) struct Code {
     /// Each laid-out line, with the YAML line of the statement that it belongs to.
     lines: Vec<(String, Option<usize>)>,
-    /// Every identifier that occurs.
+    /// Every identifier that may be a variable: no method, field or part of a path.
     words: BTreeSet<String>,
     /// Every path of the form `first::second`, with its line.
     pub paths: Vec<(String, String, usize)>,
@@ -118,9 +118,21 @@ impl VisitMut for Paths {
 
 /// Works on tokens rather than on the syntax tree, so that it reaches into macro calls.
 fn rename_self(tokens: TokenStream, words: &mut BTreeSet<String>) -> TokenStream {
-    let rename = |token| match token {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    let mark = |position: usize| match tokens.get(position) {
+        Some(TokenTree::Punct(punct)) => punct.as_char(),
+        _ => ' ',
+    };
+    let is_member = |position: usize| {
+        let before = [2, 1].map(|back| position.checked_sub(back).map_or(' ', mark));
+        let is_path = [before, [1, 2].map(|ahead| mark(position + ahead))].contains(&[':'; 2]);
+        is_path || (before[1] == '.' && before[0] != '.')
+    };
+    let rename = |(position, token)| match token {
         TokenTree::Ident(ident) => {
-            words.insert(ident.to_string().trim_start_matches("r#").into());
+            if !is_member(position) {
+                words.insert(ident.to_string().trim_start_matches("r#").into());
+            }
             TokenTree::Ident(if ident == "self" {
                 Ident::new(&rust_name("self"), ident.span())
             } else {
@@ -144,7 +156,7 @@ fn rename_self(tokens: TokenStream, words: &mut BTreeSet<String>) -> TokenStream
         }
         other => other,
     };
-    tokens.into_iter().map(rename).collect()
+    tokens.iter().cloned().enumerate().map(rename).collect()
 }
 
 /// One statement as prettyplease lays it out in a function.

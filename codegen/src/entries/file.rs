@@ -26,6 +26,8 @@ pub(crate) struct Fields {
     #[serde(default)]
     pub runtime: Vec<String>,
     pub inverse: Option<String>,
+    #[serde(default)]
+    pub ignores: Vec<String>,
 }
 
 /// One top-level key and what is under it.

@@ -28,6 +28,7 @@ cat:
   body: concat(&tensors, dim)
 zeros:
   body: full(size, 0, dtype)
+  ignores: [layout, device, pin_memory]
 roll:
   body: rolled(self, shifts, dims)
   runtime: [shifts]

@@ -301,6 +301,16 @@ pub(crate) fn eager_strides(shape: Dims) -> Dims {
     sizes.strides()
 }
 
+/// A shape or an index from the outermost dimension of a memory format to the innermost.
+pub(crate) fn in_memory_order(dims: Dims, memory_format: Option<i64>) -> Dims {
+    match (memory_format, dims.len()) {
+        (None | Some(0), _) | (Some(1), ..4 | 6..) => dims,
+        (Some(2), 4) | (Some(3), 5) => dims.without(1).then([dims[1]]),
+        (Some(1), _) => refuse!("`preserve_format` depends on strides; name the memory format"),
+        (Some(_), rank) => refuse!("the memory format does not fit a tensor of rank {rank}"),
+    }
+}
+
 /// The same bytes, little-endian, as another dtype. The last dimension absorbs a change of width.
 pub(crate) fn reinterpreted(tensor: Tensor, dtype: DType) -> Tensor {
     let (from, to) = (tensor.dtype().size(), dtype.size());
