@@ -4,14 +4,15 @@
 
 use super::PassOptions;
 use super::fold::constant;
+use super::formulas::last_step;
 use super::inference::{Facts, is_mutable};
 use crate::DType;
 use crate::error::Result;
 use crate::import::numbers::with_tensor_operands;
 use crate::ir::{self, Builder, Module, Op, Structural, TensorKind, Type};
+use crate::loops::SymInt;
 use crate::loops::vocabulary::Value;
-use crate::loops::{Atom, SymInt};
-use crate::ops::{self, Call, aten, prim};
+use crate::ops::{self, Call, aten};
 
 pub(crate) fn decompose(module: &mut Module, options: &PassOptions) -> Result<()> {
     decomposed(module, options);
@@ -256,23 +257,7 @@ impl Replay<'_> {
             self.builder
                 .value(aten::SIZE_INT, &[tensor, axis], Type::Int)
         } else {
-            let (id, a, b) = match (size.as_atom(), size.terms()) {
-                (Some(Atom::FloorDiv(a, b)), _) => (aten::FLOORDIV_INT, a, b),
-                (Some(Atom::Mod(a, b)), _) => (aten::REMAINDER_INT, a, b),
-                (Some(Atom::Min(a, b)), _) => (prim::MIN_INT, a, b),
-                (Some(Atom::Max(a, b)), _) => (prim::MAX_INT, a, b),
-                (Some(_), _) | (None, []) => return None,
-                (None, [term]) if size.offset() == 0 => {
-                    let first = SymInt::from(term.factors[0]);
-                    let rest = term.factors[1..].iter().map(|&atom| SymInt::from(atom));
-                    (
-                        aten::MUL_INT,
-                        first,
-                        rest.product::<SymInt>() * term.coefficient,
-                    )
-                }
-                (None, [term, ..]) => (aten::ADD_INT, term.value(), size - term.value()),
-            };
+            let (id, a, b) = last_step(size)?;
             let operands = [self.size(a)?, self.size(b)?];
             self.builder.value(id, &operands, Type::Int)
         };

@@ -6,6 +6,7 @@ pub(crate) mod cse;
 pub(crate) mod dce;
 pub(crate) mod decompose;
 pub(crate) mod fold;
+mod formulas;
 pub(crate) mod globalize;
 mod inference;
 pub(crate) mod inline;

@@ -5,29 +5,18 @@
 //! operands. None of this bears on the layouts that the compiled code uses.
 
 mod probe;
+mod sharing;
 mod strides;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use sharing::Sharing;
 pub(crate) use strides::Geometry;
 
-use crate::DType;
 use crate::ir::{Constant, Module, Op, Structural, Value};
-use crate::loops::Dims;
-use crate::ops::{self, AliasCondition, Aliasing, OpId};
-use strides::{CHANNELS_LAST, CHANNELS_LAST_3D, CONTIGUOUS, PRESERVE};
-
-/// What an op's results share with its operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sharing {
-    Nothing,
-    /// The result is the first operand itself.
-    Same,
-    /// The results are views of the first operand.
-    View,
-    /// The results may share memory with any operand.
-    Undecided,
-}
+use crate::loops::{Dims, Element};
+use crate::ops::{self, AliasCondition, OpId};
+use strides::{CONTIGUOUS, PRESERVE};
 
 /// What is known about a tensor's strides.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,6 +34,7 @@ pub(crate) struct Layouts {
     /// The tensor that was allocated with a value's storage, where that is certain.
     bases: FxHashMap<Value, Value>,
     sharing: FxHashMap<Op, Sharing>,
+    exceptions: FxHashMap<Op, Element>,
 }
 
 pub(crate) fn sizes_of(module: &Module, value: Value) -> Option<Dims> {
@@ -131,6 +121,11 @@ impl Layouts {
         self.sharing.get(&op).copied().unwrap_or(Sharing::Undecided)
     }
 
+    /// The condition on sizes under which [`sharing`](Self::sharing) is wrong: see Note "Exceptions".
+    pub(crate) fn exception(&self, op: Op) -> Option<Element> {
+        self.exceptions.get(&op).copied()
+    }
+
     pub(crate) fn base(&self, value: Value) -> Option<Value> {
         self.bases.get(&value).copied()
     }
@@ -148,16 +143,16 @@ impl Layouts {
             .get(&value)
             .is_some_and(|strides| match strides {
                 Strides::RowMajor => true,
-                Strides::Known(known) => known.offset.is(0) && known.is_contiguous() == Some(true),
+                Strides::Known(known) => known.offset.is(0) && known.is_contiguous(),
             })
     }
 
-    /// `Tensor.is_contiguous(memory_format)`.
-    pub(crate) fn has_format(&self, module: &Module, value: Value, format: i64) -> Option<bool> {
+    /// See [`Geometry::has_format`].
+    pub(crate) fn has_format(&self, module: &Module, value: Value, format: i64) -> Option<Element> {
         if format == CONTIGUOUS && self.is_row_major(value) {
-            return Some(true);
+            return Some(true.into());
         }
-        self.geometry(module, value)?.has_format(format)
+        Some(self.geometry(module, value)?.has_format(format))
     }
 
     fn define(
@@ -246,11 +241,26 @@ impl Layouts {
             let (base, strides) = self.item(module, operands[0], index, results[0]);
             return self.define(module, results[0], base, strides);
         }
-        let sharing = self.decide(module, op, id).unwrap_or(Sharing::Undecided);
+        let (sharing, exception) =
+            (self.decide(module, op, id)).unwrap_or((Sharing::Undecided, None));
         self.sharing.insert(op, sharing);
+        self.exceptions
+            .extend(exception.map(|exception| (op, exception)));
         for &result in results {
             let is_open = module.layout(result).is_none();
             let (base, strides) = match sharing {
+                // Copy or not, what `contiguous` gives is contiguous.
+                _ if exception.is_some() => {
+                    let from_start = self
+                        .geometry(module, operands[0])
+                        .is_some_and(|known| known.offset.is(0));
+                    let is_certain =
+                        from_start && id.alias_condition() == Some(AliasCondition::Contiguous);
+                    (
+                        None,
+                        is_certain.then(|| self.allocated(module, op, id)).flatten(),
+                    )
+                }
                 Sharing::Nothing => (
                     Some(result),
                     is_open.then(|| self.allocated(module, op, id)).flatten(),
@@ -291,8 +301,14 @@ impl Layouts {
             .collect();
         let format =
             named_operand(module, op, "memory_format").map(|format| module.constant(format));
+        let takes = |name| named_operand(module, op, name).is_some();
         match (id.alias_condition(), format) {
-            _ if named_operand(module, op, "stride").is_some() => None,
+            _ if ["stride", "strides", "physical_layout"]
+                .into_iter()
+                .any(takes) =>
+            {
+                None
+            }
             (_, Some(Some(Constant::Int(CONTIGUOUS)))) => Some(Strides::RowMajor),
             (_, Some(Some(Constant::None | Constant::Int(PRESERVE)))) => {
                 self.like(module, &tensors)
@@ -334,113 +350,4 @@ impl Layouts {
         let first = dense(&operands[0]);
         first.filter(|_| operands.iter().all(|operand| dense(operand) == first))
     }
-
-    fn decide(&self, module: &Module, op: Op, id: OpId) -> Option<Sharing> {
-        let operand = |name| named_operand(module, op, name);
-        let either = |shares: bool, sharing| if shares { sharing } else { Sharing::Nothing };
-        let Some(condition) = id.alias_condition() else {
-            // An op over any type, such as the sum of two lists, passes on what it was given.
-            let is_generic = |result: &ops::Argument| result.ty.innermost() != ops::Type::Tensor;
-            return match id.aliasing() {
-                Aliasing::Always => Some(Sharing::View),
-                _ if id.schema().returns.iter().all(is_generic) => None,
-                _ => id.has_value_semantics().then_some(Sharing::Nothing),
-            };
-        };
-        let (source, result) = (*module.operands(op).first()?, *module.results(op).first()?);
-        Some(match condition {
-            AliasCondition::StridesAllow if self.is_row_major(source) => Sharing::View,
-            AliasCondition::StridesAllow => {
-                let geometry = self.geometry(module, source)?;
-                let probed = || Some(probe::views_of(module, op, geometry)?.first()?.sizes);
-                let sizes = sizes_of(module, result).or_else(probed)?;
-                either(geometry.reshaped(sizes)?.is_some(), Sharing::View)
-            }
-            AliasCondition::Contiguous => {
-                let format = operand("memory_format")
-                    .map_or(Some(CONTIGUOUS), |format| module.constant_int(format))?;
-                either(self.has_format(module, source, format)?, Sharing::View)
-            }
-            AliasCondition::Unchanged => either(self.is_unchanged(module, op)?, Sharing::Same),
-            AliasCondition::NotTraining => {
-                let is_training = module.constant_bool(operand("train")?);
-                let drops = module
-                    .constant(operand("p")?)
-                    .map(|p| p != Constant::Float(0.0));
-                either(!all_hold([is_training, drops])?, Sharing::Same)
-            }
-            AliasCondition::OneOperand => {
-                let list = operand("tensors").filter(|&list| is_fixed_list(module, list))?;
-                either(module.list_items(list)?.len() == 1, Sharing::Undecided)
-            }
-            AliasCondition::Undecided => Sharing::Undecided,
-        })
-    }
-
-    /// Whether a conversion has nothing to do.
-    fn is_unchanged(&self, module: &Module, op: Op) -> Option<bool> {
-        let (source, result) = (module.operands(op)[0], module.result(op));
-        let given = |name| {
-            named_operand(module, op, name)
-                .filter(|&value| module.constant(value) != Some(Constant::None))
-        };
-        let holds =
-            |name, test: &dyn Fn(Value) -> Option<bool>| given(name).map_or(Some(true), test);
-        let dtype_of = |value| module.tensor_type(value)?.dtype();
-        let keeps = |dtype: Option<DType>| Some(dtype_of(result).or(dtype)? == dtype_of(source)?);
-        all_hold([
-            holds("copy", &|copy| Some(!module.constant_bool(copy)?)),
-            holds("dtype", &|dtype| {
-                keeps(module.constant_int(dtype).and_then(DType::from_scalar_type))
-            }),
-            holds("other", &|other| keeps(dtype_of(other))),
-            holds("cpu_enabled", &|_| keeps(None)),
-            // The operand's device is not tracked, but nothing leaves a CPU unless it names another.
-            holds("device", &|device| {
-                (module.constant(device)? == Constant::Device("cpu".into())).then_some(true)
-            }),
-            holds("size", &|_| {
-                let (old, new) = (sizes_of(module, source)?, sizes_of(module, result)?);
-                let sizes = old
-                    .into_iter()
-                    .zip(new)
-                    .map(|(old, new)| strides::equal(old, new));
-                all_hold(sizes.chain([Some(old.len() == new.len())]))
-            }),
-            holds("memory_format", &|format| {
-                self.suggests(module, source, module.constant_int(format)?)
-            }),
-        ])
-    }
-
-    /// Whether `format` is the one that PyTorch takes `value` to have: contiguous, however it is
-    /// strided, unless it looks channels-last.
-    fn suggests(&self, module: &Module, value: Value, format: i64) -> Option<bool> {
-        if format == PRESERVE {
-            return Some(true);
-        }
-        let channels_last = match module.tensor_type(value)?.rank()? {
-            4 => CHANNELS_LAST,
-            5 => CHANNELS_LAST_3D,
-            _ => return Some(format == CONTIGUOUS),
-        };
-        let has = |format| self.has_format(module, value, format);
-        match (has(CONTIGUOUS)?, has(channels_last)?) {
-            (true, false) => Some(format == CONTIGUOUS),
-            (false, true) => Some(format == channels_last),
-            _ => None,
-        }
-    }
-}
-
-/// "And" over answers that may be unknown.
-fn all_hold(answers: impl IntoIterator<Item = Option<bool>>) -> Option<bool> {
-    let mut all = Some(true);
-    for answer in answers {
-        if answer == Some(false) {
-            return answer;
-        }
-        all = all.and(answer);
-    }
-    all
 }

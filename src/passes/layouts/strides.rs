@@ -1,7 +1,8 @@
-//! Questions about a tensor's strides. Sizes are symbolic, so `None` answers "it depends".
+//! Questions about a tensor's strides. Sizes are symbolic, so the answer is a condition on them,
+//! or `None` for "it depends".
 
 use crate::ir::Layout;
-use crate::loops::{Dims, SymInt};
+use crate::loops::{Dims, Element, SymInt};
 
 /// PyTorch's numbers for memory formats.
 pub(super) const CONTIGUOUS: i64 = 0;
@@ -15,11 +16,6 @@ pub(crate) struct Geometry {
     pub(crate) sizes: Dims,
     pub(crate) strides: Dims,
     pub(crate) offset: SymInt,
-}
-
-/// Whether two integers are equal.
-pub(super) fn equal(a: SymInt, b: SymInt) -> Option<bool> {
-    a.equals(b).as_bool()
 }
 
 impl Geometry {
@@ -53,32 +49,38 @@ impl Geometry {
         }
     }
 
-    /// Whether the elements lie one after another, in row-major order.
-    pub(crate) fn is_contiguous(self) -> Option<bool> {
-        let count = self.sizes.product();
-        if count.is(0) {
-            return Some(true);
-        }
-        let (mut expected, mut answer) = (SymInt::from(1), Some(true));
-        for (size, stride) in self.steps().into_iter().rev() {
-            match equal(stride, expected) {
-                Some(true) => {}
-                Some(false) if size.is_at_least(2) && count.is_at_least(1) => return Some(false),
-                _ => answer = None,
-            }
-            expected = expected * size;
-        }
-        answer
+    /// When the elements, if there are any, lie one after another in row-major order.
+    fn contiguity(self) -> Element {
+        let dims = (self.sizes.into_iter().zip(self.strides)).zip(self.sizes.strides());
+        let all = dims.fold(Element::from(true), |all, ((size, stride), expected)| {
+            all & (size.equals(1) | stride.equals(expected))
+        });
+        all | self.sizes.product().is(0)
     }
 
-    /// `Tensor.is_contiguous(memory_format)`.
-    pub(crate) fn has_format(self, format: i64) -> Option<bool> {
+    pub(crate) fn is_contiguous(self) -> bool {
+        self.contiguity().as_bool() == Some(true)
+    }
+
+    /// `Tensor.is_contiguous(memory_format)`, for sizes at which there are elements.
+    pub(crate) fn has_format(self, format: i64) -> Element {
         match (format, self.sizes.len()) {
-            (CONTIGUOUS | PRESERVE, _) => self.is_contiguous(),
-            (CHANNELS_LAST, 4) => self.permuted(&[0, 2, 3, 1]).is_contiguous(),
-            (CHANNELS_LAST_3D, 5) => self.permuted(&[0, 2, 3, 4, 1]).is_contiguous(),
-            _ => Some(false),
+            (CONTIGUOUS | PRESERVE, _) => self.contiguity(),
+            (CHANNELS_LAST, 4) => self.permuted(&[0, 2, 3, 1]).contiguity(),
+            (CHANNELS_LAST_3D, 5) => self.permuted(&[0, 2, 3, 4, 1]).contiguity(),
+            _ => false.into(),
         }
+    }
+
+    /// When PyTorch takes this for channels-last, gaps or not: each stride clears the one before it
+    /// in that order. Strides that fit both orders mean contiguous.
+    pub(super) fn looks_channels_last(self) -> Element {
+        let (mut all, mut reach) = (self.strides[1].differs(0), self.strides[1] * self.sizes[1]);
+        for axis in (2..self.sizes.len()).rev() {
+            all = all & self.strides[axis].at_least(reach);
+            reach = self.strides[axis] * self.sizes[axis];
+        }
+        all & self.strides[0].at_least(reach) & reach.differs(self.strides[1])
     }
 
     /// Whether strides never grow from one dimension to the next, broadcasts aside. A pointwise
@@ -94,7 +96,7 @@ impl Geometry {
     /// The order of dimensions that makes this contiguous, if there evidently is one.
     pub(crate) fn dense_order(self) -> Option<Vec<usize>> {
         let mut left: Vec<usize> = (0..self.sizes.len()).collect();
-        if self.is_contiguous() == Some(true) {
+        if self.is_contiguous() {
             return Some(left);
         }
         let (mut order, mut expected) = (Vec::new(), SymInt::from(1));
@@ -140,56 +142,27 @@ impl Geometry {
         Some(false)
     }
 
-    /// The view of the same elements as `sizes`, or `Some(None)` if no strides give one.
+    /// When some strides give the same elements, if there are any, the shape `sizes`.
     ///
     /// Neighbouring dimensions form a run if one step of the outer is a whole pass over the inner.
-    /// A view exists when no new dimension spans two runs.
-    pub(super) fn reshaped(self, sizes: Dims) -> Option<Option<Self>> {
-        let count = self.sizes.product();
-        if count.is(0) {
-            return Some(Some(Self {
-                offset: self.offset,
-                ..Self::row_major(sizes)
-            }));
-        }
-        let below_each = sizes.strides();
-        // For each run, how many elements lie inside one of its steps, and that step.
-        let mut runs: Vec<(SymInt, SymInt)> = Vec::new();
-        let (mut below, mut inner, mut is_certain) = (SymInt::from(1), None, true);
-        for (size, stride) in self.steps().into_iter().rev() {
-            let continues = inner.map(|(length, step)| equal(stride, step * length));
-            if continues != Some(Some(true)) {
-                runs.push((below, stride));
+    /// A view exists when no new dimension spans two runs. Sizes of 1 do not part neighbours.
+    pub(super) fn allows_view(self, sizes: Dims) -> Element {
+        let (new_edges, mut all) = (sizes.strides(), Element::from(true));
+        let is_edge = |below: SymInt| {
+            (new_edges.into_iter()).fold(Element::from(false), |any, edge| any | edge.equals(below))
+        };
+        let is_edge: Vec<Element> = self.sizes.strides().into_iter().map(is_edge).collect();
+        for outer in 0..self.sizes.len() {
+            let (mut between, mut is_excused) = (SymInt::from(1), self.sizes[outer].equals(1));
+            for inner in outer + 1..self.sizes.len() {
+                let size = self.sizes[inner];
+                is_excused = is_excused | is_edge[inner - 1];
+                let continues = self.strides[outer].equals(self.strides[inner] * size * between);
+                all = all & (is_excused | size.equals(1) | continues);
+                (between, is_excused) = (between * size, is_excused | size.differs(1));
             }
-            if let Some((length, _)) = inner
-                && continues != Some(Some(true))
-                && !below_each.contains(&below)
-            {
-                let is_spanned = below_each
-                    .iter()
-                    .all(|&edge| equal(edge, below) == Some(false));
-                let is_break = continues == Some(Some(false)) && size.min(length).is_at_least(2);
-                if is_spanned && is_break && count.is_at_least(1) {
-                    return Some(None);
-                }
-                is_certain = false;
-            }
-            (below, inner) = (below * size, Some((size, stride)));
         }
-        let mut strides = vec![SymInt::from(1); sizes.len()];
-        let mut next = SymInt::from(1);
-        for axis in (0..sizes.len()).rev() {
-            let run = runs.iter().find(|(below, _)| *below == below_each[axis]);
-            strides[axis] = run.map_or(next, |&(_, step)| step);
-            next = strides[axis] * sizes[axis];
-        }
-        is_certain.then(|| {
-            Some(Self {
-                sizes,
-                strides: strides.into(),
-                ..self
-            })
-        })
+        all | self.sizes.product().is(0)
     }
 }
 
@@ -207,32 +180,32 @@ mod tests {
 
     #[test]
     fn a_reshape_is_a_view_unless_it_spans_two_runs() {
+        let allows = |from: Geometry, sizes: &[i64]| from.allows_view(sizes.into()).as_bool();
         let columns = geometry(&[3, 2], &[4, 1]);
-        let split = geometry(&[3, 2, 1], &[4, 1, 1]);
-        assert_eq!(columns.reshaped(split.sizes), Some(Some(split)));
-        assert_eq!(columns.reshaped([6].into()), Some(None));
-        assert_eq!(columns.reshaped([2, 3].into()), Some(None));
-        let stepped = geometry(&[2, 3], &[6, 2]).reshaped([6].into());
-        assert_eq!(stepped, Some(Some(geometry(&[6], &[2]))));
+        assert_eq!(allows(columns, &[3, 2, 1]), Some(true));
+        assert_eq!(allows(columns, &[6]), Some(false));
+        assert_eq!(allows(columns, &[2, 3]), Some(false));
+        assert_eq!(allows(geometry(&[2, 3], &[6, 2]), &[6]), Some(true));
+        assert_eq!(allows(geometry(&[2, 1, 3], &[3, 7, 1]), &[6]), Some(true));
+        assert_eq!(allows(geometry(&[2, 1, 3], &[4, 3, 1]), &[6]), Some(false));
     }
 
     #[test]
-    fn a_size_that_may_be_one_leaves_a_transpose_undecided() {
-        let transposed = |min| {
-            let size = SymInt::symbol("rows", min, 64);
-            let (sizes, strides) = ([3.into(), size].into(), [1, 3].into());
+    fn a_transpose_is_contiguous_only_where_a_size_is_one() {
+        let transposed = |rows: SymInt| {
             let geometry = Geometry {
-                sizes,
-                strides,
-                offset: 0.into(),
+                sizes: [3.into(), rows].into(),
+                ..geometry(&[], &[1, 3])
             };
-            (
-                geometry.is_contiguous(),
-                geometry.reshaped([size * 3].into()),
-            )
+            [
+                geometry.contiguity(),
+                geometry.allows_view([rows * 3].into()),
+            ]
+            .map(Element::as_bool)
         };
-        assert_eq!(transposed(1), (None, None));
-        assert_eq!(transposed(2), (Some(false), Some(None)));
+        assert_eq!(transposed(1.into()), [Some(true); 2]);
+        assert_eq!(transposed(SymInt::symbol("rows", 1, 64)), [None; 2]);
+        assert_eq!(transposed(SymInt::symbol("rows", 2, 64)), [Some(false); 2]);
     }
 
     #[test]

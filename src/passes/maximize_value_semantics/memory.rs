@@ -6,9 +6,11 @@
 //!
 //! Note "Origins": where it is not known whether two tensors share memory, each has a storage of
 //! its own, and the two have an origin in common. Writing one makes a later use of the other an
-//! error; a program that does not do so means the same either way.
+//! error; a program that does not do so means the same either way. Where one is a copy of the other
+//! at all but a few sizes, such a use is no error, but relies on the copy: see Note "Exceptions".
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::FxHashSet;
 
 use super::link::{Link, Step};
 use crate::error::Result;
@@ -28,7 +30,7 @@ pub(super) struct Origin(u32);
 entity_impl!(Origin);
 
 /// Counts writes, so that a larger number is later.
-type Time = usize;
+pub(super) type Time = usize;
 
 pub(super) struct ViewData {
     storage: Storage,
@@ -51,15 +53,30 @@ struct StorageData {
     writes: usize,
     /// How many of the open regions it was made in, or has been brought into.
     depth: usize,
-    /// Each with the time up to which this storage has seen the writes to it.
-    origins: Vec<(Origin, Time)>,
+    origins: Vec<Share>,
     /// How many of those, at the start, are containers that this may be.
     identities: usize,
 }
 
+/// An origin that a storage may share.
+struct Share {
+    origin: Origin,
+    /// The time up to which the storage has seen the writes to it.
+    seen: Time,
+    /// The number of an exception without which it is not shared.
+    exception: Option<usize>,
+}
+
 struct OriginData {
     is_container: bool,
-    last_write: Option<(Time, Op)>,
+    writes: Vec<Write>,
+}
+
+struct Write {
+    time: Time,
+    op: Op,
+    /// That of the writer's share.
+    exception: Option<usize>,
 }
 
 /// A block of a `prim.If` or a `prim.Loop` that is being rewritten.
@@ -88,6 +105,28 @@ pub(super) struct Memory {
     origins: PrimaryMap<Origin, OriginData>,
     regions: Vec<Region>,
     now: Time,
+    /// The exceptions that would change what some use sees.
+    relied_on: FxHashSet<usize>,
+}
+
+impl Share {
+    fn new(origin: Origin, seen: Time) -> Self {
+        Self {
+            origin,
+            seen,
+            exception: None,
+        }
+    }
+
+    fn write(&mut self, origins: &mut PrimaryMap<Origin, OriginData>, time: Time, op: Op) {
+        let exception = self.exception;
+        origins[self.origin].writes.push(Write {
+            time,
+            op,
+            exception,
+        });
+        self.seen = time;
+    }
 }
 
 impl Memory {
@@ -110,7 +149,7 @@ impl Memory {
             {
                 origins.push(self.origins.push(OriginData {
                     is_container: wanted,
-                    last_write: None,
+                    writes: Vec::new(),
                 }));
             }
         }
@@ -126,7 +165,7 @@ impl Memory {
             depth: self.regions.len(),
             origins: origins
                 .into_iter()
-                .map(|origin| (origin, self.now))
+                .map(|origin| Share::new(origin, self.now))
                 .collect(),
         });
         self.views.push(ViewData {
@@ -138,6 +177,25 @@ impl Memory {
             version: 0,
             is_pending: false,
         })
+    }
+
+    /// Has the new storage of `view` share the memory of `shared` in the exception of that number.
+    pub(super) fn share_in_exception(&mut self, view: View, shared: &[Origin], number: usize) {
+        let (seen, exception) = (self.now, Some(number));
+        let share = |&origin: &Origin| Share {
+            origin,
+            seen,
+            exception,
+        };
+        self.storage(view).origins.extend(shared.iter().map(share));
+    }
+
+    pub(super) fn relies_on_copy(&self, exception: usize) -> bool {
+        self.relied_on.contains(&exception)
+    }
+
+    pub(super) fn now(&self) -> Time {
+        self.now
     }
 
     /// A view of `parent`, which was just read, whose contents are now `value`.
@@ -168,7 +226,7 @@ impl Memory {
         self.storages[self.views[view].storage]
             .origins
             .iter()
-            .map(|&(origin, _)| origin)
+            .map(|share| share.origin)
     }
 
     pub(super) fn is_written(&self, view: View) -> bool {
@@ -177,20 +235,24 @@ impl Memory {
 
     /// The op that last wrote memory of `origin`, if that was after `time`.
     pub(super) fn write_since(&self, origin: Origin, time: Time) -> Option<Op> {
-        let (written, op) = self.origins[origin].last_write?;
-        (written > time).then_some(op)
+        let write = self.origins[origin].writes.last()?;
+        (write.time > time).then_some(write.op)
     }
 
     /// Refuses a use of `view` after a write that may or may not have changed it.
-    pub(super) fn check(&self, module: &Module, view: View) -> Result<()> {
-        let origins = &self.storages[self.views[view].storage].origins;
-        match origins
-            .iter()
-            .find_map(|&(origin, seen)| self.write_since(origin, seen))
-        {
-            Some(write) => Err(undecided(module, write)),
-            None => Ok(()),
+    pub(super) fn check(&mut self, module: &Module, view: View) -> Result<()> {
+        for share in &mut self.storages[self.views[view].storage].origins {
+            let writes = self.origins[share.origin].writes.iter().rev();
+            for write in writes.take_while(|write| write.time > share.seen) {
+                // Either copy keeps the two apart, and the later one lies between them.
+                match write.exception.max(share.exception) {
+                    Some(exception) => self.relied_on.insert(exception),
+                    None => return Err(undecided(module, write.op)),
+                };
+            }
+            share.seen = self.now;
         }
+        Ok(())
     }
 
     pub(super) fn read(&mut self, builder: &mut Builder, view: View) -> Result<Value> {
@@ -210,9 +272,8 @@ impl Memory {
         self.check(builder.module, view)?;
         self.store(builder, view, value)?;
         self.now += 1;
-        for (origin, seen) in &mut self.storages[self.views[view].storage].origins {
-            self.origins[*origin].last_write = Some((self.now, op));
-            *seen = self.now;
+        for share in &mut self.storages[self.views[view].storage].origins {
+            share.write(&mut self.origins, self.now, op);
         }
         Ok(())
     }
@@ -232,22 +293,19 @@ impl Memory {
             identities,
             ..
         } = &mut self.storages[self.views[view].storage];
-        for (origin, seen) in &mut origins[..*identities] {
-            if let Some((_, write)) = self.origins[*origin]
-                .last_write
-                .filter(|last| last.0 > *seen)
-            {
-                return Err(undecided(module, write));
+        for share in &mut origins[..*identities] {
+            let last = self.origins[share.origin].writes.last();
+            if let Some(write) = last.filter(|write| write.time > share.seen) {
+                return Err(undecided(module, write.op));
             }
-            self.origins[*origin].last_write = Some((self.now, op));
-            *seen = self.now;
+            share.write(&mut self.origins, self.now, op);
         }
         for &origin in added {
             // In a loop, a write that comes earlier in the body also comes later.
             let is_older = |region: &&Region| {
                 module.is(region.op, Structural::Loop) && origin < region.first_origin
             };
-            origins.push((
+            origins.push(Share::new(
                 origin,
                 self.regions
                     .iter()

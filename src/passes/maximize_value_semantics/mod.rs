@@ -5,6 +5,7 @@
 //! an unknown op is left as it is, since what happens to the tensor there cannot be seen.
 
 mod control;
+mod exceptions;
 mod link;
 mod memory;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use crate::ir::{
     Attribute, Block, Builder, Module, Op, Position, Structural, TensorKind, Type, Value,
 };
 use crate::ops::{self, OpId};
+use exceptions::Exception;
 use link::{OVERLAP, Step};
 use memory::{Memory, Origin, View, undecided};
 
@@ -123,6 +125,7 @@ struct Rewrite<'m> {
     /// The replacement of each `copy.to_vtensor`, which its users get as they are reached.
     snapshots: FxHashMap<Value, Value>,
     externals: Vec<External>,
+    exceptions: Vec<Exception>,
     /// The lists of sizes that views were taken with, and will be taken again with.
     view_lists: FxHashSet<Value>,
     list_writes: usize,
@@ -139,6 +142,7 @@ impl<'m> Rewrite<'m> {
             handles: FxHashMap::default(),
             snapshots: FxHashMap::default(),
             externals: Vec::new(),
+            exceptions: Vec::new(),
             view_lists: FxHashSet::default(),
             list_writes: 0,
             finished: Vec::new(),
@@ -156,12 +160,20 @@ impl<'m> Rewrite<'m> {
         for argument in self.module.arguments(body).to_vec() {
             self.add_external(argument, Position::Before(first));
         }
+        let contents = |&argument: &Value| match self.view(argument) {
+            Some(base) => self.memory.views[base].value,
+            None => argument,
+        };
+        let inputs: Vec<Value> = self.module.arguments(body).iter().map(contents).collect();
         let end = self.ops(ops)?;
         self.read_operands(end)?;
+        for external in &self.externals {
+            self.memory.check(self.module, external.base)?;
+        }
+        self.exclude_exceptions(&inputs)?;
 
         let mut unwritten = Vec::new();
         for External { value, copy, base } in self.externals {
-            self.memory.check(self.module, base)?;
             let mut builder = Builder::before(self.module, end);
             match copy {
                 Some(_) if self.memory.is_written(base) => {
@@ -401,6 +413,7 @@ impl<'m> Rewrite<'m> {
             return self.change_container(op, id, index, argument);
         }
         let gives_tensor = matches!(self.module.results(op), &[result] if self.module.ty(result).has_mutable_tensor());
+        let exception = self.note_exception(op)?;
         let handle = operands
             .first()
             .and_then(|first| self.handles.get(first))
@@ -432,6 +445,15 @@ impl<'m> Rewrite<'m> {
                         .all(|&value| self.module.tensor_type(value).is_some()) =>
             {
                 self.forward(op, &items)
+            }
+            (Some(Handle::View(source)), Sharing::Nothing) if let Some(exception) = exception => {
+                self.keep(op, false)?;
+                let shared: Vec<Origin> = self.memory.origins(source).collect();
+                let copy = self
+                    .view(self.module.result(op))
+                    .expect("the result is mutable");
+                self.memory.share_in_exception(copy, &shared, exception);
+                Ok(())
             }
             (_, sharing) => self.keep(op, sharing != Sharing::Nothing),
         }

@@ -125,7 +125,13 @@ fn rewrite(
             let format = named_operand(module, op, "memory_format")
                 .map_or(Some(0), |format| module.constant_int(format));
             let answer = format.and_then(|format| layouts.has_format(module, tensor, format));
-            answer.map(|answer| builder.bool(answer))
+            let sizes = geometry.map(|known| known.sizes);
+            // An empty tensor is contiguous, whatever its strides are.
+            let is_empty = sizes
+                .filter(|_| format == Some(0))
+                .map_or(false.into(), |sizes| sizes.product().equals(0));
+            (answer.and_then(|answer| (answer | is_empty).as_bool()))
+                .map(|answer| builder.bool(answer))
         }
     };
     Ok(answer.map(|answer| module.replace_op(op, &[answer])))
