@@ -14,6 +14,7 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import inf, prod
 from pathlib import Path
@@ -22,6 +23,7 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn, tensor
+from torch._subclasses import FakeTensorMode
 from torch.export import Dim
 from torch.utils import _pytree as pytree
 
@@ -159,6 +161,19 @@ class Unsupported(nn.Module):
         return first + torch.linalg.eigvals(x + 1).abs() + torch.fft.hfft(x, 2)
 
 
+class CopyOrView(nn.Module):
+    """With one row, `contiguous` gives the input itself."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.t().contiguous().neg_()
+
+
+def layer_without_data(mode: AbstractContextManager[Any]) -> bytes:
+    with mode:
+        layer, x = nn.Linear(2, 3), torch.ones(2)
+    return saved(torch.export.save, torch.export.export(layer, (x,)))
+
+
 BATCH, LENGTH = Dim("batch", max=6), Dim("length", min=1, max=9)
 HALF = Dim("half", min=3, max=5)
 SIZES = [(2, 3), (1, 1), (6, 9), (1, 4), (0, 2), (7, 3), (3, 10)]
@@ -202,6 +217,9 @@ FIXTURES = {
     "autocast": Fixture(Autocast, [(ramp(2, 3) * 1.37,)]),
     "data_dependent": Fixture(
         DataDependent, [(ramp(4) - 0.25, tensor(n)) for n in (2, 4, 0, 5)]
+    ),
+    "copy_or_view": Fixture(
+        CopyOrView, [(ramp(n, 3),) for n in (2, 0, 5)], ({0: BATCH},), PLAIN
     ),
     "unsupported": Fixture(Unsupported, [(ramp(2, 2),)], forms=PLAIN),
 }
@@ -286,6 +304,10 @@ def main() -> None:
             if name + form not in REFUSED:
                 record = recorded_calls(archive, fixture.calls)
                 save_file(record, path.with_suffix(".safetensors"))
+    for name, mode in {"meta": torch.device("meta"), "fake": FakeTensorMode()}.items():
+        if re.search(options.only, name):
+            path = options.out / f"{name}{options.suffix}.pt2"
+            path.write_bytes(stripped(layer_without_data(mode)))
     if re.search(options.only, "other_formats"):
         layer = nn.Linear(1, 1)
         checkpoint = saved(torch.save, layer.state_dict())

@@ -92,7 +92,7 @@ macro_rules! programs {
 programs! {
     weights weights_decomposed dynamic dynamic_decomposed derived guarded numbers numbers_decomposed
     integer_input mutation mutation_decomposed cond cond_decomposed while_loop while_loop_decomposed
-    wrapped autocast_decomposed data_dependent data_dependent_decomposed
+    wrapped autocast_decomposed data_dependent data_dependent_decomposed copy_or_view
     weights_2_9 dynamic_2_9 mutation_2_9 cond_2_9 weights_2_8 dynamic_2_8 weights_2_7 dynamic_2_7
 }
 
@@ -161,6 +161,24 @@ fn a_size_out_of_range_names_the_input_and_the_range() {
         ["`x`", "6", "7"].iter().all(|part| message.contains(part)),
         "{message}"
     );
+}
+
+#[test]
+fn a_size_at_which_a_written_copy_would_be_a_view_fails_the_call() {
+    let model = Model::load(fixture("copy_or_view.pt2")).unwrap();
+    let compiled = model.compile(&Options::new()).unwrap();
+    let mut inputs = [Tensor::zeros(DType::F32, &[1, 3]).unwrap()];
+    let message = compiled.run(&mut inputs).unwrap_err().to_string();
+    let parts = ["make_fixtures.py:", "gives a view here", "clone()"];
+    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+}
+
+#[test]
+fn weights_without_data_are_named() {
+    for file in ["meta.pt2", "fake.pt2"] {
+        assert_refused(fixture(file), "`weight`: it has no data");
+        assert_refused(fixture(file), "meta device, or a fake tensor");
+    }
 }
 
 #[test]

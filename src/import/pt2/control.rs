@@ -144,7 +144,7 @@ impl<'a> Importer<'a, '_> {
         self.inside(block, |importer| {
             let carried = importer.builder.module.arguments(block)[1..].to_vec();
             let carried = importer.copies(importer.kind, &carried);
-            let reason = "a tensor that `while_loop` carries";
+            let reason = "a tensor that `while_loop` carries, which is not supported";
             (importer.unwritable).extend(carried.iter().map(|&value| (value, reason.to_owned())));
             let next = importer.inline(body, &[&carried, others].concat())?;
             let again = proceeds(importer, &next)?;

@@ -8,10 +8,12 @@ mod control;
 mod guards;
 mod nodes;
 mod pickle;
+mod placement;
 mod scalars;
 mod schema;
 mod signature;
 mod sizes;
+mod stored;
 mod weights;
 
 use std::sync::Arc;

@@ -176,7 +176,7 @@ impl<'a> Importer<'a, '_> {
             let items = self.builder.module.list_items(operands[position]);
             let mut targets = items.unwrap_or(&operands[position..=position]).iter();
             if let Some(reason) = targets.find_map(|target| self.unwritable.get(target)) {
-                bail!("it writes {reason}, which is not supported");
+                bail!("it writes {reason}");
             }
         }
         let id = match id {

@@ -28,8 +28,15 @@ const DTYPES: [(&str, i64); 15] = [
     ("torch.uint64", 35),
 ];
 
-/// A tensor: the key of its storage, and how it views that.
-pub(super) type Described = (String, TensorMeta);
+/// What a dictionary holds under a name.
+#[derive(Clone)]
+pub(super) enum Described {
+    /// The key of its storage, and how it views that.
+    Tensor(String, TensorMeta),
+    /// A tensor that is fake or on the meta device.
+    WithoutData,
+    Other,
+}
 
 /// Objects refer to each other by position, so sharing and nesting cost nothing.
 #[derive(Clone)]
@@ -53,8 +60,8 @@ struct Machine<'a> {
     memo: FxHashMap<usize, usize>,
 }
 
-/// The entries of a pickled dictionary; `None` for one that is not a plain tensor.
-pub(super) fn tensors(pickle: &[u8]) -> Result<Vec<(String, Option<Described>)>> {
+/// The entries of a pickled dictionary.
+pub(super) fn tensors(pickle: &[u8]) -> Result<Vec<(String, Described)>> {
     let mut machine = Machine {
         rest: pickle,
         ..Machine::default()
@@ -72,10 +79,8 @@ pub(super) fn tensors(pickle: &[u8]) -> Result<Vec<(String, Option<Described>)>>
         bail!("the pickle does not hold a dictionary");
     };
     let entry = |pair: &[usize]| match (&objects[pair[0]], &objects[pair[1]]) {
-        (Object::Text(name), Object::Tensor(tensor)) => {
-            Some((name.clone(), Some((**tensor).clone())))
-        }
-        (Object::Text(name), _) => Some((name.clone(), None)),
+        (Object::Text(name), Object::Tensor(tensor)) => Some((name.clone(), (**tensor).clone())),
+        (Object::Text(name), _) => Some((name.clone(), Described::Other)),
         _ => None,
     };
     Ok(items.chunks_exact(2).filter_map(entry).collect())
@@ -210,6 +215,11 @@ impl<'a> Machine<'a> {
                 "torch._utils._rebuild_parameter" | "torch._utils._rebuild_parameter_with_state",
                 &[data, ..],
             ) => return Some(data),
+            (
+                "torch._utils._rebuild_meta_tensor_no_storage"
+                | "torch._export.serde.serialize._reconstruct_fake_tensor",
+                _,
+            ) => Object::Tensor(Box::new(Described::WithoutData)),
             // One more argument would mark the tensor as negated or conjugated.
             ("torch._utils._rebuild_tensor_v2", &[storage, offset, sizes, strides, _, _]) => self
                 .tensor(
@@ -256,7 +266,10 @@ impl<'a> Machine<'a> {
             storage_offset: size(&offset)?,
             layout: STRIDED,
         };
-        Some(Object::Tensor(Box::new((key.clone(), meta))))
+        Some(Object::Tensor(Box::new(Described::Tensor(
+            key.clone(),
+            meta,
+        ))))
     }
 }
 
@@ -269,7 +282,17 @@ mod tests {
 
     #[test]
     fn an_unknown_call_is_no_tensor() {
-        assert!(matches!(&tensors(CALL).unwrap()[..], [(name, None)] if name == "x"));
+        assert!(matches!(&tensors(CALL).unwrap()[..], [(name, Described::Other)] if name == "x"));
+    }
+
+    #[test]
+    fn a_tensor_on_the_meta_device_has_no_data() {
+        let pickle = b"\x80\x02}X\x01\x00\x00\x00xctorch._utils\n_rebuild_meta_tensor_no_storage\n\
+            (ctorch\nfloat32\nK\x02\x85K\x01\x85\x89tRs.";
+        assert!(matches!(
+            &tensors(pickle).unwrap()[..],
+            [(_, Described::WithoutData)]
+        ));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The parts of `torch/_export/serde/schema.yaml` that a compiler needs.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -203,6 +203,22 @@ pub(super) enum Argument {
     Other(IgnoredAny),
 }
 
+impl Graph {
+    /// The names of the values that a node takes, or that the graph gives.
+    pub(super) fn used_names(&self) -> FxHashSet<&str> {
+        let operands = self.nodes.iter().flat_map(|node| &node.inputs);
+        let mut names = FxHashSet::default();
+        for argument in operands.map(|input| &input.arg).chain(&self.outputs) {
+            match argument {
+                Argument::Tensors(items) => names.extend(items.iter().map(|item| &*item.name)),
+                Argument::List(items) => names.extend(items.iter().filter_map(Argument::name)),
+                single => names.extend(single.name()),
+            }
+        }
+        names
+    }
+}
+
 impl Argument {
     /// The name of the graph's value that this is.
     pub(super) fn name(&self) -> Option<&str> {
@@ -250,10 +266,12 @@ pub(super) enum InputSpec {
     ConstantInput {
         name: String,
     },
-    #[serde(rename = "parameter", alias = "buffer", alias = "tensor_constant")]
+    Parameter {
+        parameter_name: String,
+    },
+    #[serde(rename = "buffer", alias = "tensor_constant")]
     Stored {
-        #[serde(rename = "parameter_name")]
-        #[serde(alias = "buffer_name", alias = "tensor_constant_name")]
+        #[serde(rename = "buffer_name", alias = "tensor_constant_name")]
         name: String,
     },
     CustomObj {

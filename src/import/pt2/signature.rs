@@ -4,18 +4,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::guards::Input;
 use super::nodes::{Importer, Scope, has_writes};
-use super::schema::{Argument, InputSpec, OutputSpec, Program};
+use super::schema::{InputSpec, OutputSpec, Program};
 use super::sizes::Sizes;
-use super::weights::{View, Weights};
-use crate::error::{Result, bail, error};
+use super::weights::Weights;
+use crate::error::{Result, bail};
 use crate::ir::{
-    Attribute, Builder, Elements, Location, Module, NAME, Op, STRICT_SHAPES, Structural,
-    TensorKind, Type, Value, typed,
+    Attribute, Builder, Module, NAME, Op, STRICT_SHAPES, Structural, TensorKind, Type, Value, typed,
 };
 use crate::loops::{Atom, Symbol};
-
-/// A constant of no more bytes than this prints in place.
-const INLINE_BYTES: usize = 64;
 
 pub(super) fn import(program: &Program, mut weights: Weights) -> Result<Module> {
     let (graph, signature) = (&program.graph_module.graph, &program.graph_module.signature);
@@ -68,7 +64,7 @@ pub(super) fn import(program: &Program, mut weights: Weights) -> Result<Module> 
 }
 
 /// The tensors that a write-back can name.
-type Destinations<'a> = FxHashMap<&'a str, Value>;
+pub(super) type Destinations<'a> = FxHashMap<&'a str, Value>;
 
 impl<'a> Importer<'a, '_> {
     /// Adds the function's arguments. An input that was a constant when it was traced gets none.
@@ -88,7 +84,7 @@ impl<'a> Importer<'a, '_> {
         let (mut inputs, mut destinations) = (Vec::new(), Destinations::default());
         for (spec, input) in signature.input_specs.iter().zip(&scope.graph.inputs) {
             let name = match (spec, input.name()) {
-                (InputSpec::Stored { .. }, _) => continue,
+                (InputSpec::Parameter { .. } | InputSpec::Stored { .. }, _) => continue,
                 (InputSpec::CustomObj { custom_obj_name }, _) => {
                     bail!("`{custom_obj_name}` is a custom C++ object, which is not supported")
                 }
@@ -161,82 +157,6 @@ impl<'a> Importer<'a, '_> {
         }
     }
 
-    /// Adds a literal for each parameter, buffer and constant that the graph uses.
-    fn stored_tensors(
-        &mut self,
-        program: &'a Program,
-        weights: &mut Weights,
-        scope: &mut Scope<'a>,
-    ) -> Result<Destinations<'a>> {
-        let signature = &program.graph_module.signature;
-        let at = |name: &str| format!("the stored tensor `{name}`");
-        let mut stored: Vec<(&str, &str, View)> = Vec::new();
-        for (spec, input) in signature.input_specs.iter().zip(&scope.graph.inputs) {
-            if let (InputSpec::Stored { name }, Argument::Tensor(tensor)) = (spec, input) {
-                let view = weights.view(name).map_err(|error| error.at(at(name)))?;
-                stored.push((name, &tensor.name, view));
-            }
-        }
-        let written: FxHashSet<View> = (signature.output_specs.iter())
-            .filter_map(|spec| match spec {
-                OutputSpec::StoredMutation { name } => weights.view(name).ok(),
-                _ => None,
-            })
-            .collect();
-        let mut views: FxHashMap<_, FxHashSet<&View>> = FxHashMap::default();
-        for (_, _, view) in &stored {
-            views.entry(&view.file).or_default().insert(view);
-        }
-        let mut literals: FxHashMap<&View, (Value, Value)> = FxHashMap::default();
-        let mut destinations = Destinations::default();
-        for &(name, input, ref view) in &stored {
-            let (literal, value) = match literals.get(view) {
-                Some(&tied) => tied,
-                None => {
-                    let tensor = weights.load(view).map_err(|error| error.at(at(name)))?;
-                    let elements = match tensor.bytes().len() {
-                        0..=INLINE_BYTES => Elements::dense(tensor),
-                        _ => Elements::resource(name, tensor),
-                    };
-                    let kind = if written.contains(view) {
-                        TensorKind::Mutable
-                    } else {
-                        self.kind
-                    };
-                    self.builder.location = Location::Unknown.named(name);
-                    let literal = self.builder.literal(kind, elements);
-                    if let Some(op) = self
-                        .builder
-                        .module
-                        .defined_by(literal, Structural::TensorLiteral)
-                    {
-                        self.builder
-                            .module
-                            .set_attribute(op, NAME, Attribute::string(name));
-                    }
-                    (literal, self.builder.copy_to(self.kind, literal))
-                }
-            };
-            literals.insert(view, (literal, value));
-            if views[&view.file].len() > 1 {
-                let reason =
-                    format!("`{name}`, whose memory another stored tensor views differently");
-                self.unwritable.insert(literal, reason);
-            }
-            let (found, recorded) = (
-                self.builder.module.ty(value).clone(),
-                self.tensor_type(scope, input)?,
-            );
-            if found != recorded {
-                return Err(error!("it is {found}, but the graph expects {recorded}").at(at(name)));
-            }
-            self.define(scope, input, value);
-            destinations.insert(name, literal);
-        }
-        self.builder.location = Location::Unknown;
-        Ok(destinations)
-    }
-
     fn write_back(&mut self, value: Value, destination: Option<Value>) -> Result<()> {
         let module = &*self.builder.module;
         let types = destination
@@ -245,7 +165,7 @@ impl<'a> Importer<'a, '_> {
             bail!("the signature writes a tensor back to it, but it is no tensor of the graph");
         };
         if let Some(reason) = self.unwritable.get(&destination) {
-            bail!("the program writes {reason}, which is not supported");
+            bail!("the program writes {reason}");
         }
         let ty = old.with_kind(TensorKind::Value);
         let value = match old.is_compatible(new) {

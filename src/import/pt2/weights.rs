@@ -3,25 +3,40 @@
 use rustc_hash::FxHashMap;
 
 use super::archive::{Archive, Member};
-use super::pickle;
-use super::schema::{self, Payloads, Size, TensorMeta};
+use super::pickle::{self, Described};
+use super::placement::Placement;
+use super::schema::{Payloads, TensorMeta};
 use crate::Tensor;
 use crate::error::{Result, bail, error};
-use crate::tensor::byte_count;
+
+const WITHOUT_DATA: &str = "it has no data: it was on the meta device, or a fake tensor, when the \
+    model was exported; load the real weights first";
+const NOT_PLAIN: &str = "it is a pickled object or tensor subclass, not a plain tensor";
 
 /// A stored tensor. Tied weights are equal.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct View {
     /// The archive and its file that hold the storage.
     pub file: (usize, String),
+    /// The file lists persistent tensors apart from the others, and records no sharing between lists.
+    pub list: usize,
     pub meta: TensorMeta,
+}
+
+/// Enough of a storage's bytes to tell it from another's.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Contents {
+    length: usize,
+    checksum: u32,
+    /// Whether it is one value throughout, as `zeros` and `ones` give.
+    pub is_uniform: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Weights<'a> {
     archives: Vec<Archive<'a>>,
-    /// By qualified name; `None` for what is not a plain tensor.
-    views: FxHashMap<String, Option<View>>,
+    /// By qualified name; for what cannot be loaded, the reason.
+    views: FxHashMap<String, Result<View, &'static str>>,
     /// The storage last read. Views of one storage tend to be neighbours.
     recent: Option<((usize, String), Member<'a>)>,
 }
@@ -30,16 +45,15 @@ impl<'a> Weights<'a> {
     /// From PyTorch 2.9 on, JSON files in `root` list the tensors of `model`.
     pub(super) fn listed(mut archive: Archive<'a>, root: &str, model: &str) -> Result<Self> {
         let mut weights = Self::default();
-        for kind in ["constants", "weights"] {
-            let list = format!("{root}data/{kind}/{model}_{kind}_config.json");
-            let payloads: Payloads = serde_json::from_slice(&archive.read(&list)?.bytes)
-                .map_err(|cause| error!("`{list}` is malformed: {cause}"))?;
+        for (list, kind) in ["constants", "weights"].into_iter().enumerate() {
+            let index = format!("{root}data/{kind}/{model}_{kind}_config.json");
+            let payloads: Payloads = serde_json::from_slice(&archive.read(&index)?.bytes)
+                .map_err(|cause| error!("`{index}` is malformed: {cause}"))?;
             for (name, payload) in payloads.config {
                 let file = (0, format!("{root}data/{kind}/{}", payload.path_name));
                 let meta = payload.tensor_meta.filter(|_| !payload.use_pickle);
-                weights
-                    .views
-                    .insert(name, meta.map(|meta| View { file, meta }));
+                let view = meta.map(|meta| View { file, list, meta });
+                weights.views.insert(name, view.ok_or(NOT_PLAIN));
             }
         }
         weights.archives.push(archive);
@@ -57,11 +71,15 @@ impl<'a> Weights<'a> {
             let root = index.trim_end_matches("data.pkl");
             archive.require_little_endian(root)?;
             for (name, tensor) in pickle::tensors(&archive.read(&index)?.bytes)? {
-                let file = |key| (weights.archives.len(), format!("{root}data/{key}"));
-                let view = tensor.map(|(key, meta)| View {
-                    file: file(key),
-                    meta,
-                });
+                let list = weights.archives.len();
+                let view = match tensor {
+                    Described::Tensor(key, meta) => {
+                        let file = (list, format!("{root}data/{key}"));
+                        Ok(View { file, list, meta })
+                    }
+                    Described::WithoutData => Err(WITHOUT_DATA),
+                    Described::Other => Err(NOT_PLAIN),
+                };
                 weights.views.insert(name, view);
             }
             weights.archives.push(archive);
@@ -71,85 +89,43 @@ impl<'a> Weights<'a> {
 
     pub(super) fn view(&self, name: &str) -> Result<View> {
         match self.views.get(name) {
-            Some(Some(view)) => Ok(view.clone()),
-            Some(None) => bail!(
-                "it is a pickled object or tensor subclass, or is on the meta device, and not a plain tensor"
-            ),
+            Some(Ok(view)) => Ok(view.clone()),
+            Some(Err(reason)) => bail!("{reason}"),
             None => bail!("the archive has no data for it"),
         }
     }
 
-    pub(super) fn load(&mut self, view: &View) -> Result<Tensor> {
+    fn storage(&mut self, view: &View) -> Result<&Member<'a>> {
         let member = match self.recent.take() {
             Some((file, member)) if file == view.file => member,
             _ => self.archives[view.file.0].read(&view.file.1)?,
         };
-        let tensor = gather(&member, &view.meta);
-        self.recent = Some((view.file.clone(), member));
-        tensor
+        Ok(&self.recent.insert((view.file.clone(), member)).1)
     }
-}
 
-fn count(size: &Size) -> Result<usize> {
-    match *size {
-        Size::Constant(value) if value >= 0 => Ok(value as usize),
-        _ => bail!("one of its sizes or strides is negative or symbolic"),
-    }
-}
-
-/// The row-major elements of a strided view of `storage`.
-fn gather(storage: &Member, meta: &TensorMeta) -> Result<Tensor> {
-    let element = schema::element_type(meta.dtype);
-    let Some(dtype) = element.as_ref().and_then(|element| element.dtype()) else {
-        let name = element.map_or(meta.dtype.to_string(), |element| element.to_string());
-        bail!("the dtype {name} is not supported");
-    };
-    let shape: Vec<usize> = meta.sizes.iter().map(count).collect::<Result<_>>()?;
-    let strides: Vec<usize> = meta.strides.iter().map(count).collect::<Result<_>>()?;
-    let offset = count(&meta.storage_offset)?;
-    if meta.layout != schema::STRIDED || strides.len() != shape.len() {
-        bail!("it is not a dense tensor");
-    }
-    let (width, bytes) = (dtype.size(), byte_count(dtype, &shape)?);
-    if bytes == 0 {
-        return Tensor::zeros(dtype, &shape);
-    }
-    if storage.bytes.is_empty() {
-        bail!(
-            "it has no data, as on the meta device or as a fake tensor; load the weights before exporting"
-        );
-    }
-    let reach = |last: usize, (&size, &stride): (&usize, &usize)| {
-        last.checked_add((size - 1).checked_mul(stride)?)
-    };
-    let last = shape.iter().zip(&strides).try_fold(offset, reach);
-    if last.is_none_or(|last| last >= storage.bytes.len() / width) {
-        bail!(
-            "its {} bytes of data are too few for a {dtype} tensor of shape {shape:?}",
-            storage.bytes.len()
-        );
-    }
-    // The trailing axes that are row-major already are copied as one run.
-    let (mut outer, mut run) = (shape.len(), 1);
-    while outer > 0 && (shape[outer - 1] == 1 || strides[outer - 1] == run) {
-        outer -= 1;
-        run *= shape[outer];
-    }
-    if outer == 0 {
-        return storage.tensor(dtype, &shape, offset * width..offset * width + bytes);
-    }
-    let mut tensor = Tensor::zeros(dtype, &shape)?;
-    let (mut index, mut source) = (vec![0; outer], offset);
-    for target in tensor.bytes_mut().chunks_exact_mut(run * width) {
-        target.copy_from_slice(&storage.bytes[source * width..][..run * width]);
-        for axis in (0..outer).rev() {
-            if index[axis] + 1 < shape[axis] {
-                index[axis] += 1;
-                source += strides[axis];
-                break;
-            }
-            source -= std::mem::take(&mut index[axis]) * strides[axis];
+    /// Where the elements lie, all of which the storage holds.
+    pub(super) fn placement(&mut self, view: &View) -> Result<Placement> {
+        let length = self.storage(view)?.bytes.len();
+        let placement = Placement::of(&view.meta)?;
+        if length == 0 && !placement.shape.contains(&0) {
+            bail!("{WITHOUT_DATA}");
         }
+        placement.within(length)
     }
-    Ok(tensor)
+
+    pub(super) fn load(&mut self, view: &View, placement: &Placement) -> Result<Tensor> {
+        placement.gather(self.storage(view)?)
+    }
+
+    pub(super) fn contents(&mut self, view: &View) -> Result<Contents> {
+        let width = self.placement(view)?.dtype.size();
+        let bytes = &self.storage(view)?.bytes;
+        let mut elements = bytes.chunks(width);
+        let first = elements.next();
+        Ok(Contents {
+            length: bytes.len(),
+            checksum: crc32fast::hash(bytes),
+            is_uniform: elements.all(|element| Some(element) == first),
+        })
+    }
 }
