@@ -13,6 +13,7 @@ import torch
 from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
+from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from ._command import Error, compile_file
@@ -160,10 +161,28 @@ def minimums(
     return found
 
 
+def _make_persistent(program: ExportedProgram) -> None:
+    """A .pt2 records which tensors share memory only among those of the state dict."""
+    moved = {name: it for name, it in program.constants.items() if torch.is_tensor(it)}
+    signature = program.graph_signature
+    specs = [
+        dataclasses.replace(spec, kind=InputKind.BUFFER, persistent=True)
+        if spec.target in moved
+        else spec
+        for spec in signature.input_specs
+    ]
+    program._graph_signature = dataclasses.replace(signature, input_specs=specs)
+    program._state_dict = {**program.state_dict, **moved}
+    program._constants = {
+        name: it for name, it in program.constants.items() if name not in moved
+    }
+
+
 def save(program: ExportedProgram, folder: Path) -> Path:
     """Writes the same bytes for the same program, so that the cache finds it again."""
     program = copy.copy(program)
     program.example_inputs = None
+    _make_persistent(program)
     # The compiler returns outputs flat, and a .pt2 cannot hold every container.
     call: Any = copy.copy(program.module_call_graph[0])
     flat = pytree.tree_structure([0] * len(program.graph_signature.user_outputs))

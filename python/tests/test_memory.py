@@ -162,3 +162,23 @@ def test_buffers_that_share_memory_see_each_others_writes(freeze):
     compiled = torch.compile(Model(), backend="opsmith", options={"freeze": freeze})
     for _ in range(3):
         assert_close(compiled(x), eager(x))
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.parametrize("is_buffer", [False, True])
+def test_sharing_is_kept_with_a_tensor_that_is_not_persistent(is_shared, is_buffer):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.total = nn.Buffer(torch.zeros(6))
+            rows = (self.total if is_shared else torch.zeros(6)).view(2, 3)
+            self.rows = nn.Buffer(rows, persistent=False) if is_buffer else rows
+
+        def forward(self, x):
+            self.total.add_(x)
+            return self.rows * torch.tensor([1.0, 2.0, 3.0])
+
+    eager, x = Model(), torch.arange(6.0)
+    compiled = opsmith.compile(Model(), (x,))
+    for _ in range(3):
+        assert_close(compiled(x), eager(x))
