@@ -177,7 +177,7 @@ fn a_size_at_which_a_written_copy_would_be_a_view_fails_the_call() {
 fn weights_without_data_are_named() {
     for file in ["meta.pt2", "fake.pt2"] {
         assert_refused(fixture(file), "`weight`: it has no data");
-        assert_refused(fixture(file), "meta device, or a fake tensor");
+        assert_refused(fixture(file), "meta device or as a fake tensor");
     }
 }
 
@@ -243,7 +243,7 @@ fn a_damaged_archive_is_refused() {
         ),
         (
             list,
-            r#""strides": [{"as_int": 5}"#,
+            r#""strides": [{"as_int": 1}"#,
             r#""strides": [{"as_int": 9223372036854775807}"#,
             "too few",
         ),

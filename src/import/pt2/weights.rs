@@ -9,8 +9,8 @@ use super::schema::{Payloads, TensorMeta};
 use crate::Tensor;
 use crate::error::{Result, bail, error};
 
-const WITHOUT_DATA: &str = "it has no data: it was on the meta device, or a fake tensor, when the \
-    model was exported; load the real weights first";
+const WITHOUT_DATA: &str = "it has no data: it was exported on the meta device or as a fake tensor; \
+    load the real weights first";
 const NOT_PLAIN: &str = "it is a pickled object or tensor subclass, not a plain tensor";
 
 /// A stored tensor. Tied weights are equal.
