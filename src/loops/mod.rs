@@ -8,6 +8,7 @@ mod element;
 mod graph;
 mod intern;
 pub(crate) mod interpret;
+mod named_sizes;
 mod number;
 mod refusal;
 mod rewrite;

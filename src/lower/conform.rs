@@ -3,7 +3,7 @@
 use crate::DType;
 use crate::ir::{ElementType, TensorType, Type};
 use crate::loops::vocabulary::{IntoValue, Tensor, Value, refuse, require};
-use crate::loops::{Dims, SymInt};
+use crate::loops::{Dims, Element, SymInt};
 
 /// `value` as one of type `declared`. A difference means that the entry or the model is wrong, and
 /// is refused. A size that only the type knows is checked at run time, and then relied on.
@@ -27,7 +27,7 @@ pub(crate) fn conform(value: Value, declared: &Type) -> Value {
         (value, Type::Optional(ty)) => conform(value, ty),
         (Value::Scalar(number), Type::Float) => number.to(DType::F64).into_value(),
         (Value::Scalar(number), Type::Int) if !number.dtype().is_float() => {
-            number.to(DType::I64).into_value()
+            abridged(number.to(DType::I64)).into_value()
         }
         (Value::Scalar(number), Type::Bool) if !number.dtype().is_float() => {
             number.to(DType::Bool).into_value()
@@ -40,6 +40,11 @@ pub(crate) fn conform(value: Value, declared: &Type) -> Value {
             value.describe()
         ),
     }
+}
+
+/// Integers are chained as sizes are. One that is read from a tensor stays as it is.
+fn abridged(number: Element) -> Element {
+    number.to_index().abridged().into()
 }
 
 fn conform_tensor(tensor: Tensor, declared: &TensorType) -> Tensor {

@@ -251,9 +251,10 @@ impl<'c, 'a> Guard<'c, 'a> {
     /// Inserts an op and returns its result, if it has one.
     fn insert(&self, new: Operation<'c>) -> Option<Value<'c, 'a>> {
         let block = self.operation.block()?;
-        let result = block.insert_operation_before(self.operation, new).result(0);
+        // Not `result(0)`, whose error prints the op, and for that verifies the whole module.
+        let result = (block.insert_operation_before(self.operation, new).results()).next()?;
         // SAFETY: the value lives as long as the module.
-        Some(unsafe { Value::from_raw(result.ok()?.to_raw()) })
+        Some(unsafe { Value::from_raw(result.to_raw()) })
     }
 
     fn require(&self, condition: Value<'c, 'a>, status: i32) -> Option<()> {

@@ -256,6 +256,8 @@ impl Replay<'_> {
             let axis = self.builder.int(axis as i64);
             self.builder
                 .value(aten::SIZE_INT, &[tensor, axis], Type::Int)
+        } else if let Some(definition) = size.as_symbol().and_then(|name| name.definition()) {
+            self.size(definition)?
         } else {
             let (id, a, b) = last_step(size)?;
             let operands = [self.size(a)?, self.size(b)?];

@@ -1,5 +1,7 @@
 //! Plausible values for symbolic integers. They steer choices, and never affect a result.
 
+use rustc_hash::FxHashMap;
+
 use crate::loops::{Atom, SymInt, Variable};
 
 /// What a dynamic size is taken to be, as far as its range allows.
@@ -18,25 +20,39 @@ pub(crate) fn stride(address: SymInt, variable: Variable) -> f64 {
 }
 
 fn evaluate(value: SymInt, moved: Option<(Variable, i64)>) -> i64 {
-    let at = |value| evaluate(value, moved);
-    let atom = |atom: &Atom| match *atom {
-        Atom::Symbol(symbol) => TYPICAL_SIZE.min(symbol.max).max(symbol.min),
-        Atom::Variable(variable) => moved
-            .filter(|moved| moved.0 == variable)
-            .map_or(0, |moved| moved.1),
-        Atom::FloorDiv(a, b) => at(a).div_euclid(at(b).max(1)),
-        Atom::Mod(a, b) => at(a).rem_euclid(at(b).max(1)),
-        Atom::Min(a, b) => at(a).min(at(b)),
-        Atom::Max(a, b) => at(a).max(at(b)),
-        Atom::Data(_) => 0,
-    };
-    let terms = value.terms().iter();
-    terms
-        .map(|term| {
-            term.factors
-                .iter()
-                .map(atom)
-                .fold(term.coefficient, i64::saturating_mul)
+    let known = FxHashMap::default();
+    Evaluation { moved, known }.index(value)
+}
+
+struct Evaluation {
+    moved: Option<(Variable, i64)>,
+    /// The atoms with operands so far. A chain of views shares them many times over.
+    known: FxHashMap<Atom, i64>,
+}
+
+impl Evaluation {
+    fn index(&mut self, value: SymInt) -> i64 {
+        value.terms().iter().fold(value.offset(), |sum, term| {
+            let factors = term.factors.iter().map(|&atom| self.atom(atom));
+            sum.saturating_add(factors.fold(term.coefficient, i64::saturating_mul))
         })
-        .fold(value.offset(), i64::saturating_add)
+    }
+
+    fn atom(&mut self, atom: Atom) -> i64 {
+        let value = match atom {
+            Atom::Symbol(symbol) => return TYPICAL_SIZE.min(symbol.max).max(symbol.min),
+            Atom::Variable(variable) => {
+                let moved = self.moved.filter(|moved| moved.0 == variable);
+                return moved.map_or(0, |moved| moved.1);
+            }
+            Atom::Data(_) => return 0,
+            _ if self.known.contains_key(&atom) => return self.known[&atom],
+            Atom::FloorDiv(a, b) => self.index(a).div_euclid(self.index(b).max(1)),
+            Atom::Mod(a, b) => self.index(a).rem_euclid(self.index(b).max(1)),
+            Atom::Min(a, b) => self.index(a).min(self.index(b)),
+            Atom::Max(a, b) => self.index(a).max(self.index(b)),
+        };
+        self.known.insert(atom, value);
+        value
+    }
 }

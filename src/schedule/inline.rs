@@ -14,6 +14,7 @@ use crate::loops::{
 /// Bounds on one expression, which bound code size and the depth of recursion over it.
 const MAX_ELEMENTS: usize = 400;
 const MAX_ATOMS: usize = 32;
+const MAX_DEPTH: u32 = 8;
 /// An expression this cheap may be computed again by each of a few readers.
 const CHEAP: usize = 4;
 
@@ -121,16 +122,26 @@ fn inline_views(graph: &mut Graph) -> Result<()> {
     Ok(())
 }
 
+fn is_tangled(uses: &Uses) -> bool {
+    uses.atoms.len() > MAX_ATOMS || uses.atoms.iter().any(|atom| atom.depth() > MAX_DEPTH)
+}
+
 /// Whether computing `value` again is no slower than loading it.
 fn is_free(value: Element) -> bool {
     let uses = value.uses();
     let is_direct = !uses.atoms.iter().any(|atom| matches!(atom, Atom::Data(_)));
-    uses.atoms.len() <= MAX_ATOMS
+    !is_tangled(&uses)
         && if uses.loads.is_empty() {
             cost(&uses) <= 2 * CHEAP
         } else {
-            is_direct && value.as_load().is_some()
+            is_direct && (value.as_load().is_some() || is_widened_load(value))
         }
+}
+
+/// Whether `value` loads a 16-bit float as an f32. Stored, it would take twice the memory.
+fn is_widened_load(value: Element) -> bool {
+    matches!(value.kind(), Kind::Cast(inner)
+        if inner.as_load().is_some() && inner.dtype().opmath() == value.dtype())
 }
 
 /// Turns each concatenation into writes to slices of one tensor, which producers can then fuse with.
@@ -155,7 +166,7 @@ fn split_concatenations(graph: &mut Graph, nodes: &mut Vec<Node>) -> bool {
                 point.with(*axis, point[*axis] + start),
                 Element::load(whole.dtype, part, point),
             );
-            start = start + domain[*axis].extent;
+            let length = domain[*axis].extent;
             let result = if position + 1 == parts.len() {
                 node.results[0]
             } else {
@@ -175,6 +186,12 @@ fn split_concatenations(graph: &mut Graph, nodes: &mut Vec<Node>) -> bool {
                 origin: node.origin.clone(),
             });
             base = result;
+            start = start + length;
+            // Written out, the place of each ragged part would be as long as the parts before it.
+            if start.terms().len() > 1 && position + 1 < parts.len() {
+                start = start.named();
+                nodes.extend(start.as_symbol().and_then(Node::defining));
+            }
         }
     }
     found
@@ -324,11 +341,11 @@ impl<'a> Fusion<'a> {
         let fits = |root: &Root| {
             root.block == block && root.elements + reads.len() * uses.elements.len() <= MAX_ELEMENTS
         };
-        let is_tangled =
-            |index: &Dims| Uses::of(index.into_iter().map(Element::from)).atoms.len() > MAX_ATOMS;
+        let is_tangled = |index: &Dims| is_tangled(&Uses::of(index.into_iter().map(Element::from)));
         if self.whole.contains(&tensor)
             || !roots().all(fits)
             || reads.iter().any(|(_, index)| is_tangled(index))
+            || uses.atoms.iter().any(|atom| atom.depth() > MAX_DEPTH)
         {
             return false;
         }

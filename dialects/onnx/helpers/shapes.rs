@@ -99,7 +99,7 @@ pub(crate) fn broadcast(first: Dims, second: Dims) -> Dims {
         let message = format!("the shapes {first} and {second} do not broadcast");
         require(a.equals(b) | a.equals(1) | b.equals(1), message);
         let firm = [a, b].into_iter().find(|&size| is_firm(size));
-        firm.unwrap_or(a.max(b) * is_positive(a.min(b)))
+        firm.unwrap_or_else(|| a.broadcast(b))
     };
     padded(first)
         .into_iter()
@@ -122,10 +122,11 @@ pub(crate) fn split(x: Tensor, axis: i64, sizes: Dims) -> Vec<Tensor> {
     let total: SymInt = sizes.into_iter().sum();
     let message = format!("parts of sizes {sizes} do not add up to {}", x.size(axis));
     require(total.equals(x.size(axis)), message);
-    let mut end = SymInt::from(0);
+    let mut start = SymInt::from(0);
     let part = |size: SymInt| {
-        end = end + size;
-        x.narrow(axis, end - size, size)
+        let part = x.narrow(axis, start, size);
+        start = (start + size).abridged();
+        part
     };
     sizes.into_iter().map(part).collect()
 }

@@ -127,12 +127,23 @@ impl Slice {
         require(step.at_least(1), "the step must be positive");
         // No size is larger, and sums with `i64::MAX`, the usual "no end", would overflow.
         let limit = SymInt::MAX_SIZE;
-        let bound =
-            |index: SymInt| from_either_end(index.clamp(-limit, limit), size).clamp(0, size);
-        let (start, end) = (start.map_or(0.into(), bound), end.map_or(size, bound));
+        let place = |index: SymInt| match index.is_at_least(limit) {
+            true => size,
+            false => from_either_end(index.clamp(-limit, limit), size),
+        };
+        let (start, end) = (start.map_or(0.into(), place), end.map_or(size, place));
+        // A start beyond the end leaves no element anyway, so a fixed one can stay fixed.
+        let start = match (start.as_constant(), size.as_constant()) {
+            (Some(_), None) => start.max(0),
+            _ => start.clamp(0, size),
+        };
+        let length = match end.min(size) - start {
+            whole if whole == size => size,
+            length => length.max(0),
+        };
         let step = step.clamp(1, limit);
         Self {
-            shape: (tensor.shape()).with(axis, (end - start).max(0).ceil_div(step)),
+            shape: tensor.shape().with(axis, length.ceil_div(step)),
             whole: tensor.shape(),
             axis,
             start,
@@ -405,9 +416,10 @@ pub(crate) fn split_into(tensor: Tensor, dim: i64, lengths: Dims) -> Vec<Tensor>
         require(length.at_least(0), "a piece's size is negative");
     }
     let mut start = SymInt::from(0);
-    let piece = |length| {
-        start = start + length;
-        tensor.narrowed(dim, start - length, length)
+    let piece = |length: SymInt| {
+        let piece = tensor.narrowed(dim, start, length);
+        start = (start + length).abridged();
+        piece
     };
     lengths.into_iter().map(piece).collect()
 }

@@ -1,6 +1,6 @@
 //! What can be proved about the range of a symbolic integer.
 
-use super::{Atom, SymInt, Term};
+use super::{Atom, PROOFS, SymInt, Term, remembered};
 
 /// The values from `min` to `max`. Wider than `i64`, so that products of sizes fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,7 +84,8 @@ impl SymInt {
         }
         // A saturated difference proves nothing.
         let exact = |value: Self| value.constant.unsigned_abs() < 1 << 62;
-        exact(self) && exact(other) && is_non_negative(other - self, &mut { PROOF_STEPS })
+        let prove = |low: Self, high: Self| is_non_negative(high - low, &mut { PROOF_STEPS });
+        exact(self) && exact(other) && remembered(&PROOFS, [self, other], prove)
     }
 
     /// Whether `self >= other` is certain.

@@ -3,15 +3,19 @@
 //! A [`SymInt`] is a polynomial over [`Atom`]s, kept in a normal form, so `==` means "the same
 //! expression". Atoms carry their own ranges, so no context is needed to simplify.
 
+mod answers;
 mod bounds;
 mod division;
+mod naming;
 #[cfg(test)]
 mod tests;
+mod text;
 
-use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::iter::{Product, Sum};
 use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 
+use answers::{Answers, remembered};
 pub(crate) use bounds::Interval;
 
 use super::intern::{Interned, Pool};
@@ -32,6 +36,7 @@ pub(crate) struct SymInt {
 struct Terms {
     list: Vec<Term>,
     range: Interval,
+    depth: u32,
 }
 
 /// A coefficient times a sorted product of atoms.
@@ -44,9 +49,26 @@ pub(crate) struct Term {
 /// A named integer that is fixed while a loop nest runs: a dynamic size or a loop counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Symbol {
-    name: Interned<String>,
+    identity: Interned<Identity>,
     pub min: i64,
     pub max: i64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Identity {
+    name: String,
+    /// See [`SymInt::named`].
+    definition: Option<SymInt>,
+}
+
+/// The order of a formula's terms follows from this, and for a model's own sizes from their names.
+impl Hash for Identity {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+        if let Some(definition) = self.definition {
+            definition.hash(state);
+        }
+    }
 }
 
 /// One axis of a loop nest, running over `0..extent`.
@@ -72,17 +94,24 @@ pub(crate) enum Atom {
     Data(Element),
 }
 
-static NAMES: Pool<String> = Pool::new();
+static NAMES: Pool<Identity> = Pool::new();
 static TERMS: Pool<Terms> = Pool::new();
+
+thread_local! {
+    static QUOTIENTS: Answers<SymInt> = Answers::default();
+    static REMAINDERS: Answers<SymInt> = Answers::default();
+    static PROOFS: Answers<bool> = Answers::default();
+}
 
 impl Symbol {
     pub(crate) fn new(name: &str, min: i64, max: i64) -> Self {
-        let name = NAMES.intern(name.to_owned());
-        Self { name, min, max }
+        let (name, definition) = (name.to_owned(), None);
+        let identity = NAMES.intern(Identity { name, definition });
+        Self { identity, min, max }
     }
 
     pub(crate) fn name(self) -> &'static str {
-        self.name.get()
+        &self.identity.get().name
     }
 }
 
@@ -118,6 +147,13 @@ impl Atom {
             Self::Max(a, b) => pair(5, a, b),
             Self::Data(element) => (6, None, 0, [none; 2], Some(element.key())),
         }
+    }
+
+    /// How deeply divisions, minima and maxima nest in this.
+    pub(crate) fn depth(self) -> u32 {
+        let depth = |operand: SymInt| operand.terms.map_or(0, |terms| terms.depth);
+        self.operands()
+            .map_or(0, |(a, b)| depth(a).max(depth(b)) + 1)
     }
 
     pub(crate) fn operands(self) -> Option<(SymInt, SymInt)> {
@@ -188,7 +224,9 @@ impl SymInt {
         list.retain(|term| term.coefficient != 0);
         let terms = (!list.is_empty()).then(|| {
             let range = Interval::of_terms(&list);
-            TERMS.intern(Terms { list, range })
+            let atoms = list.iter().flat_map(|term| &term.factors);
+            let depth = atoms.map(|atom| atom.depth()).max().unwrap_or(0);
+            TERMS.intern(Terms { list, range, depth })
         });
         Self { constant, terms }
     }
@@ -269,6 +307,11 @@ impl SymInt {
                 return if greatest { high } else { low };
             }
         }
+        for (nested, outer) in [(self, other), (other, self)] {
+            if let Some(rest) = nested.without_weaker_limit(outer, greatest) {
+                return rest.extreme(outer, greatest);
+            }
+        }
         let (a, b) = if self.key() < other.key() {
             (self, other)
         } else {
@@ -280,6 +323,34 @@ impl SymInt {
             Atom::Min(a, b)
         }
         .into()
+    }
+
+    /// In `max(max(a, b) + k, limit)`, `b` never counts if `b + k <= limit`: gives `a + k`.
+    /// The same goes for `min`. So a chain of crops has one formula, as long as one crop's.
+    fn without_weaker_limit(self, limit: Self, greatest: bool) -> Option<Self> {
+        let (offset, limit) = (self.constant, limit.range());
+        let (a, b) = match (
+            Self {
+                constant: 0,
+                ..self
+            }
+            .as_atom()?,
+            greatest,
+        ) {
+            (Atom::Max(a, b), true) | (Atom::Min(a, b), false) => (a, b),
+            _ => return None,
+        };
+        let is_weaker = |own: Self| match greatest {
+            true => own.range().max.saturating_add(offset.into()) <= limit.min,
+            false => own.range().min.saturating_add(offset.into()) >= limit.max,
+        };
+        let (kept, _) = [(a, b), (b, a)]
+            .into_iter()
+            .find(|pair| is_weaker(pair.1))?;
+        Some(Self {
+            constant: kept.constant.checked_add(offset)?,
+            ..kept
+        })
     }
 
     /// The nearest value in `low..=high`; `low` if that range is empty.
@@ -379,7 +450,7 @@ impl<T: Into<SymInt>> Div<T> for SymInt {
     type Output = Self;
 
     fn div(self, divisor: T) -> Self {
-        division::floor_div(self, divisor.into())
+        remembered(&QUOTIENTS, [self, divisor.into()], division::floor_div)
     }
 }
 
@@ -387,7 +458,7 @@ impl<T: Into<SymInt>> Rem<T> for SymInt {
     type Output = Self;
 
     fn rem(self, divisor: T) -> Self {
-        division::modulo(self, divisor.into())
+        remembered(&REMAINDERS, [self, divisor.into()], division::modulo)
     }
 }
 
@@ -425,47 +496,5 @@ impl Sum for SymInt {
 impl Product for SymInt {
     fn product<I: Iterator<Item = Self>>(values: I) -> Self {
         values.fold(1.into(), Mul::mul)
-    }
-}
-
-impl fmt::Display for Atom {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Symbol(symbol) => formatter.write_str(symbol.name()),
-            Self::Variable(variable) => write!(formatter, "i{}", variable.number),
-            Self::FloorDiv(a, b) => write!(formatter, "floordiv({a}, {b})"),
-            Self::Mod(a, b) => write!(formatter, "mod({a}, {b})"),
-            Self::Min(a, b) => write!(formatter, "min({a}, {b})"),
-            Self::Max(a, b) => write!(formatter, "max({a}, {b})"),
-            Self::Data(element) => write!(formatter, "{element:?}"),
-        }
-    }
-}
-
-impl fmt::Display for SymInt {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.terms.is_none() {
-            return write!(formatter, "{}", self.constant);
-        }
-        for (position, term) in self.all_terms().enumerate() {
-            let sign = match (position, term.coefficient < 0) {
-                (0, false) => "",
-                (0, true) => "-",
-                (_, false) => " + ",
-                (_, true) => " - ",
-            };
-            let magnitude = term.coefficient.unsigned_abs();
-            let shown = (magnitude != 1 || term.factors.is_empty()).then(|| magnitude.to_string());
-            let factors = term.factors.iter().map(Atom::to_string);
-            let parts: Vec<String> = shown.into_iter().chain(factors).collect();
-            write!(formatter, "{sign}{}", parts.join("*"))?;
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Debug for SymInt {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, formatter)
     }
 }

@@ -94,12 +94,13 @@ pub(crate) fn extent(value: impl Into<Element>, min: i64, max: i64) -> SymInt {
     symbol.into()
 }
 
-/// Makes `shape` fit to be a tensor's: free of loads, and never negative.
+/// Makes `shape` fit to be a tensor's: free of loads, never negative, and short.
 pub(super) fn valid_shape(shape: Dims) -> Dims {
     let valid = |size: SymInt| match size.as_constant() {
         Some(0..=SymInt::MAX_SIZE) => size,
         Some(_) => refuse!("the shape {shape} has a size that is negative or too large"),
         None => {
+            let size = size.abridged();
             let value = Element::from(size).resolved();
             if !size.is_at_least(0) {
                 require(
@@ -113,7 +114,7 @@ pub(super) fn valid_shape(shape: Dims) -> Dims {
                     "a size that the data gives is too large",
                 );
             }
-            extent(value, 0, SymInt::MAX_SIZE)
+            extent(value, 0, SymInt::MAX_SIZE).abridged()
         }
     };
     let shape: Dims = shape.into_iter().map(valid).collect();
@@ -164,13 +165,14 @@ fn broadcast_pair(first: Dims, second: Dims) -> Dims {
     let size = |(a, b): (SymInt, SymInt)| match (may_broadcast(a), may_broadcast(b)) {
         _ if a == b || b.is(1) => a,
         _ if a.is(1) => b,
+        _ if a.max(0) == b.max(0) => a.broadcast(b),
         (false, false) => require_equal(a, b, &what),
         (true, true) => {
             require(
                 a.equals(b) | a.equals(1) | b.equals(1),
                 format!("{what} {a} and {b} differ"),
             );
-            a.max(b) * a.min(b).min(1)
+            a.broadcast(b)
         }
         (flexible, _) => {
             let (size, target) = if flexible { (a, b) } else { (b, a) };

@@ -63,10 +63,8 @@ pub(crate) fn branch(
         .iter()
         .chain(&second)
         .flat_map(|tensor| tensor.shape());
-    if sizes
-        .flat_map(|size| Element::from(size).uses().symbols)
-        .any(|symbol| is_local(&symbol))
-    {
+    let symbols = sizes.flat_map(|size| Element::from(size).uses().symbols);
+    if Symbol::with_sources(symbols).iter().any(is_local) {
         refuse!("a branch gives a tensor whose size depends on data computed inside the branch");
     }
     // Both branches pad to the larger shape, and the real one is cut out afterwards.

@@ -94,6 +94,7 @@ pub(crate) fn record<T>(
     });
     graph.outputs.sort_by_key(|output| output.writes.is_some());
     graph.remove_dead_nodes();
+    graph.define_named_sizes();
     (graph.solve_input_symbols())
         .map_err(|symbol| error!("no input's shape determines the size `{}`", symbol.name()))?;
     Ok((graph, result))

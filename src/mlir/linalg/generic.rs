@@ -13,19 +13,23 @@ use crate::mlir::scalar::{Value, list};
 /// running f32 total drifts visibly from that.
 const LONG_SUM: i64 = 1 << 14;
 
+/// An affine map cannot share a subexpression, so an index with more divisions is computed instead.
+const MAX_DIVISIONS: u32 = 16;
+
 /// The loads that run at every point: those that no guard protects.
 fn unguarded_loads(roots: &[Element]) -> Vec<Load> {
-    fn data_in(index: SymInt, found: &mut Vec<Element>) {
+    fn data_in(index: SymInt, found: &mut Vec<Element>, seen: &mut FxHashSet<Atom>) {
         for atom in index.atoms() {
             match (atom, atom.operands()) {
                 (Atom::Data(element), _) => found.push(element),
-                (_, Some((left, right))) => {
-                    [left, right].into_iter().for_each(|i| data_in(i, found))
-                }
+                (_, Some((left, right))) if seen.insert(atom) => [left, right]
+                    .into_iter()
+                    .for_each(|i| data_in(i, found, seen)),
                 _ => {}
             }
         }
     }
+    let mut atoms = FxHashSet::default();
     let (mut loads, mut seen) = (Vec::new(), FxHashSet::default());
     let mut pending: Vec<Element> = roots.iter().rev().copied().collect();
     while let Some(element) = pending.pop() {
@@ -35,8 +39,10 @@ fn unguarded_loads(roots: &[Element]) -> Vec<Load> {
         let start = pending.len();
         match element.kind() {
             Kind::Guard(condition, _, otherwise) => pending.extend([condition, otherwise]),
-            Kind::Index(index) => data_in(index, &mut pending),
-            Kind::Load(_, index) => index.iter().for_each(|&i| data_in(i, &mut pending)),
+            Kind::Index(index) => data_in(index, &mut pending, &mut atoms),
+            Kind::Load(_, index) => index
+                .iter()
+                .for_each(|&i| data_in(i, &mut pending, &mut atoms)),
             _ => pending.extend(element.operands()),
         }
         pending[start..].reverse();
@@ -45,11 +51,15 @@ fn unguarded_loads(roots: &[Element]) -> Vec<Load> {
     loads
 }
 
-/// `index` as an affine expression of the loops, if it is one.
-fn affine(index: SymInt, loops: &[Variable]) -> Option<String> {
-    let divided = |op, dividend, divisor: SymInt| {
+/// `index` as an affine expression of the loops, if it is one with no more than `divisions`.
+fn affine(index: SymInt, loops: &[Variable], divisions: &mut u32) -> Option<String> {
+    let mut divided = |op, dividend, divisor: SymInt| {
+        *divisions = divisions.checked_sub(1)?;
         let divisor = divisor.as_constant().filter(|&divisor| divisor > 0)?;
-        Some(format!("(({}) {op} {divisor})", affine(dividend, loops)?))
+        Some(format!(
+            "(({}) {op} {divisor})",
+            affine(dividend, loops, divisions)?
+        ))
     };
     let mut parts = Vec::new();
     for term in index.terms() {
@@ -87,7 +97,7 @@ fn indexing(load: Load, shape: Dims, loops: &[Variable]) -> Option<String> {
             Some(variable) => variable.extent == size,
             None => index.is_within(size),
         };
-        affine(index, loops).filter(|_| suits)
+        affine(index, loops, &mut { MAX_DIVISIONS }).filter(|_| suits)
     };
     let results: Option<Vec<_>> = load.index.into_iter().zip(shape).map(result).collect();
     results.map(list)

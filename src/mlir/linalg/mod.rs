@@ -22,6 +22,10 @@ use crate::{DType, Tensor};
 /// bufferization lets a later block overwrite an argument that is still to be read.
 pub(super) const READ_ONLY: &str = " {bufferization.writable = false}";
 
+/// More parts are joined in stages. The time that bufferization takes to analyse a chain of
+/// insertions into one tensor grows with the cube of its length.
+const MAX_INSERTIONS: usize = 16;
+
 pub(super) use constants::resource_section;
 
 /// Where a function's constant tensors go.
@@ -307,7 +311,9 @@ impl Writer<'_> {
             Operation::Reduce(fold) => self.reduce(fold, &types),
             Operation::Scan(fold) => self.scan(fold, &types),
             Operation::Scatter(scatter) => vec![self.scatter(scatter, types[0])],
-            Operation::Concat { axis, parts } => vec![self.concat(*axis, parts, types[0])],
+            Operation::Concat { axis, parts } => {
+                vec![self.concat(*axis, self.operands(parts), types[0])]
+            }
             Operation::Extent { symbol, value } => {
                 let value = self.code.element(*value, &mut self.tensors);
                 self.code.bind_atom(Atom::Symbol(*symbol), value);
@@ -339,11 +345,19 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn concat(&mut self, axis: usize, parts: &[TensorId], ty: TensorType) -> Operand {
+    fn concat(&mut self, axis: usize, mut parts: Vec<Operand>, ty: TensorType) -> Operand {
+        while parts.len() > MAX_INSERTIONS {
+            let join = |some: &[Operand]| {
+                let length: SymInt = some.iter().map(|part| part.ty.shape[axis]).sum();
+                let shape = ty.shape.with(axis, length.named());
+                self.concat(axis, some.to_vec(), TensorType { shape, ..ty })
+            };
+            parts = parts.chunks(MAX_INSERTIONS).map(join).collect();
+        }
         let mut whole = self.empty(ty);
         let mut offsets = vec![SymInt::from(0); ty.shape.len()];
         let strides = list(vec![1; ty.shape.len()]);
-        for part in self.operands(parts) {
+        for part in parts {
             let mut mixed = |sizes: &[SymInt]| {
                 list(sizes.iter().map(|&size| match size.as_constant() {
                     Some(size) => size.to_string(),
@@ -364,7 +378,7 @@ impl Writer<'_> {
                     tensor_type(ty)
                 ));
             }
-            offsets[axis] = offsets[axis] + part.ty.shape[axis];
+            offsets[axis] = (offsets[axis] + part.ty.shape[axis]).named();
         }
         whole
     }

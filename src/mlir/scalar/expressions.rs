@@ -185,6 +185,9 @@ impl Code {
             self.simple(op, left, right)
         };
         let value = match atom {
+            Atom::Symbol(symbol) if let Some(formula) = symbol.definition() => {
+                self.index(formula, loader)
+            }
             Atom::Symbol(_) | Atom::Variable(_) => unreachable!("{atom} is not bound"),
             Atom::Min(left, right) => both("arith.minsi", left, right),
             Atom::Max(left, right) => both("arith.maxsi", left, right),

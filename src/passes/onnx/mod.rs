@@ -9,6 +9,7 @@ mod emit;
 mod fuse;
 #[path = "../../../dialects/onnx/helpers/mod.rs"]
 mod helpers;
+mod narrow;
 mod node;
 mod sizes;
 mod support;

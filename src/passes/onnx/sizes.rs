@@ -3,13 +3,14 @@
 use rustc_hash::FxHashSet;
 
 use super::emit::{Emitter, Source, with};
+use super::narrow::Widening;
 use super::prelude;
 use super::tensor::Tensor;
 use crate::DType;
 use crate::ir::{self, Attribute, Definition, Elements, Structural, Type};
 use crate::loops::vocabulary;
 use crate::loops::{
-    Atom, BinaryOp, Dims, Element, Kind, Predicate, SymInt, UnaryOp, raise, refuse,
+    Atom, BinaryOp, Dims, Element, Kind, Predicate, SymInt, Symbol, UnaryOp, raise, refuse,
 };
 use crate::ops::{OpId, aten, prim};
 
@@ -55,6 +56,7 @@ impl Emitter {
                 let axis = self.builder().int(axis as i64);
                 (self.builder()).value(aten::SIZE_INT, &[tensor, axis], Type::Int)
             }
+            None if let Some(definition) = definition(number) => self.number(definition.into()),
             None => {
                 let Some((id, parts)) = last_step(number) else {
                     refuse!(
@@ -91,6 +93,11 @@ impl Emitter {
             }
         }
     }
+}
+
+/// The formula behind `number`, if it is a named size.
+fn definition(number: Element) -> Option<SymInt> {
+    number.as_index()?.as_symbol().and_then(Symbol::definition)
 }
 
 /// The op that gives `number`, with its operands.
@@ -160,7 +167,25 @@ fn formula(element: Element) -> Option<SymInt> {
     let size = element.to(DType::I64).as_index()?;
     let uses = Element::from(size).uses();
     let has_data = uses.atoms.iter().any(|atom| matches!(atom, Atom::Data(_)));
-    (!has_data && uses.loads.is_empty()).then_some(size)
+    (!has_data && uses.loads.is_empty()).then(|| size.abridged())
+}
+
+/// As [`formula`], for a value that serves as a size. It may have passed through `int32`, where
+/// no size that wraps around could still be what the model means.
+fn size_formula(element: Element) -> Option<SymInt> {
+    formula(element).or_else(|| {
+        let mut widening = Widening::default();
+        let size = formula(widening.element(element)?)?;
+        let uses = crate::loops::Uses::of(widening.conditions.iter().copied());
+        (!uses.atoms.iter().any(|atom| matches!(atom, Atom::Data(_)))).then_some(())?;
+        for condition in widening.conditions {
+            require(
+                condition,
+                "a size does not fit the int32 that the model holds it in",
+            );
+        }
+        Some(size)
+    })
 }
 
 impl Tensor {
@@ -257,7 +282,7 @@ impl Tensor {
         };
         let (flat, known) = (self.reshape([count]), self.contents().unwrap_or_default());
         let size = |position: i64| {
-            let known = known.get(position as usize).copied().and_then(formula);
+            let known = known.get(position as usize).copied().and_then(size_formula);
             known.unwrap_or_else(|| {
                 let size = prelude::aten::int_tensor(flat.select(0, position));
                 size.clamp(-SymInt::MAX_SIZE, SymInt::MAX_SIZE)
