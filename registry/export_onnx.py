@@ -40,6 +40,10 @@ def describe(schema: defs.OpSchema) -> dict[str, object]:
         "inputs": [describe_input(formal) for formal in schema.inputs],
         "attributes": [describe_attribute(attribute) for attribute in attributes],
         "outputs": [formal.name for formal in schema.outputs],
+        "output_types": [
+            formal.type_str if formal.is_homogeneous else ""
+            for formal in schema.outputs
+        ],
     }
 
 

@@ -18,7 +18,7 @@ Celu:
 Sigmoid:
   body: aten::sigmoid(x)
 HardSigmoid:
-  body: (x.widened() * alpha + beta).clamp(0, 1).to(x.dtype())
+  body: (x * alpha + beta).clamp(0, 1)
 HardSwish:
   body: aten::hardswish(x)
 Swish:
@@ -28,7 +28,7 @@ SwiGLU:
 Gelu:
   body: aten::gelu(x, approximate)
 GeGLU:
-  body: (aten::gelu(a.widened(), approximate) * b.widened()).to(a.dtype())
+  body: aten::gelu(a, approximate) * b
 Mish:
   body: aten::mish(x)
 Softplus:
@@ -41,7 +41,7 @@ Shrink:
     x.less(-lambd).choose(x + bias, x.greater(lambd).choose(x - bias, 0)).to(input.dtype())
 
 Softmax:
-  body: over_rows(input, axis, opset, |x, axis| reduce::softmax(x, axis))
+  body: over_rows(input, axis, opset, |x, axis| aten::softmax_int(x, axis, None))
 LogSoftmax:
   body: over_rows(input, axis, opset, |x, axis| reduce::log_softmax(x, axis))
 Hardmax:
@@ -53,8 +53,8 @@ Dropout:
     match training_mode.filter(|mode| mode.known_number() != Some(0.0)) {
         None => vec![data, Tensor::full(data.shape(), true, DType::Bool)],
         Some(mode) => {
-            let ratio = mode.choose(ratio.unwrap_or_else(|| Tensor::scalar(0.5, DType::F32)).widened(), 0);
+            let ratio = mode.choose(ratio.unwrap_or_else(|| Tensor::scalar(0.5, DType::F32)), 0);
             let mask = seeded(seed, || aten::rand(data.shape(), DType::F32, None, None, None)).at_least(ratio);
-            vec![(mask.choose(data, 0).widened() / (-ratio + 1)).to(data.dtype()), mask]
+            vec![(mask.choose(data, 0) / (-ratio + 1)).to(data.dtype()), mask]
         }
     }

@@ -18,11 +18,11 @@ EyeLike:
   body: |
     let x = input.of_rank(2..=2, "input");
     (positions(x, 1) - positions(x, 0)).equals(k).to(dtype.map_or(x.dtype(), dtype_of))
-# 16-bit floats are always stepped in float32.
 Range:
   ignores: [stash_type]
   body: shapes::range(start.scalar_of("start"), limit.scalar_of("limit"), delta.scalar_of("delta"))
 OneHot:
+  widens: false
   body: |
     let depth = depth.to(DType::I64).count("depth");
     let indices = indices.to(DType::I64).unsqueeze(axis);

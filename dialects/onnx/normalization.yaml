@@ -1,15 +1,14 @@
-# Normalisation. Statistics of 16-bit floats are always taken in float32.
+# Normalisation.
 
 BatchNormalization:
   body: |
-    let wide = x.widened();
-    let [scale, b, mean, variance] = [scale, b, input_mean, input_var].map(|one| one.to(wide.dtype()));
-    let normalized = |mean: Tensor, variance: Tensor| aten::batch_norm(wide, scale, b, mean, variance, false, 0.0, epsilon, false).to(x.dtype());
+    let [scale, b, mean, variance] = [scale, b, input_mean, input_var].map(|one| one.to(x.dtype()));
+    let normalized = |mean: Tensor, variance: Tensor| aten::batch_norm(x, scale, b, mean, variance, false, 0.0, epsilon, false);
     if training_mode == 0 {
         vec![normalized(mean, variance)]
     } else {
         let axes: Vec<i64> = (0..x.rank() as i64).filter(|&axis| axis != 1).collect();
-        let (new_variance, new_mean) = aten::var_mean_correction(wide, axes, 0, false);
+        let (new_variance, new_mean) = aten::var_mean_correction(x, axes, 0, false);
         let running = |old: Tensor, new: Tensor| (old * momentum + new * (1.0 - momentum)).to(input_mean.dtype());
         vec![normalized(new_mean, new_variance), running(mean, new_mean), running(variance, new_variance)]
     }
@@ -34,8 +33,8 @@ RMSNormalization:
   body: aten::rms_norm(x, x.shape().tail(x.rank() - x.axis(axis)), None, epsilon).to(scale.dtype()) * scale
 MeanVarianceNormalization:
   body: |
-    let (variance, mean) = aten::var_mean_correction(x.widened(), axes, 0, true);
-    ((x.widened() - mean) / (aten::sqrt(variance) + epsilon)).to(x.dtype())
+    let (variance, mean) = aten::var_mean_correction(x, axes, 0, true);
+    (x - mean) / (aten::sqrt(variance) + epsilon)
 LpNormalization:
   body: |
     // In float64, the squares of narrower floats can neither overflow nor vanish.
@@ -44,7 +43,7 @@ LpNormalization:
     norm.equals(0).choose(0, x / norm).to(input.dtype())
 LRN:
   body: |
-    let (wide, before) = (x.widened(), (positive(size, "size") - 1) / 2);
-    let squares = shapes::padded(wide * wide, &[1], [before, -before + size - 1].into(), 0);
+    let before = (positive(size, "size") - 1) / 2;
+    let squares = shapes::padded(x * x, &[1], [before, -before + size - 1].into(), 0);
     let sums = aten::unfold(squares, 1, size, 1).sum(&[-1], false);
-    (wide / aten::pow_tensor_scalar(sums * (alpha / size as f64) + bias, beta)).to(x.dtype())
+    x / aten::pow_tensor_scalar(sums * (alpha / size as f64) + bias, beta)

@@ -80,7 +80,11 @@ Pow:
     match (x.dtype().is_float(), y.known_number()) {
         (true, Some(exponent)) if y.rank() <= x.rank() => aten::pow_tensor_scalar(x, exponent),
         _ => {
-            let common = if x.dtype().is_float() == y.dtype().is_float() { x.dtype().promote(y.dtype()) } else { DType::F64 };
+            let common = match (x.dtype().is_float(), y.dtype().is_float()) {
+                (true, true) => x.dtype().promote(y.dtype()),
+                (false, false) => DType::I64,
+                _ => DType::F64,
+            };
             aten::pow_tensor_tensor(x.to(common), y.to(common)).to(x.dtype())
         }
     }
@@ -115,6 +119,7 @@ Greater:
 GreaterOrEqual:
   body: a.at_least(b)
 Where:
+  widens: false
   body: condition.choose(x, y)
 And:
   body: a & b
@@ -138,6 +143,7 @@ Cast:
   ignores: [round_mode, saturate]
   body: input.to(dtype_of(to))
 CastLike:
+  widens: false
   ignores: [round_mode, saturate]
   body: input.to(target_type.dtype())
 BitCast:

@@ -24,12 +24,12 @@ GroupedMatMul:
         picked.reshape(all.shape().with(0, choices).inserted(0, rows))
     };
     let weights = chosen(if trans_b != 0 { weights.transpose(1, 2) } else { weights });
-    let product = input.widened().unsqueeze(1).unsqueeze(1).matmul(weights.widened()).select(2, 0);
-    bias.map_or(product, |bias| product + chosen(bias).widened()).to(input.dtype())
+    let product = input.unsqueeze(1).unsqueeze(1).matmul(weights).select(2, 0);
+    bias.map_or(product, |bias| product + chosen(bias))
 Einsum:
   body: aten::einsum(equation, inputs, None)
 Det:
-  body: aten::linalg_det(x.widened()).to(x.dtype())
+  body: aten::linalg_det(x)
 
 Attention:
   body: |
@@ -38,15 +38,15 @@ Attention:
     let [key, value] = [(past_key, key), (past_value, value)].map(|(past, new)| past.map_or(new, |past| aten::cat([past, new], 2)));
     let window = [left_window_size, if is_causal != 0 { 0 } else { right_window_size }];
     let past = past_key.map_or(0.into(), |past| past.size(2));
-    let bias = attention::Mask { given: attn_mask, lengths: nonpad_kv_seqlen, past, window }.bias(query, key.size(2));
+    let masks = attention::Limits { given: attn_mask, lengths: nonpad_kv_seqlen, past, window }.masks(query, key.size(2));
     let shown = (outputs.get(3) == Some(&true)).then_some(qk_matmul_output_mode);
-    let scoring = attention::Scoring { bias, scale, softcap, precision: softmax_precision.map(dtype_of), shown };
+    let scoring = attention::Scoring { masks, scale, softcap, precision: softmax_precision.map(dtype_of), shown };
     let (y, scores) = scoring.attend(query, key, value);
     let y = if q.rank() == 3 { attention::joined_heads(y) } else { y };
     [y, key, value].into_iter().chain(scores).collect::<Vec<_>>()
 ai.onnx.preview.FlexAttention:
   body: |
-    let precision = softmax_precision.map_or(q.dtype().opmath(), dtype_of);
+    let precision = softmax_precision.map_or(q.dtype(), dtype_of);
     let modified = |graph: Option<Graph>, x: Tensor| graph.map_or(x, |graph| control::only(graph.run(&[Operand::Tensor(x)])));
     let [key, value] = [k, v].map(|x| attention::for_each_head(x, q.size(1)).to(precision));
     let scores = q.to(precision).matmul(key.transpose(2, 3)) * attention::scale_of(scale, q);

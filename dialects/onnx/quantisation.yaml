@@ -1,7 +1,8 @@
 # Quantisation to 8, 16 and 32-bit integers.
 
-# Integers always saturate.
+# Integers always saturate. The division has the precision that the model states.
 QuantizeLinear:
+  widens: false
   since: 10
   ignores: [saturate]
   body: |
@@ -10,6 +11,7 @@ QuantizeLinear:
     let spread = |one| quantisation::spread(one, x, axis, block_size);
     quantisation::quantise(x.to(precision) / spread(y_scale).to(precision), y_zero_point.map(spread), dtype)
 DequantizeLinear:
+  widens: false
   since: 10
   body: |
     let spread = |one| quantisation::spread(one, x, axis, block_size);
@@ -27,7 +29,7 @@ QLinearMatMul:
   body: |
     let a = quantisation::centred(a, Some(quantisation::per_row(a_zero_point)));
     let sums = a.matmul(quantisation::centred(b, Some(b_zero_point)));
-    let scale = quantisation::per_row(a_scale).widened() * b_scale.widened() / y_scale.widened();
+    let scale = quantisation::per_row(a_scale) * b_scale / y_scale;
     quantisation::quantise(sums.to(DType::F32) * scale, Some(y_zero_point), y_zero_point.dtype())
 ConvInteger:
   body: |

@@ -15,7 +15,7 @@ ReduceL1:
 ReduceL2:
   body: reduce::over(data, axes, keepdims, noop_with_empty_axes, |x, axes, keep| aten::linalg_vector_norm(reduce::real(x), 2, axes, keep, None))
 ReduceSumSquare:
-  body: reduce::over(data, axes, keepdims, noop_with_empty_axes, |x, axes, keep| aten::square(x.widened()).sum(axes, keep))
+  body: reduce::over(data, axes, keepdims, noop_with_empty_axes, |x, axes, keep| aten::square(x).sum(axes, keep))
 ReduceLogSum:
   body: reduce::over(data, axes, keepdims, noop_with_empty_axes, |x, axes, keep| aten::log(reduce::real(x).sum(axes, keep)))
 ReduceLogSumExp:
@@ -26,12 +26,14 @@ ArgMax:
 ArgMin:
   body: reduce::position(data, axis, select_last_index, |x| aten::argmin(x, axis, keepdims != 0))
 TopK:
+  widens: false
   since: 1
   ignores: [sorted]
   body: |
     let (values, indices) = aten::topk(x, k.count("K"), axis, largest != 0, true);
     vec![values, indices]
 Unique:
+  widens: false
   body: indexing::unique(x, axis, sorted != 0)
 
 CumSum:

@@ -10,26 +10,35 @@ Shape:
 Size:
   body: Tensor::from_sizes([data.numel()]).reshape(Dims::scalar())
 Reshape:
+  widens: false
   body: data.reshape(shapes::new_shape(data, shape.sizes("shape"), allowzero != 0))
 Flatten:
+  widens: false
   body: shapes::matrix(input, axis)
 Squeeze:
+  widens: false
   body: shapes::squeeze(data, axes.map(|axes| axes.constants("axes")))
 Unsqueeze:
+  widens: false
   body: |
     let axes = axes.constants("axes");
     let mut axes = distinct_axes(&axes, data.rank() + axes.len());
     axes.sort_unstable();
     axes.into_iter().fold(data, Tensor::unsqueeze)
 Transpose:
+  widens: false
   body: data.permute(&perm.unwrap_or_else(|| (0..data.rank() as i64).rev().collect()))
 Expand:
+  widens: false
   body: input.expand(shapes::broadcast(input.shape(), shape.counts("shape")))
 Tile:
+  widens: false
   body: aten::repeat(input, with_length(repeats.counts("repeats"), input.rank(), "repeats"))
 Concat:
+  widens: false
   body: aten::cat(inputs, axis)
 Split:
+  widens: false
   body: |
     let count = num_outputs.map_or(outputs.len(), |count| count as usize);
     if count != outputs.len() {
@@ -38,15 +47,18 @@ Split:
     let sizes = split.map(|split| with_length(split.counts("split"), count, "split"));
     shapes::split(input, axis, sizes.unwrap_or_else(|| shapes::equal_parts(input.size(axis), count, num_outputs.is_some())))
 Slice:
+  widens: false
   since: 1
   body: shapes::slice(data, starts, ends, axes, steps)
 Pad:
+  widens: false
   since: 2
   body: |
     let fill = constant_value.filter(|fill| !fill.numel().is(0)).or(value.map(|value| Tensor::scalar(value, data.dtype())));
     let axes = axes_or_all(axes.map(|axes| axes.constants("axes")), data.rank());
     shapes::pad(data, &axes, with_length(pads.sizes("pads"), 2 * axes.len(), "pads"), &mode, fill)
 CenterCropPad:
+  widens: false
   body: |
     let axes = axes_or_all(axes, input_data.rank());
     let sizes = with_length(shape.counts("shape"), axes.len(), "shape");
@@ -56,6 +68,7 @@ CenterCropPad:
         shapes::padded(cropped, &[axis], [before, size - kept - before].into(), 0)
     })
 DepthToSpace:
+  widens: false
   since: 1
   body: |
     let ([n, c, h, w], b) = (sizes_of(input, "input"), positive(blocksize, "blocksize"));
@@ -65,11 +78,13 @@ DepthToSpace:
     };
     blocks.reshape([n, c / (b * b), h * b, w * b])
 SpaceToDepth:
+  widens: false
   body: |
     let ([n, c, h, w], b) = (sizes_of(input, "input"), positive(blocksize, "blocksize"));
     let order = [[0, 3, 5, 1, 2, 4], [0, 1, 3, 5, 2, 4]][one_of(&mode, &["DCR", "CRD"], "mode")];
     input.reshape([n, c, h / b, b, w / b, b]).permute(&order).reshape([n, c * b * b, h / b, w / b])
 Trilu:
+  widens: false
   body: |
     let k = k.map_or(0.into(), |k| k.scalar_of("k").sizes("k")[0]);
     if upper != 0 { aten::triu(input, k) } else { aten::tril(input, k) }

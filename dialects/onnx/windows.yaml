@@ -48,6 +48,7 @@ GlobalMaxPool:
 GlobalLpPool:
   body: pooling::global(x, |x, axes| aten::linalg_vector_norm(x.to(DType::F64), p, axes, true, None).to(x.dtype()))
 MaxUnpool:
+  widens: false
   body: |
     let window = Window::pooling(x, kernel_shape, [strides, None, pads], "NOTSET", 0);
     let shape = output_shape.map_or(x.shape().head(2).then(window.covered()), |shape| shape.counts("output_shape"));

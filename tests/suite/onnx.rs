@@ -47,7 +47,7 @@ macro_rules! models {
 
 models! {
     broadcast shape_arithmetic data_shapes branches loops scan sequences functions recurrent
-    windows resizing indexing quantised attention pieces borders
+    windows resizing indexing quantised attention pieces borders guarded_attention long_sizes powers
 }
 
 /// The result of `op`, which is written from its operands on. They are `%x0`, `%x1` and so on.
@@ -115,9 +115,99 @@ fn pieces_become_whole_ops() {
     for whole in ["layer_norm", "aten.gelu", "scaled_dot_product_attention"] {
         assert!(text.contains(whole), "no {whole} in {text}");
     }
-    for piece in ["aten.erf", "aten.sqrt", "aten.isnan", "softmax"] {
+    for piece in ["aten.erf", "aten.sqrt", "softmax"] {
         assert!(!text.contains(piece), "{piece} in {text}");
     }
+}
+
+/// The result of `op` on operands of `dtype`, which are given and returned as `float32`.
+fn in_half(op: &str, dtype: &str, operands: &[&[f32]]) -> Vec<f32> {
+    let [wide, half] = ["f32", dtype].map(|element| format!("tensor<?x{element}>"));
+    let each = |text: &dyn Fn(usize) -> String, separator| {
+        let items: Vec<_> = (0..operands.len()).map(text).collect();
+        items.join(separator)
+    };
+    let cast = |n| format!("%x{n} = \"onnx.Cast\"(%a{n}) {{to = {dtype}}} : ({wide}) -> {half}");
+    let text = format!(
+        "func.func @f({}) -> {wide} {{
+          {}
+          %y = {op} : ({}) -> {half}
+          %z = \"onnx.Cast\"(%y) {{to = f32}} : ({half}) -> {wide}
+          return %z : {wide}
+        }}",
+        each(&|n| format!("%a{n}: {wide}"), ", "),
+        each(&cast, "\n"),
+        each(&|_| half.clone(), ", "),
+    );
+    let compiled = Model::parse(&text, "op").unwrap().compile(&Options::new());
+    let mut inputs: Vec<_> = (operands.iter())
+        .map(|one| floats(&[one.len()], one))
+        .collect();
+    let outputs = compiled.unwrap().run(&mut inputs).unwrap();
+    outputs[0].values::<f32>().unwrap().to_vec()
+}
+
+#[test]
+fn sixteen_bit_floats_are_rounded_once() {
+    // The sum of the exponentials is beyond the largest float16, and the quotient is exact.
+    let shares = in_half(r#""onnx.Softmax"(%x0)"#, "f16", &[&vec![0.0; 1 << 17]]);
+    assert!(shares.iter().all(|&share| share == 0.5_f32.powi(17)));
+    let mean = in_half(r#""onnx.Mean"(%x0, %x1)"#, "f16", &[&[60000.0], &[60000.0]]);
+    assert_eq!(mean, [60000.0]);
+    // Either 1 alone would be lost.
+    for (dtype, large) in [("f16", 2048.0), ("bf16", 256.0)] {
+        let sum = in_half(
+            r#""onnx.Sum"(%x0, %x1, %x2)"#,
+            dtype,
+            &[&[large], &[1.0], &[1.0]],
+        );
+        assert_eq!(sum, [large + 2.0]);
+    }
+    assert_eq!(
+        in_half(r#""onnx.Add"(%x0, %x1)"#, "f16", &[&[2048.0], &[1.0]]),
+        [2048.0]
+    );
+}
+
+#[test]
+fn attention_ignores_what_its_masks_hide() {
+    let column = |values: &[f32]| floats(&[1, 1, values.len(), 1], values);
+    let [queries, keys, result] = ["1x1x2x1xf32", "1x1x3x1xf32", "1x1x2x1xf32"];
+    let seen = Tensor::from_bytes(opsmith::DType::Bool, &[1, 3], &[1, 1, 0]).unwrap();
+    let bias = floats(&[1, 3], &[0.0; 3]);
+    for (attributes, mask, ty, expected) in [
+        ("", &seen, "1x3xi1", [3.0, 3.0]),
+        ("softcap = 5.0 : f32", &seen, "1x3xi1", [3.0, 3.0]),
+        ("is_causal = 1 : si64", &bias, "1x3xf32", [2.0, 3.0]),
+        (
+            "right_window_size = 0 : si64, left_window_size = 0 : si64",
+            &bias,
+            "1x3xf32",
+            [2.0, 4.0],
+        ),
+    ] {
+        let op = format!(r#""onnx.Attention"(%x0, %x1, %x2, %x3) {{{attributes}}}"#);
+        let (stale_keys, stale_values) = ([1.0, 1.0, f32::NAN], [2.0, 4.0, f32::INFINITY]);
+        let mut inputs = [
+            column(&[1.0; 2]),
+            column(&stale_keys),
+            column(&stale_values),
+            mask.clone(),
+        ];
+        let found = apply(&op, &[queries, keys, keys, ty, result], &mut inputs);
+        assert_eq!(found, Ok(column(&expected)), "{attributes}");
+    }
+}
+
+#[test]
+fn guarded_attention_stays_whole() {
+    let text = torch_text("guarded_attention");
+    assert_eq!(
+        text.matches("scaled_dot_product_attention").count(),
+        2,
+        "{text}"
+    );
+    assert!(!text.contains("softmax"), "{text}");
 }
 
 #[test]

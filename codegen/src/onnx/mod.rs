@@ -3,7 +3,6 @@
 mod schema;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -29,6 +28,15 @@ struct Fields {
     since: Option<i64>,
     #[serde(default)]
     ignores: Vec<String>,
+    widens: Option<Widens>,
+}
+
+/// Whether 16-bit floats are widened for the entry: always or never, or as its attributes say.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`false`, or a condition on attributes")]
+enum Widens {
+    Fixed(bool),
+    Condition(String),
 }
 
 /// Generates the ONNX side from the schemas in the file `registry` and the folder of `entries`.
@@ -107,14 +115,28 @@ fn row(registry: &Registry, written: &Written<Fields>, shown: &str) -> Result<St
     if let Some(unknown) = fields.ignores.iter().find(|&one| !variables.contains(one)) {
         bail!("it ignores `{unknown}`, which the op does not have");
     }
+    let binding = |variable: &String| {
+        let (own, ty) = (rust_name(variable), rust_type(variable, &signatures));
+        format!("    let {own}: {ty} = node.bind({variable:?});\n")
+    };
+    let widens = match &fields.widens {
+        None => true.to_string(),
+        Some(Widens::Fixed(widens)) => widens.to_string(),
+        Some(Widens::Condition(condition)) => {
+            let code = Code::parse(condition, written.line_of("widens"))
+                .map_err(|(line, cause)| error!("line {line}: {cause}"))?;
+            let used = variables.iter().filter(|one| code.mentions(one));
+            let bindings: String = used.map(binding).collect();
+            format!("{{\n{bindings}{}}}", code.with_markers(shown, name))
+        }
+    };
     let mut bindings = String::new();
     for variable in variables.iter().filter(|one| !fields.ignores.contains(one)) {
         // This is what stops an attribute of a newer opset from being dropped in silence.
         if !code.mentions(variable) {
             bail!("it neither uses `{variable}` nor lists it under `ignores`");
         }
-        let (own, ty) = (rust_name(variable), rust_type(variable, &signatures));
-        let _ = writeln!(bindings, "    let {own}: {ty} = node.bind({variable:?});");
+        bindings += &binding(variable);
     }
     if code.mentions("opset") {
         bindings += "    let opset = node.opset;\n";
@@ -128,7 +150,8 @@ fn row(registry: &Registry, written: &Written<Fields>, shown: &str) -> Result<St
         bail!("the registry has no opset for the domain `{domain}`");
     };
     Ok(format!(
-        "Entry {{ name: {name:?}, newest: {newest}, signatures: &[\n{}], convert: |node| {{\n\
+        "Entry {{ name: {name:?}, newest: {newest}, signatures: &[\n{}],\n\
+         widens: |node| {widens}, convert: |node| {{\n\
          {bindings}    Results::into_operands({{\n{}    }})\n}} }},\n",
         signatures.iter().map(signature_row).collect::<String>(),
         code.with_markers(shown, name),
@@ -146,10 +169,11 @@ fn signature_row(signature: &Signature) -> String {
         format!("Declared({:?}, {name:?}, {default}), ", variable(name))
     });
     format!(
-        "    Signature {{ since: {}, inputs: &[{}], attributes: &[{}] }},\n",
+        "    Signature {{ since: {}, inputs: &[{}], attributes: &[{}], outputs: &{:?} }},\n",
         signature.since(),
         inputs.collect::<String>(),
         attributes.collect::<String>(),
+        signature.output_types,
     )
 }
 

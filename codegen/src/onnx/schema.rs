@@ -18,6 +18,8 @@ pub(super) struct Signature {
     pub versions: Vec<i64>,
     pub inputs: Vec<Input>,
     pub attributes: Vec<Attribute>,
+    /// The type variable of each output, as for [`Input::variable`].
+    pub output_types: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]

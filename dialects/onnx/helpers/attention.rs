@@ -1,6 +1,6 @@
 //! Attention, its linear form and rotary embeddings, on `[batch, heads, time, width]`.
 
-use super::{positive, shapes, sizes_of};
+use super::{positions, positive, shapes, sizes_of};
 use crate::passes::onnx::prelude::*;
 
 /// Splits `[batch, time, heads × width]`. A tensor of rank 4 has its heads already.
@@ -38,7 +38,7 @@ pub(crate) fn scale_of(scale: Option<f64>, query: Tensor) -> Tensor {
 }
 
 /// Which keys each query may see.
-pub(crate) struct Mask {
+pub(crate) struct Limits {
     pub given: Option<Tensor>,
     /// How many keys of each sample are not padding. The queries are then the last of those.
     pub lengths: Option<Tensor>,
@@ -48,46 +48,52 @@ pub(crate) struct Mask {
     pub window: [i64; 2],
 }
 
-impl Mask {
-    /// What is added to the scores.
-    pub(crate) fn bias(&self, query: Tensor, keys: SymInt) -> Option<Tensor> {
-        let (dtype, queries) = (query.dtype(), query.size(2));
-        let hiding = |seen: Tensor| seen.choose(Tensor::scalar(0, dtype), f64::NEG_INFINITY);
-        let given = self.given.map(|mask| {
-            let mask = if mask.dtype() == DType::Bool {
-                hiding(mask)
-            } else {
-                mask.to(dtype)
-            };
+/// [`Limits`] as PyTorch's op takes them. Only what `seen` or `is_causal` hides adds nothing.
+pub(crate) struct Masks {
+    bias: Option<Tensor>,
+    seen: Option<Tensor>,
+    /// Whether a query sees no key that has a later position than its own.
+    is_causal: bool,
+}
+
+impl Limits {
+    pub(crate) fn masks(&self, query: Tensor, keys: SymInt) -> Masks {
+        let queries = query.size(2);
+        let filled = |mask: Tensor, hidden: Element| {
             let missing = (keys - mask.size(-1)).max(0);
-            shapes::padded(
-                mask,
-                &[mask.axis(-1)],
-                [0.into(), missing].into(),
-                f64::NEG_INFINITY,
-            )
-        });
+            shapes::padded(mask, &[mask.axis(-1)], [0.into(), missing].into(), hidden)
+        };
+        let (bias, given) = match self.given {
+            Some(mask) if mask.dtype() == DType::Bool => (None, Some(filled(mask, false.into()))),
+            Some(mask) => (
+                Some(filled(mask.to(query.dtype()), f64::NEG_INFINITY.into())),
+                None,
+            ),
+            None => (None, None),
+        };
         let (key, lengths) = (Tensor::range(keys), self.lengths.map(|all| all.along(0, 4)));
         let own = Tensor::range(queries).unsqueeze(1);
         let ahead =
             key - lengths.map_or_else(|| own + self.past, |lengths| own + lengths - queries);
         let [left, right] = self.window;
+        let is_causal = right == 0 && self.past.is(0) && lengths.is_none();
         let limits = [
+            given,
             (left >= 0).then(|| ahead.at_least(-left)),
-            (right >= 0).then(|| ahead.at_most(right)),
+            (right >= 0 && !is_causal).then(|| ahead.at_most(right)),
             lengths.map(|lengths| key.less(lengths)),
         ];
-        let limit = limits
-            .into_iter()
-            .flatten()
-            .reduce(|a, b| a & b)
-            .map(hiding);
-        given.into_iter().chain(limit).reduce(|a, b| a + b)
+        let seen = limits.into_iter().flatten().reduce(|a, b| a & b);
+        Masks {
+            bias,
+            seen,
+            is_causal,
+        }
     }
 }
 
 pub(crate) struct Scoring {
-    pub bias: Option<Tensor>,
+    pub masks: Masks,
     pub scale: Option<f64>,
     pub softcap: f64,
     pub precision: Option<DType>,
@@ -103,13 +109,24 @@ impl Scoring {
         key: Tensor,
         value: Tensor,
     ) -> (Tensor, Option<Tensor>) {
+        let Masks {
+            bias,
+            seen,
+            is_causal,
+        } = self.masks;
         let dtype = query.dtype();
-        let precision = self.precision.unwrap_or(dtype);
-        // ONNX rounds each step to a 16-bit float, where PyTorch's op rounds once.
-        let is_whole = dtype == dtype.opmath() && precision == dtype && value.dtype() == dtype;
-        if is_whole && self.softcap <= 0.0 && self.shown.is_none() {
+        let (value, precision) = (value.to(dtype), self.precision.unwrap_or(dtype));
+        let is_whole = precision == dtype && self.softcap <= 0.0 && self.shown.is_none();
+        if is_whole && (bias.is_none() || seen.is_none()) {
             let y = aten::scaled_dot_product_attention(
-                query, key, value, self.bias, 0.0, false, self.scale, true,
+                query,
+                key,
+                value,
+                bias.or(seen),
+                0.0,
+                is_causal,
+                self.scale,
+                true,
             );
             return (y, None);
         }
@@ -120,18 +137,35 @@ impl Scoring {
             true => aten::tanh(scaled / self.softcap) * self.softcap,
             false => scaled,
         };
-        let biased = self.bias.map_or(capped, |bias| capped + bias);
+        let past = is_causal.then(|| positions(scaled, 3).at_most(positions(scaled, 2)));
+        let seen = seen.into_iter().chain(past).reduce(|a, b| a & b);
+        let biased = bias.map_or(capped, |bias| capped + bias);
+        let biased = seen.map_or(biased, |seen| seen.choose(biased, f64::NEG_INFINITY));
         let is_masked = aten::all_dim(biased.equals(f64::NEG_INFINITY), -1, true);
-        let weights = is_masked.choose(
-            0,
-            super::reduce::softmax(biased.to(precision), -1).to(dtype),
-        );
+        let weights = aten::softmax_int(biased.to(precision), -1, None).to(dtype);
+        let weights = is_masked.choose(0, weights);
         let shown = self.shown.map(|mode| match mode {
             0..=3 => [scaled, capped, biased, weights][mode as usize],
             _ => refuse!("`qk_matmul_output_mode` must be from 0 to 3, found {mode}"),
         });
-        (weights.matmul(value.to(dtype)), shown)
+        let y = seen.map_or_else(
+            || weights.matmul(value),
+            |seen| weighted(weights, value, seen),
+        );
+        (y, shown)
     }
+}
+
+/// `weights @ value`, where a value that is not `seen` adds nothing even if it is not finite.
+fn weighted(weights: Tensor, value: Tensor, seen: Tensor) -> Tensor {
+    let is_finite = aten::isfinite(value);
+    let zeros = |shape: Dims| Tensor::full(shape.with(3, 1), 0, value.dtype());
+    // The size of its weight does not matter to such a value, so all may have the same.
+    let (queries, keys) = (zeros(weights.shape()), zeros(value.shape()));
+    let others = is_finite.choose(0, value);
+    let others =
+        aten::scaled_dot_product_attention(queries, keys, others, seen, 0.0, false, None, false);
+    weights.matmul(is_finite.choose(value, 0)) + others
 }
 
 /// Attention as a recurrence over a `[batch, heads, key width, value width]` state.
@@ -149,18 +183,17 @@ impl Linear {
     pub(crate) fn attend(&self, operands: [Tensor; 3], keeps_states: bool) -> Vec<Tensor> {
         let dtype = operands[0].dtype();
         let [query, key, value] =
-            [0, 1, 2].map(|which| by_heads(operands[which].widened(), Some(self.heads[which])));
+            [0, 1, 2].map(|which| by_heads(operands[which], Some(self.heads[which])));
         let [batch, heads, time, width] = sizes_of(value, "value");
         let (key, query) = (
             for_each_head(key, heads),
             for_each_head(query, query.size(1).max(heads)),
         );
-        let decay =
-            (self.decay).map(|decay| aten::exp(by_heads(decay.widened(), Some(self.heads[2]))));
-        let beta = (self.beta).map(|beta| beta.widened().transpose(1, 2).unsqueeze(3));
+        let decay = (self.decay).map(|decay| aten::exp(by_heads(decay, Some(self.heads[2]))));
+        let beta = (self.beta).map(|beta| beta.transpose(1, 2).unsqueeze(3));
         let zeros = || Tensor::full([batch, heads, key.size(3), width], 0, dtype);
         let initial = self.past_state.unwrap_or_else(zeros);
-        let (last, all) = repeat(time, None, &[initial.to(value.dtype())], |now, carried| {
+        let (last, all) = repeat(time, None, &[initial.to(dtype)], |now, carried| {
             let row = |x: Tensor| x.select(2, now).unsqueeze(2);
             let column = |x: Tensor| x.select(2, now).unsqueeze(3);
             let state = decay.map_or(carried[0], |decay| carried[0] * column(decay));

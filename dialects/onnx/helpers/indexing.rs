@@ -34,7 +34,7 @@ pub(crate) fn scatter(
         0 => aten::scatter_src(data, axis, indices, updates),
         5 => {
             let wide = if data.dtype().is_float() {
-                data.dtype().opmath()
+                data.dtype()
             } else {
                 DType::I64
             };

@@ -102,7 +102,7 @@ pub(super) fn divisor(tensor: Tensor) -> Tensor {
 pub(super) fn swish(x: Tensor, alpha: f64) -> Tensor {
     match alpha {
         1.0 => aten::silu(x),
-        _ => (x.widened() * aten::sigmoid(x.widened() * alpha)).to(x.dtype()),
+        _ => x * aten::sigmoid(x * alpha),
     }
 }
 

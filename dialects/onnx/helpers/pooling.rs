@@ -85,9 +85,9 @@ pub(crate) fn average(x: Tensor, window: &Window, counts_padding: bool) -> Tenso
                 "with `count_include_pad`, a dilated window that reaches past the padding is ambiguous",
             );
         }
-        let ones = Tensor::full(window.sizes, 1, x.dtype().opmath());
+        let ones = Tensor::full(window.sizes, 1, x.dtype());
         let counts = sum(ones, window, counts_padding.into());
-        return (sum(x.widened(), window, 0) / counts).to(x.dtype());
+        return sum(x, window, 0) / counts;
     };
     let ceil_mode = window.ceil_mode;
     match window.rank() {
@@ -98,8 +98,8 @@ pub(crate) fn average(x: Tensor, window: &Window, counts_padding: bool) -> Tenso
 }
 
 pub(crate) fn norm(x: Tensor, window: &Window, power: i64) -> Tensor {
-    let powers = aten::pow_tensor_scalar(aten::abs(x.widened()), power);
-    aten::pow_tensor_scalar(sum(powers, window, 0), 1.0 / power as f64).to(x.dtype())
+    let powers = aten::pow_tensor_scalar(aten::abs(x), power);
+    aten::pow_tensor_scalar(sum(powers, window, 0), 1.0 / power as f64)
 }
 
 /// Applies `reduce` over all axes after the channels.

@@ -37,7 +37,8 @@ pub(crate) fn quantise(scaled: Tensor, zero: Option<Tensor>, dtype: DType) -> Te
     if !dtype.is_integer() || dtype.size() > 2 {
         refuse!("quantising to {dtype} is not supported");
     }
-    let rounded = aten::round(scaled.widened());
+    // A 16-bit quotient could not hold its sum with the zero point.
+    let rounded = aten::round(scaled.to(scaled.dtype().opmath()));
     let shifted = zero.map_or(rounded, |zero| rounded + zero.to(rounded.dtype()));
     shifted
         .clamp(reduce::limit(dtype, true), reduce::limit(dtype, false))

@@ -25,10 +25,10 @@ pub(crate) fn over(
     }
 }
 
-/// In a float type that is wide enough to compute in.
+/// Integers as floats.
 pub(crate) fn real(x: Tensor) -> Tensor {
     if x.dtype().is_float() {
-        x.widened()
+        x
     } else {
         x.to(DType::F64)
     }
@@ -46,7 +46,7 @@ pub(crate) fn product(x: Tensor, axes: &[i64], keep: bool) -> Tensor {
     let mut axes = axes.to_vec();
     axes.sort_unstable();
     let step = |x: Tensor, &axis: &i64| aten::prod_dim_int(x, axis, keep, x.dtype());
-    axes.iter().rev().fold(x.widened(), step)
+    axes.iter().rev().fold(x, step)
 }
 
 /// The least or the greatest value of a dtype.
@@ -83,22 +83,13 @@ pub(crate) fn extreme(mut x: Tensor, axes: &[i64], keep: bool, is_maximum: bool)
     }
 }
 
-/// In a 16-bit float, ONNX defines it by steps that each round.
-pub(crate) fn softmax(x: Tensor, axis: i64) -> Tensor {
-    if x.dtype() == x.dtype().opmath() {
-        return aten::softmax_int(x, axis, None);
-    }
-    let powers = aten::exp(x - extreme(x, &[axis], true, true));
-    powers / powers.sum(&[axis], true)
-}
-
 /// Unlike PyTorch's, it keeps the digits of a probability that is close to one.
 pub(crate) fn log_softmax(x: Tensor, axis: i64) -> Tensor {
-    let shifted = x.widened() - extreme(x.widened(), &[axis], true, true);
+    let shifted = x - extreme(x, &[axis], true, true);
     let is_peak = shifted.equals(0);
     let others = is_peak.choose(0, aten::exp(shifted)).sum(&[axis], true);
     let ties = is_peak.to(shifted.dtype()).sum(&[axis], true) - 1;
-    (shifted - aten::log1p(others + ties)).to(x.dtype())
+    shifted - aten::log1p(others + ties)
 }
 
 /// The position that `first` finds along `axis`, from the start or from the end.
@@ -143,16 +134,12 @@ pub(crate) fn likelihood_loss(
     ignored: Option<i64>,
 ) -> Tensor {
     let reduction = one_of(reduction, &["none", "mean", "sum"], "reduction");
-    let (weight, ignored) = (
-        weight.map(Tensor::widened),
-        ignored.unwrap_or(-SymInt::MAX_SIZE),
-    );
+    let ignored = ignored.unwrap_or(-SymInt::MAX_SIZE);
     aten::nll_loss_nd(
-        logarithms.widened(),
+        logarithms,
         target.to(DType::I64),
         weight,
         reduction,
         ignored,
     )
-    .to(logarithms.dtype())
 }

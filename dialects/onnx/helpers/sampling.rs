@@ -74,7 +74,7 @@ struct Samples {
 
 impl Regions {
     fn samples(&self, side: i64, length: SymInt, bins: SymInt, ratio: i64) -> Samples {
-        let edge = |which: i64| self.corners.widened().select(1, which).along(0, 3);
+        let edge = |which: i64| self.corners.select(1, which).along(0, 3);
         let (start, extent) = (edge(side), edge(side + 2) - edge(side));
         let (start, extent) = if self.is_centred {
             (start - 0.5, extent)
@@ -133,7 +133,7 @@ impl Regions {
         let pixel = |row: Tensor, column: Tensor| {
             let (image, channel) = (self.images.along(0, 6), Tensor::range(channels).along(1, 6));
             aten::index_tensor(
-                x.widened(),
+                x,
                 [
                     image,
                     channel,
@@ -158,7 +158,7 @@ impl Regions {
             true => aten::amax(is_counted.choose(values, f64::NEG_INFINITY), [3, 5], false),
             false => is_counted.choose(values, 0).sum(&[3, 5], false) / counts,
         };
-        counts.equals(0).choose(0, pooled).to(x.dtype())
+        counts.equals(0).choose(0, pooled)
     }
 }
 

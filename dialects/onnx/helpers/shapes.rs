@@ -275,7 +275,7 @@ pub(crate) fn range(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor {
             aten::_assert_async_msg(delta.differs(0), "`delta` must not be zero");
             let wide = |one: Tensor| {
                 if dtype.is_float() {
-                    one.widened()
+                    one
                 } else {
                     one.to(DType::I64)
                 }
@@ -291,5 +291,5 @@ pub(crate) fn range(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor {
     if step == Some(1) && bounds[0].is_some_and(|start| start.is(0)) {
         return steps.to(dtype);
     }
-    (steps.to(dtype.opmath()) * delta.widened() + start.widened()).to(dtype)
+    steps.to(dtype) * delta + start
 }

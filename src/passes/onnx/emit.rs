@@ -24,6 +24,15 @@ pub(super) enum Source {
     Sizes(Dims),
 }
 
+/// What the conversion knows about the function's values, and their types do not say.
+#[derive(Default)]
+pub(super) struct Notes {
+    /// The shape of each tensor but the literals.
+    pub shapes: FxHashMap<ir::Value, Dims>,
+    /// The widenings and roundings of 16-bit floats around each entry.
+    pub implicit_casts: FxHashSet<ir::Value>,
+}
+
 pub(super) struct Emitter {
     pub module: Module,
     pub function: Op,
@@ -49,6 +58,7 @@ pub(super) struct Emitter {
     pub draws: usize,
     /// The inputs that would have had to be constants.
     pub needed: BTreeSet<usize>,
+    pub notes: Notes,
 }
 
 thread_local! {
@@ -87,6 +97,7 @@ impl Emitter {
             branches: false,
             draws: 0,
             needed: BTreeSet::new(),
+            notes: Notes::default(),
         }
     }
 
@@ -112,6 +123,7 @@ impl Emitter {
     pub(super) fn define(&mut self, scratch: vocabulary::Tensor, value: ir::Value) -> Tensor {
         let tensor = Tensor(scratch);
         self.sources.entry(tensor).or_insert(Source::Value(value));
+        self.notes.shapes.insert(value, scratch.shape());
         for (axis, size) in scratch.shape().into_iter().enumerate() {
             if size.as_constant().is_none() {
                 self.learn(size.into(), Origin::Size(value, axis));

@@ -11,6 +11,7 @@ mod fuse;
 mod helpers;
 mod narrow;
 mod node;
+mod precision;
 mod sizes;
 mod support;
 mod tensor;
@@ -75,8 +76,8 @@ pub(crate) fn convert_ops(module: &mut Module, known: &[(String, Tensor)]) -> Re
     support::check(module)?;
     for function in module.functions() {
         if has_onnx_ops(module, function) {
-            walk::convert(module, function, known)?;
-            fuse::fuse(module, function)?;
+            let notes = walk::convert(module, function, known)?;
+            fuse::fuse(module, function, &notes)?;
         }
     }
     remove_dead_code(module)

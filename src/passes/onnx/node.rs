@@ -13,6 +13,8 @@ pub(super) struct Entry {
     pub newest: i64,
     /// Oldest first.
     pub signatures: &'static [Signature],
+    /// Whether the rule for 16-bit floats applies. It does unless the entry says otherwise.
+    pub widens: fn(&Node) -> bool,
     pub convert: fn(&Node) -> Vec<Operand>,
 }
 
@@ -20,6 +22,8 @@ pub(super) struct Signature {
     pub since: i64,
     pub inputs: &'static [Input],
     pub attributes: &'static [Declared],
+    /// The type variable of each output. The last stands for any further ones too.
+    pub outputs: &'static [&'static str],
 }
 
 /// An input's variable in the entry, its type variable if it has one, and how many there are.
@@ -109,7 +113,7 @@ fn is_remark(name: &str) -> bool {
 }
 
 impl Node {
-    fn inputs_at(&self, position: usize) -> &[Operand] {
+    pub(super) fn inputs_at(&self, position: usize) -> &[Operand] {
         let rest = self.operands.get(position..).unwrap_or_default();
         match self.signature.inputs[position].2 {
             Count::Variadic => rest,

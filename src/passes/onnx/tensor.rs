@@ -105,11 +105,6 @@ impl Tensor {
         }
     }
 
-    /// Widens 16-bit floats to `float32`.
-    pub(crate) fn widened(self) -> Self {
-        self.to(self.dtype().opmath())
-    }
-
     pub(crate) fn reshape(self, shape: impl Into<Dims>) -> Self {
         aten::view(self, shape.into())
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::boundary::torch_type;
-use super::emit::{self, Emitter, with};
+use super::emit::{self, Emitter, Notes, with};
 use super::node::{Node, Operand};
 use super::prelude::{Tensor, aten};
 use super::{is, onnx_name, support};
@@ -45,7 +45,7 @@ pub(super) fn convert(
     module: &mut Module,
     function: Op,
     known: &[(String, crate::Tensor)],
-) -> Result<()> {
+) -> Result<Notes> {
     let mut arguments = Arguments::of(module, function)?;
     let (mut fixed, mut rounds) = (BTreeMap::new(), 0);
     loop {
@@ -69,7 +69,7 @@ pub(super) fn convert(
             }
             Ok(_) => {
                 *module = emitter.module;
-                return Ok(());
+                return Ok(emitter.notes);
             }
             Err(error) => {
                 let before = fixed.len();
@@ -257,7 +257,7 @@ fn convert_op(op: Op) {
     });
     let outputs = found.map_or(vec![Operand::Absent], |(entry, node)| {
         node.check();
-        (entry.convert)(&node)
+        entry.run(node)
     });
     let results = with(|emitter| emitter.module.results(op).to_vec());
     for (position, result) in results.into_iter().enumerate() {

@@ -1,14 +1,18 @@
 //! Puts attention, layer norm and GELU together again, which exporters spell in pieces.
+//!
+//! A whole op must give what its pieces give, also for NaN, infinity and sizes that broadcast.
+//! Only the rounding may differ: between the pieces, 16-bit floats stay in `float32`.
 
+mod attention;
+
+use super::emit::Notes;
+use crate::DType;
 use crate::error::Result;
 use crate::ir::{Builder, Constant, Module, Op, Type, Value};
-use crate::loops::Number;
+use crate::loops::{Dims, Number};
 use crate::ops::{OpId, aten};
 
-/// How far a stored `float32` constant may lie from the number that it stands for.
-const TOLERANCE: f64 = 1e-6;
-
-pub(super) fn fuse(module: &mut Module, function: Op) -> Result<()> {
+pub(super) fn fuse(module: &mut Module, function: Op, notes: &Notes) -> Result<()> {
     // Backwards, so that a pattern is seen whole before any part of it.
     for op in module.walk(module.body(function, 0)).into_iter().rev() {
         let (&[result], Some(id)) = (module.results(op), module.registry_op(op)) else {
@@ -18,7 +22,7 @@ pub(super) fn fuse(module: &mut Module, function: Op) -> Result<()> {
             module.erase(op);
             continue;
         }
-        let patterns = Patterns(module);
+        let patterns = Patterns(module, notes);
         let new = match id {
             aten::MATMUL => patterns
                 .attention(result)
@@ -38,14 +42,6 @@ pub(super) fn fuse(module: &mut Module, function: Op) -> Result<()> {
     Ok(())
 }
 
-struct Attention {
-    query: Value,
-    transposed_key: Value,
-    value: Value,
-    mask: Option<Value>,
-    scale: f64,
-}
-
 struct LayerNorm {
     input: Value,
     size: i64,
@@ -55,12 +51,26 @@ struct LayerNorm {
 }
 
 #[derive(Clone, Copy)]
-struct Patterns<'m>(&'m Module);
+struct Patterns<'m>(&'m Module, &'m Notes);
 
 impl<'m> Patterns<'m> {
+    /// `value` before it was rounded or widened between two nodes. The model's own casts count.
+    fn source(self, mut value: Value) -> Value {
+        while self.1.implicit_casts.contains(&value)
+            && let Some(cast) = self.0.defining_op(value)
+        {
+            value = self.0.operands(cast)[0];
+        }
+        value
+    }
+
+    fn is_same(self, a: Value, b: Value) -> bool {
+        self.source(a) == self.source(b)
+    }
+
     /// The operands of the op that gives `value`, if it is an `id`.
     fn of(self, value: Value, id: OpId) -> Option<&'m [Value]> {
-        let op = self.0.defining_op(value)?;
+        let op = self.0.defining_op(self.source(value))?;
         (self.0.registry_op(op) == Some(id)).then(|| self.0.operands(op))
     }
 
@@ -77,8 +87,14 @@ impl<'m> Patterns<'m> {
         is_plain.then(found)?
     }
 
-    fn same_type(self, a: Value, b: Value) -> bool {
-        self.0.ty(a).without_symbols() == self.0.ty(b).without_symbols()
+    fn shape(self, value: Value) -> Option<Dims> {
+        let fixed = || Some(self.0.tensor_type(value)?.static_shape()?.into());
+        self.1.shapes.get(&value).copied().or_else(fixed)
+    }
+
+    fn same_shape(self, a: Value, b: Value) -> bool {
+        self.shape(a)
+            .is_some_and(|shape| Some(shape) == self.shape(b))
     }
 
     fn rank(self, value: Value) -> Option<usize> {
@@ -90,7 +106,7 @@ impl<'m> Patterns<'m> {
         if let Some(Constant::Float(number)) = self.0.constant(value) {
             return Some(number);
         }
-        let literal = self.0.literal(value)?;
+        let literal = self.0.literal(self.source(value))?;
         let is_single = literal.ty.static_shape()?.iter().all(|&size| size == 1);
         let dtype = (literal.ty.dtype()).filter(|dtype| is_single && dtype.is_float())?;
         Some(Number::read(dtype, literal.tensor().ok()?.bytes(), 0)?.float())
@@ -103,7 +119,8 @@ impl<'m> Patterns<'m> {
             let operands = self.of(value, aten::DIV_TENSOR)?;
             Some((operands[0], 1.0 / self.number(operands[1])?))
         };
-        let is_sound = |&(x, factor): &(Value, f64)| factor.is_normal() && self.same_type(x, value);
+        let is_sound =
+            |&(x, factor): &(Value, f64)| (factor as f32).is_normal() && self.same_shape(x, value);
         product
             .or_else(quotient)
             .filter(is_sound)
@@ -115,41 +132,6 @@ impl<'m> Patterns<'m> {
         (self.0.constant_int(axis)).is_some_and(|axis| axis == -1 || Some(axis) == last)
     }
 
-    /// `where(isnan(p), 0, p) @ v` with `p = softmax(q @ k * scale + mask)`. The guard is how PyTorch's
-    /// exporter says that a query which sees no key gives zeros.
-    fn attention(self, result: Value) -> Option<Attention> {
-        let &[guarded, value] = self.of(result, aten::MATMUL)? else {
-            return None;
-        };
-        let &[is_nan, zero, weights] = self.of(guarded, aten::WHERE_SELF)? else {
-            return None;
-        };
-        let softmax = self.of(weights, aten::SOFTMAX_INT)?;
-        let scores = softmax[0];
-        let is_guard = self.of(is_nan, aten::ISNAN)? == [weights] && self.number(zero)? == 0.0;
-        (is_guard && self.same_type(guarded, scores) && self.is_last_axis(softmax[1], scores))
-            .then_some(())?;
-        let product = |candidate, mask| {
-            let (product, outer) = self.scaled(candidate);
-            let factors = self.of(product, aten::MATMUL)?;
-            let ((query, left), (transposed_key, right)) =
-                (self.scaled(factors[0]), self.scaled(factors[1]));
-            let rank = self.rank(result).filter(|&rank| rank >= 3)?;
-            let agree = [query, transposed_key, value]
-                .iter()
-                .all(|&one| self.rank(one) == Some(rank));
-            (agree && self.same_type(candidate, scores)).then_some(Attention {
-                query,
-                transposed_key,
-                value,
-                mask,
-                scale: outer * left * right,
-            })
-        };
-        let masked = self.either(scores, aten::ADD_TENSOR, |a, b| product(a, Some(b)));
-        masked.or_else(|| product(scores, None))
-    }
-
     /// `x` in `x * (erf(x / sqrt(2)) + 1) * 0.5`, with the three factors in any order.
     fn gelu(self, result: Value) -> Option<Value> {
         let (product, outer) = self.scaled(result);
@@ -159,15 +141,22 @@ impl<'m> Patterns<'m> {
                 (self.number(one)? == 1.0).then(|| self.of(erf, aten::ERF))?
             })?;
             let (input, inner) = self.scaled(erf[0]);
-            let (x, of_linear) = if linear == input {
+            let (x, of_linear) = if self.is_same(linear, input) {
                 (linear, 1.0)
             } else {
                 self.scaled(linear)
             };
-            let matches = x == input
-                && outer * of_gate * of_linear == 0.5
-                && (inner - std::f64::consts::FRAC_1_SQRT_2).abs() < TOLERANCE;
-            (matches && self.same_type(input, result)).then_some(input)
+            // As near as a constant of the dtype comes, after two roundings.
+            let tolerance = match self.0.tensor_type(result)?.dtype()? {
+                DType::F64 => 2.0 * f64::EPSILON,
+                _ => 2.0 * f64::from(f32::EPSILON),
+            };
+            let mut factors = [outer, of_gate, of_linear];
+            factors.sort_by(f64::total_cmp);
+            let matches = self.is_same(x, input)
+                && factors == [0.5, 1.0, 1.0]
+                && (inner - std::f64::consts::FRAC_1_SQRT_2).abs() < tolerance;
+            (matches && self.same_shape(input, result)).then_some(input)
         })
     }
 
@@ -183,7 +172,8 @@ impl<'m> Patterns<'m> {
     /// `x` in `x - mean(x)`.
     fn centred(self, value: Value) -> Option<Value> {
         let operands = self.of(value, aten::SUB_TENSOR)?;
-        self.averaged(operands[1]).filter(|&x| x == operands[0])
+        self.averaged(operands[1])
+            .filter(|&x| self.is_same(x, operands[0]))
     }
 
     /// `(x - mean(x)) / sqrt(mean((x - mean(x))²) + epsilon)`.
@@ -199,16 +189,18 @@ impl<'m> Patterns<'m> {
             .filter(|pow| self.number(pow[1]) == Some(2.0));
         let base = power.or_else(|| {
             self.of(square, aten::MUL_TENSOR)
-                .filter(|mul| mul[0] == mul[1])
+                .filter(|mul| self.is_same(mul[0], mul[1]))
         })?[0];
         let size = (*self.0.tensor_type(input)?.sizes.as_ref()?.last()?)?.as_constant()?;
-        (self.centred(base)? == input && self.same_type(input, result)).then_some(LayerNorm {
-            input,
-            size,
-            epsilon,
-            weight: None,
-            bias: None,
-        })
+        (self.is_same(self.centred(base)?, input) && self.same_shape(input, result)).then_some(
+            LayerNorm {
+                input,
+                size,
+                epsilon,
+                weight: None,
+                bias: None,
+            },
+        )
     }
 
     /// [`normalized`](Self::normalized), then perhaps a weight, and then perhaps a bias.
@@ -246,31 +238,6 @@ fn result_type(module: &Module, op: Op) -> Type {
 fn build_gelu(module: &mut Module, op: Op, input: Value) -> Result<Value> {
     let ty = result_type(module, op);
     Builder::before(module, op).call_value(aten::GELU, &[input], ty)
-}
-
-impl Attention {
-    fn build(self, module: &mut Module, op: Op) -> Result<Value> {
-        let ty = result_type(module, op);
-        let key_type = module.ty(self.transposed_key).map_tensors(&|ty| {
-            let mut ty = ty.clone();
-            if let Some([.., rows, columns]) = ty.sizes.as_deref_mut() {
-                std::mem::swap(rows, columns);
-            }
-            ty
-        });
-        let mut builder = Builder::before(module, op);
-        let swap = [self.transposed_key, builder.int(-2), builder.int(-1)];
-        let operands = [
-            self.query,
-            builder.value(aten::TRANSPOSE_INT, &swap, key_type),
-            self.value,
-            self.mask.unwrap_or_else(|| builder.none()),
-            builder.float(0.0),
-            builder.bool(false),
-            builder.float(self.scale),
-        ];
-        builder.call_value(aten::SCALED_DOT_PRODUCT_ATTENTION, &operands, ty)
-    }
 }
 
 impl LayerNorm {
