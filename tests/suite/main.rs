@@ -13,6 +13,7 @@ mod linalg_text;
 mod numerics;
 mod onnx;
 mod onnx_files;
+mod onnx_growth;
 mod ops;
 mod opt;
 mod ordinary_files;

@@ -74,7 +74,7 @@ impl SymInt {
             .map(|limit| limit.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
         let proved = |&least: &i64| least > min && self.is_at_least(least);
         let identity = Identity {
-            name: format!("size#{:04x}", FxBuildHasher.hash_one(self) as u16),
+            name: format!("size#{:08x}", FxBuildHasher.hash_one(self) as u32),
             definition: Some(self),
         };
         Symbol {

@@ -84,6 +84,29 @@ proptest! {
 }
 
 #[test]
+fn a_chain_of_crops_has_one_formula() {
+    let size = SymInt::symbol("size", 0, 1000);
+    let cropped = (0..30).fold(size, |size, _| (size - 2).max(0));
+    assert_eq!(cropped, (size - 60).max(0));
+    assert_eq!(cropped.broadcast(size - 60), size - 60);
+}
+
+#[test]
+fn a_broadcast_absorbs_its_own_parts() {
+    let [a, b, c] = ["a", "b", "c"].map(|name| SymInt::symbol(name, 0, 1000));
+    let all = a.broadcast(b).broadcast(c);
+    assert_eq!([all.broadcast(a), c.broadcast(all)], [all; 2]);
+    assert_eq!(a.broadcast(b), b.broadcast(a));
+}
+
+#[test]
+fn a_shared_formula_is_not_printed_as_a_tree() {
+    let size = SymInt::symbol("size", 0, 1000);
+    let shared = (0..60).fold(size, |size, _| (size % 7 * 5).max(size % 11 + 1));
+    assert!(shared.to_string().len() < 1000);
+}
+
+#[test]
 fn constants_divide_as_in_python() {
     for (a, b, quotient, remainder) in [
         (7, 2, 3, 1),

@@ -67,7 +67,7 @@ impl Writer<'_> {
         self.frames.push(frame);
     }
 
-    fn is_success(&mut self, status: Value) -> Value {
+    pub(super) fn is_success(&mut self, status: Value) -> Value {
         let success = self.code.integer(DType::I32, 0);
         self.code.compare(Predicate::Equal, status, success)
     }

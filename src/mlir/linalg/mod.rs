@@ -7,6 +7,7 @@ mod constants;
 mod control;
 mod generic;
 mod sequential;
+mod sizes;
 
 use cranelift_entity::SecondaryMap;
 use indexmap::IndexSet;
@@ -191,7 +192,7 @@ pub(super) fn emit(
         "func.func @{name}({arguments}) -> ({results}) {{"
     ));
     writer.read_symbols();
-    writer.nodes(&graph.nodes)?;
+    writer.body(&graph.nodes)?;
 
     let outputs = writer.operands(&outputs);
     let success = has_status.then(|| writer.code.integer(DType::I32, 0));
