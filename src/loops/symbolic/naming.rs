@@ -92,6 +92,8 @@ impl SymInt {
         }
         let is_long = |atom: Atom| match atom {
             Atom::Symbol(_) | Atom::Variable(_) => false,
+            // No proof gets past such a divisor.
+            Atom::FloorDiv(_, divisor) if divisor.atoms().any(|part| part.depth() > 0) => true,
             _ => {
                 let uses = Element::from(SymInt::from(atom)).uses();
                 uses.atoms.len() + uses.elements.len() > MAX_PARTS
