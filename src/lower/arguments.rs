@@ -195,17 +195,18 @@ impl Arguments {
     /// are equal, or that one has a maximum. Returns whether that changed a shape.
     pub(crate) fn tighten(&mut self, graph: &Graph) -> bool {
         let before = self.unnamed.clone();
+        // Backwards, so that a symbol which is listed twice keeps its first position.
+        let positions = before.iter().enumerate().rev();
+        let positions: FxHashMap<SymInt, usize> = positions
+            .map(|(position, &symbol)| (symbol.into(), position))
+            .collect();
+        let position = |size: SymInt| positions.get(&size).copied();
         for node in &graph.nodes {
             let Operation::Check {
                 domain, condition, ..
             } = &node.operation
             else {
                 continue;
-            };
-            let position = |size| {
-                before
-                    .iter()
-                    .position(|&unnamed| SymInt::from(unnamed) == size)
             };
             let equal = || match condition.kind() {
                 Kind::Compare(Predicate::Equal, a, b) => {
@@ -230,12 +231,7 @@ impl Arguments {
                 .filter(|symbol| old.contains(symbol)))
             .for_each(|symbol| *symbol = new);
         }
-        let renamed = |size: SymInt| {
-            let position = before
-                .iter()
-                .position(|&symbol| SymInt::from(symbol) == size);
-            position.map_or(size, |position| self.unnamed[position].into())
-        };
+        let renamed = |size| position(size).map_or(size, |position| self.unnamed[position].into());
         for argument in self.all.iter_mut().flatten() {
             argument.shape = argument.shape.into_iter().map(renamed).collect();
         }

@@ -23,6 +23,9 @@ struct Body<'a> {
     words: (Name, usize),
 }
 
+/// Lowering a launch's branches moves all the rest of its block, so blocks are kept short.
+const LAUNCHES_PER_BLOCK: usize = 32;
+
 /// Stands for the size of the argument block until that is known.
 const WORDS: &str = "?words";
 
@@ -218,6 +221,11 @@ impl Body<'_> {
             body.find(callee.parameters.buffers.iter().copied());
             callee.call(&mut body.printer, body.words.0, true);
         });
+        if self.called.len().is_multiple_of(LAUNCHES_PER_BLOCK) {
+            let [next] = self.labels();
+            self.printer.code.line(format_args!("cf.br ^{next}"));
+            self.printer.code.label(next);
+        }
     }
 
     fn exit_unless(&mut self, condition: Value, status: i32) {
