@@ -119,7 +119,6 @@ Greater:
 GreaterOrEqual:
   body: a.at_least(b)
 Where:
-  widens: false
   body: condition.choose(x, y)
 And:
   body: a & b

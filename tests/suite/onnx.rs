@@ -170,6 +170,28 @@ fn sixteen_bit_floats_are_rounded_once() {
 }
 
 #[test]
+fn attention_weights_reach_the_values_unrounded() {
+    // A third, rounded to float16 and taken three times, would fall short of one by 2^-12.
+    let text = r#"func.func @f(%a: tensor<1x3xf32>, %b: tensor<3x1xf32>) -> tensor<1x1xf32> {
+      %scores = "onnx.Cast"(%a) {to = f16} : (tensor<1x3xf32>) -> tensor<1x3xf16>
+      %values = "onnx.Cast"(%b) {to = f16} : (tensor<3x1xf32>) -> tensor<3x1xf16>
+      %weights = "onnx.Softmax"(%scores) : (tensor<1x3xf16>) -> tensor<1x3xf16>
+      %y = "onnx.MatMul"(%weights, %values) : (tensor<1x3xf16>, tensor<3x1xf16>) -> tensor<1x1xf16>
+      %z = "onnx.Cast"(%y) {to = f32} : (tensor<1x1xf16>) -> tensor<1x1xf32>
+      return %z : tensor<1x1xf32>
+    }"#;
+    let model = Model::parse(text, "f").unwrap().compile(&Options::new());
+    let mut inputs = [
+        floats(&[1, 3], &[0.0; 3]),
+        floats(&[3, 1], &[2047.0, 2047.0, 2046.0]),
+    ];
+    assert_eq!(
+        model.unwrap().run(&mut inputs),
+        Ok(vec![floats(&[1, 1], &[2047.0])])
+    );
+}
+
+#[test]
 fn attention_ignores_what_its_masks_hide() {
     let column = |values: &[f32]| floats(&[1, 1, values.len(), 1], values);
     let [queries, keys, result] = ["1x1x2x1xf32", "1x1x3x1xf32", "1x1x2x1xf32"];

@@ -82,6 +82,24 @@ impl Patterns<'_> {
         (scaled.filter(|(_, factor)| MOVABLE.contains(factor))).unwrap_or((value, 1.0))
     }
 
+    /// For attention that stays in pieces: the operands to replace so that the softmax reaches the
+    /// `product` with the values in `float32`. In 16 bits, the weights of a long row would vanish.
+    pub(super) fn unrounded_weights(self, product: Op) -> Vec<(Op, usize, Value)> {
+        let unrounded = |user, position| {
+            let operand: Value = self.0.operands(user)[position];
+            (user, position, self.source(operand))
+        };
+        let is_softmax = |edge: &(Op, usize, Value)| self.of(edge.2, aten::SOFTMAX_INT).is_some();
+        let weights = unrounded(product, 0);
+        let guard = (self.of(weights.2, aten::WHERE_SELF)).and(self.0.defining_op(weights.2));
+        let choices = guard.map(|guard| [1, 2].map(|position| unrounded(guard, position)));
+        let mut edges: Vec<_> = choices.into_iter().flatten().filter(is_softmax).collect();
+        if is_softmax(&weights) || !edges.is_empty() {
+            edges.push(weights);
+        }
+        edges
+    }
+
     pub(super) fn attention(self, result: Value) -> Option<Attention> {
         let &[guarded, value] = self.of(result, aten::MATMUL)? else {
             return None;

@@ -37,6 +37,10 @@ pub(super) fn fuse(module: &mut Module, function: Op, notes: &Notes) -> Result<(
         };
         if let Some(new) = new {
             module.replace_op(op, &[new?]);
+        } else if id == aten::MATMUL {
+            for (user, position, wide) in Patterns(module, notes).unrounded_weights(op) {
+                module.set_operand(user, position, wide);
+            }
         }
     }
     Ok(())
