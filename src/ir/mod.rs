@@ -14,7 +14,6 @@ mod parse;
 mod print;
 mod query;
 mod syntax;
-pub(crate) mod typed;
 mod types;
 mod verify;
 

@@ -78,7 +78,7 @@ pub(crate) fn emit(
         ),
         (
             "calls.rs".into(),
-            by_namespace(model, entries.keys().copied(), |id| {
+            by_namespace(model, "pub(crate)", entries.keys().copied(), |id| {
                 call(model, id, &entries[&id])
             }),
         ),

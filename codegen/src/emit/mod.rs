@@ -20,6 +20,7 @@ pub(crate) const HEADER: &str =
 /// A file with a module per namespace, which holds the `item` of each of its ops among `ids`.
 fn by_namespace(
     model: &Model,
+    visibility: &str,
     ids: impl Iterator<Item = usize>,
     item: impl Fn(usize) -> String,
 ) -> String {
@@ -31,7 +32,7 @@ fn by_namespace(
     {
         text += "#[allow(dead_code, non_snake_case, non_camel_case_types, clippy::all)]\n";
         text += &format!(
-            "pub(crate) mod {} {{\n    use super::*;\n",
+            "{visibility} mod {} {{\n    use super::*;\n",
             rust_name(namespace(&group[0]))
         );
         text.extend(group.iter().map(|&id| item(id)));

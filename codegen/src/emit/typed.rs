@@ -1,5 +1,5 @@
 //! `typed.rs`: for each op with an entry, a function that builds it in the IR and a struct that
-//! names its operands. `src/ir/typed.rs` shows their use.
+//! names its operands. `opsmith::dialect` publishes them, and shows their use.
 
 use std::collections::{HashMap, HashSet};
 
@@ -26,18 +26,14 @@ pub(crate) fn emit(model: &Model, ids: impl Iterator<Item = usize> + Clone) -> S
             (id, name)
         })
         .collect();
-    super::by_namespace(model, ids, |id| {
+    super::by_namespace(model, "pub", ids, |id| {
         builder(model, id) + &accessor(model, id, &struct_names[&id])
     })
 }
 
 fn builder(model: &Model, id: usize) -> String {
     let schema = &model.registry.ops[id].schema;
-    let (mut parameters, mut operands, mut types) = (
-        vec!["builder_: &mut Builder".to_string()],
-        Vec::new(),
-        Vec::new(),
-    );
+    let (mut parameters, mut operands) = (vec!["builder_: &mut Builder".to_string()], Vec::new());
     for argument in &schema.arguments {
         let name = rust_name(&argument.name);
         if argument
@@ -53,28 +49,18 @@ fn builder(model: &Model, id: usize) -> String {
             operands.push(format!("Some({name})"));
         }
     }
-    for (index, result) in schema.returns.iter().enumerate() {
-        types.push(match result.ty.plain().as_str() {
-            "int" => "Type::Int".into(),
-            "float" => "Type::Float".into(),
-            "bool" => "Type::Bool".into(),
-            _ => {
-                parameters.push(format!("type_{index}: Type"));
-                format!("type_{index}")
-            }
-        });
-    }
-    let (result, pick) = match types.len() {
-        1 => ("Value".into(), "[0]"),
+    let (result, pick) = match schema.returns.len() {
+        1 => ("Value".into(), "::<1>"),
         count => (format!("[Value; {count}]"), ""),
     };
     format!(
-        "    pub fn {}({}) -> {result} {{\n        super::build(builder_, crate::ops::{}, &[{}], [{}]){pick}\n    }}\n",
+        "    /// Adds `{schema}`.\n    pub fn {}({}) -> {result} {{\n        \
+         builder_.call{pick}(crate::ops::{}, &[{}]){}\n    }}\n",
         rust_name(&model.identifiers[id]),
         parameters.join(", "),
         constant(model, id),
         operands.join(", "),
-        types.join(", "),
+        if pick.is_empty() { "" } else { "[0]" },
     )
 }
 
@@ -89,9 +75,10 @@ fn accessor(model: &Model, id: usize, name: &str) -> String {
         .iter()
         .map(|field| format!(" pub {field}: Value,"))
         .collect();
-    let fields = fields.join(", ");
+    let (fields, builder) = (fields.join(", "), rust_name(&model.identifiers[id]));
     format!(
-        "    pub struct {name} {{{declared} }}\n    impl {name} {{\n        \
+        "    /// The operands of [`{builder}`].\n    pub struct {name} {{{declared} }}\n    impl {name} {{\n        \
+         /// `None` if this is another op.\n        \
          pub fn of(module_: &Module, op_: Op) -> Option<Self> {{\n            \
          let [{fields}] = super::operands(module_, op_, crate::ops::{})?;\n            \
          Some(Self {{ {fields} }})\n        }}\n    }}\n",

@@ -8,8 +8,9 @@ use super::schema::{GraphModule, Program};
 use super::sizes::accepted;
 use crate::error::{Result, bail, error};
 use crate::formula::Formula;
-use crate::ir::{Constant, Value, typed};
+use crate::ir::{Constant, Type, Value};
 use crate::loops::SymInt;
+use crate::ops::aten;
 
 /// One of the caller's flattened inputs, constants among them.
 pub(super) struct Input<'a> {
@@ -215,7 +216,8 @@ impl Importer<'_, '_> {
     fn size_at(&mut self, input: Value, axis: Option<usize>) -> Value {
         axis.map_or(input, |axis| {
             let axis = self.builder.int(axis as i64);
-            typed::aten::size_int(&mut self.builder, input, axis)
+            self.builder
+                .value(aten::SIZE_INT, &[input, axis], Type::Int)
         })
     }
 

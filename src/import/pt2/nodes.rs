@@ -6,7 +6,7 @@ use super::schema::{self, Argument, Graph, Node};
 use super::sizes::Sizes;
 use crate::error::{Result, bail, error};
 use crate::import::numbers::{item_type, with_tensor_operands};
-use crate::ir::{Builder, Constant, Location, OpKind, Structural, TensorKind, Type, Value, typed};
+use crate::ir::{Builder, Constant, Location, OpKind, Structural, TensorKind, Type, Value};
 use crate::ops::{self, Aliasing, OpId, aten};
 
 pub(super) struct Importer<'a, 'm> {
@@ -395,7 +395,7 @@ impl<'a> Importer<'a, '_> {
             }
             (ops::Type::Bool, Type::Int) => self.convert_scalar(value, &Type::Bool),
             (ops::Type::Scalar, Type::Tensor(_)) => {
-                Ok(typed::aten::item(&mut self.builder, value, Type::Number))
+                self.builder.call_value(aten::ITEM, &[value], Type::Number)
             }
             _ => Ok(value),
         }

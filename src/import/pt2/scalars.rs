@@ -2,7 +2,7 @@
 
 use super::nodes::Importer;
 use crate::error::{Result, bail};
-use crate::ir::{Attribute, Block, Builder, Constant, Position, Structural, Type, Value, typed};
+use crate::ir::{Attribute, Block, Builder, Constant, Position, Structural, Type, Value};
 use crate::ops::{self, OpId, aten};
 
 /// The stem of the op for a function of `operator`, `math` or `torch`, or an operator's spelling.
@@ -54,7 +54,7 @@ impl Importer<'_, '_> {
             ("sym_float" | "float", &[value]) => self.convert_scalar(value, &Type::Float)?,
             ("sym_not" | "not", &[value]) => {
                 let value = self.convert_scalar(value, &Type::Bool)?;
-                typed::aten::__not__(&mut self.builder, value)
+                self.builder.value(aten::__NOT__, &[value], Type::Bool)
             }
             ("sym_ite" | "if", &[condition, then, otherwise]) if types[1] == types[2] => {
                 let condition = self.convert_scalar(condition, &Type::Bool)?;

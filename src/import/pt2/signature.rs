@@ -9,9 +9,10 @@ use super::sizes::Sizes;
 use super::weights::Weights;
 use crate::error::{Result, bail};
 use crate::ir::{
-    Attribute, Builder, Module, NAME, Op, STRICT_SHAPES, Structural, TensorKind, Type, Value, typed,
+    Attribute, Builder, Module, NAME, Op, STRICT_SHAPES, Structural, TensorKind, Type, Value,
 };
 use crate::loops::{Atom, Symbol};
+use crate::ops::aten;
 
 pub(super) fn import(program: &Program, mut weights: Weights) -> Result<Module> {
     let (graph, signature) = (&program.graph_module.graph, &program.graph_module.signature);
@@ -173,7 +174,7 @@ impl<'a> Importer<'a, '_> {
             // A decomposed graph leaves the conversion and the broadcast to the final copy.
             false => {
                 let old = self.builder.copy_to(TensorKind::Value, destination);
-                typed::aten::copy(&mut self.builder, old, value, None, ty.into())
+                self.builder.call_value(aten::COPY, &[old, value], ty)?
             }
         };
         self.builder

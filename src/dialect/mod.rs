@@ -1,5 +1,9 @@
 //! The torch dialect as data: read a model, look at its ops, rewrite them, and run passes.
 //!
+//! Each op that has an entry has a function that adds it to a [`Builder`], such as
+//! [`aten::add_tensor`], and a struct that names its operands, such as [`aten::AddTensorOperands`].
+//! An argument that has a default is an `Option`.
+//!
 //! Nothing here needs MLIR, so it is there with `default-features = false` too.
 //!
 //! ```
@@ -21,12 +25,18 @@
 //! # Ok::<(), opsmith::Error>(())
 //! ```
 
+mod builder;
+mod typed;
+
 use std::fmt;
 use std::path::Path;
 
+pub use builder::Builder;
+pub use typed::*;
+
 use crate::error::{Result, bail};
 use crate::import::{self, Contents};
-use crate::ir::{self, Builder};
+use crate::ir;
 use crate::ops::OpId;
 use crate::{Opt, files};
 
@@ -103,7 +113,7 @@ impl Module {
         let operands: Vec<_> = operands.iter().map(|value| value.0).collect();
         let mut module = self.0.clone();
         let types = module.types(module.results(op.0));
-        let new = Builder::before(&mut module, op.0).call(id, &operands, types)?;
+        let new = ir::Builder::before(&mut module, op.0).call(id, &operands, types)?;
         let results = module.results(new).to_vec();
         module.replace_op(op.0, &results);
         ir::verify(&module)?;
