@@ -44,7 +44,7 @@ pub struct Generation {
     /// The route to machine code
     #[arg(long, value_enum, default_value = "tuned")]
     pipeline: PipelineName,
-    /// Sum every convolution directly, so that a NaN or an infinity stays in its own windows
+    /// Sum every convolution directly, which is slower, but rounds less and stores fewer weights
     #[arg(long)]
     no_winograd: bool,
 }

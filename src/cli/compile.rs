@@ -14,6 +14,10 @@ enum Kind {
     Torch,
     /// Linalg on tensors, in upstream dialects only
     Linalg,
+    /// The loop IR, to be read by people
+    Loops,
+    /// The tuned pipeline's plan, to be read by people
+    Plan,
     /// MLIR's gpu dialect: kernels, and host functions that launch them
     Gpu,
     /// The GPU kernels as one PTX module
@@ -97,6 +101,8 @@ pub fn main(arguments: Arguments) -> Outcome {
     let kind = match arguments.emit {
         Kind::Torch => Emit::Torch,
         Kind::Linalg => Emit::Linalg,
+        Kind::Loops => Emit::Loops,
+        Kind::Plan => Emit::Plan,
         Kind::Gpu => Emit::Gpu,
         Kind::Ptx => Emit::Ptx,
         Kind::LlvmDialect => Emit::LlvmDialect,

@@ -20,7 +20,7 @@ use self::support::Liveness;
 use self::walk::Walker;
 use crate::error::Result;
 use crate::ir::{Module, Op};
-use crate::loops::{Graph, catch, vocabulary};
+use crate::loops::{Graph, catch, verify, vocabulary};
 
 /// How often a function is lowered again because more became known about its inputs' sizes.
 const MAX_ROUNDS: usize = 4;
@@ -38,6 +38,9 @@ pub(crate) fn lower(module: &Module, function: Op) -> Result<Graph> {
                 break;
             }
             graph = record(module, function, &liveness, &arguments)?;
+        }
+        if cfg!(debug_assertions) {
+            verify(&graph)?;
         }
         Ok(graph)
     };

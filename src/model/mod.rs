@@ -19,12 +19,12 @@ use source::{Source, in_model};
 
 use crate::cache::Key;
 use crate::error::{Result, bail};
-use crate::loops::Graph;
+use crate::loops::{self, Graph};
 use crate::mlir::{self, Foreign, Form, Program, on_large_stack, with_workers};
 use crate::runtime::Image;
 use crate::runtime::files::record::{self, Opened};
-use crate::schedule::Settings;
-use crate::{Signature, Target, files, runtime};
+use crate::schedule::{self, Settings, schedule};
+use crate::{Signature, Target, dialect, files, runtime};
 
 /// More threads than any machine has cores, yet few enough to start.
 const MAX_THREADS: usize = 4096;
@@ -83,6 +83,15 @@ impl Model {
         })
     }
 
+    /// Takes a module that was [built](crate::dialect::Builder) or rewritten. Errors call it `name`.
+    pub fn from_module(module: dialect::Module, name: &str) -> Self {
+        Self {
+            source: Source::Torch(Box::new(module.0)),
+            name: name.to_owned(),
+            files: Vec::new(),
+        }
+    }
+
     /// Checks that every op can be lowered, and finds the model's inputs and outputs.
     pub fn check(&self, options: &Options) -> Result<Signature> {
         self.work(|| Ok(mlir::signature(self.lower(options)?.interface())))
@@ -126,10 +135,30 @@ impl Model {
                     .text(options.function_name.as_deref())?
                     .into_bytes()),
             },
+            Emit::Loops => {
+                let graph = self.loops(options)?;
+                loops::verify(&graph)?;
+                Ok(loops::text(&graph).into_bytes())
+            }
+            Emit::Plan => {
+                let graph = self.loops(options)?;
+                let plan = schedule(graph.clone(), options.settings())?;
+                schedule::verify(&plan, &graph)?;
+                Ok(schedule::text(&plan, &graph).into_bytes())
+            }
             Emit::LlvmDialect => self.library_bytes(kind, Form::LlvmDialect, options),
             Emit::LlvmIr => self.library_bytes(kind, Form::LlvmIr, options),
             Emit::Object | Emit::Shared => self.library_bytes(kind, Form::Object, options),
         })
+    }
+
+    fn loops(&self, options: &Options) -> Result<Graph> {
+        match self.lower(options)? {
+            Lowered::Loops(graph) => Ok(graph),
+            Lowered::Linalg(_) => {
+                bail!("linalg text takes the reference pipeline, which has no loop IR and no plan")
+            }
+        }
     }
 
     /// What `compile` makes for `purpose`, unless the cache has it already.

@@ -39,6 +39,10 @@ pub enum Emit {
     Torch,
     /// Linalg on tensors, in upstream dialects only.
     Linalg,
+    /// The loop IR, to be read by people: what each element of each tensor is.
+    Loops,
+    /// The tuned pipeline's plan, to be read by people: kernels, tiles, layouts and memory.
+    Plan,
     /// MLIR's gpu dialect: the kernels, and host functions that launch them.
     Gpu,
     /// The GPU kernels as one PTX module that needs no library. It holds no weights.
@@ -162,7 +166,7 @@ impl Options {
     }
 
     /// Whether 3×3 convolutions may use Winograd's method, as they do by default. It is faster, but
-    /// rounds differently and spreads a NaN or an infinity over a tile of up to 4×4 results.
+    /// stores more weights, and rounds a few times worse relative to each result's own window.
     pub fn winograd(mut self, allowed: bool) -> Self {
         self.exact_convolutions = !allowed;
         self

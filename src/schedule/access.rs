@@ -87,6 +87,7 @@ impl Kernel {
 
     /// Splits each loop that an address divides into digits, so that the address becomes affine.
     pub(super) fn split_digits(&mut self, buffers: &Buffers) {
+        /// More than a chain of reshapes needs in practice. Each split rewrites the whole kernel.
         const MAX_SPLITS: usize = 8;
         self.fold.axes.retain(|variable| !variable.extent.is(1));
         self.fold.steps.retain(|variable| !variable.extent.is(1));
@@ -124,6 +125,7 @@ impl Kernel {
 
     /// Merges neighbouring loops wherever that adds no division. Addresses must be flat.
     pub(super) fn merge_contiguous(&mut self, list: impl Fn(&Self) -> &[Variable]) {
+        /// Three dynamic sizes with an offset each multiply out to seven.
         const MAX_TERMS: usize = 8;
         let divisions = |kernel: &Self| {
             let atoms = Uses::of(kernel.elements()).atoms;

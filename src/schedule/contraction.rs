@@ -92,6 +92,7 @@ pub(super) fn store_windowed(
     kernel: &mut Kernel,
     product: &mut Product,
 ) -> Result<Vec<Kernel>> {
+    /// Each stride is tried in turn, and windows further apart seldom overlap.
     const MAX_STRIDE: i64 = 4;
     let outer = [&product.batch[..], &product.rows[..]].concat();
     let is_direct =
@@ -273,8 +274,11 @@ fn split_depth(
     row_bytes: i64,
     width: i64,
 ) -> Vec<Kernel> {
+    /// A pass reads and writes every result, which a shallower one would not repay.
     const MIN_DEPTH: i64 = 512;
+    /// This many rows repay the fetch of a panel, so no more need to stay in cache.
     const MAX_ROWS: i64 = 200;
+    /// Each pass is a kernel to compile.
     const MAX_PASSES: i64 = 16;
     let (cache, depth) = (scheduler.settings.cache_bytes(), count(&kernel.fold.steps));
     let outermost = kernel.fold.steps[0];

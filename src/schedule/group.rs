@@ -13,9 +13,11 @@ use super::{
 };
 use crate::loops::{Atom, Dims, Element, Load, Rewriter, SymInt, Symbol, TensorId, Variable};
 
+/// Twice what attention takes. A group is sought from every kernel, so the search must be short.
 const MAX_MEMBERS: usize = 16;
 /// How many unrelated kernels may be moved ahead of a group.
 const MAX_HOISTED: usize = 4;
+/// Three quarters of the smallest L1 data cache in use, which leaves room for the stack.
 const L1_BUDGET: i64 = 24 << 10;
 
 pub(super) fn form(plan: &mut Plan, settings: Settings) {
@@ -237,6 +239,7 @@ impl Grouper<'_> {
 
     /// How much of the innermost shared loop a block takes, if the group is worth forming.
     fn block_rows(&self, group: &Group) -> Option<i64> {
+        /// So that a few threads each get one. More would shorten the blocks on every machine.
         const ENOUGH_BLOCKS: i64 = 4;
         let [(_, shared), _, ..] = &group.members[..] else {
             return None;

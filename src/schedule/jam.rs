@@ -6,6 +6,7 @@ use crate::loops::{Element, Load, Rewriter, Uses};
 
 /// More running sums than this would not leave registers for the operands.
 const MOST_POINTS: i64 = 8;
+/// A longer update is bound by its arithmetic, so sharing its loads would gain nothing.
 const MOST_ELEMENTS: usize = 8;
 
 pub(super) fn jam(kernel: &mut Kernel) -> Option<()> {

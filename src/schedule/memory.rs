@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Buffers, Place, Plan, Step, estimate, walk};
+use super::{Buffers, Place, Plan, Step, estimate};
 use crate::loops::TensorId;
 
 /// Puts a `Reserve` step before the first use of each workspace buffer and output.
@@ -29,16 +29,14 @@ struct Slots<'a> {
 
 impl Slots<'_> {
     fn block(&mut self, steps: &mut Vec<Step>) {
-        let touched = |step: &mut Step| {
+        let touched = |step: &Step| {
             let mut buffers = Vec::new();
-            walk(std::slice::from_mut(step), &mut |step| {
-                buffers.extend(step.own_buffers())
-            });
+            step.visit(&mut |step| buffers.extend(step.own_buffers()));
             let mut seen = FxHashSet::default();
             buffers.retain(|&buffer| seen.insert(buffer));
             buffers
         };
-        let uses: Vec<Vec<TensorId>> = steps.iter_mut().map(touched).collect();
+        let uses: Vec<Vec<TensorId>> = steps.iter().map(touched).collect();
         let positions = uses.iter().enumerate();
         let last_use: FxHashMap<TensorId, usize> = positions
             .flat_map(|(position, uses)| uses.iter().map(move |&buffer| (buffer, position)))
@@ -82,6 +80,7 @@ impl Slots<'_> {
 
     /// Prefers the slot that is warmest in cache, among those that neither grow much nor go to waste.
     fn take(&mut self, buffer: TensorId) -> usize {
+        /// Older slots have left the cache, and looking at all would take quadratic time.
         const CANDIDATES: usize = 32;
         let buffer = &self.buffers[buffer];
         let bytes = estimate(buffer.strides().1 * buffer.dtype.size()).max(4096);

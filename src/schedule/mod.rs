@@ -19,13 +19,17 @@ mod memory;
 mod pack;
 mod padding;
 mod plan;
+mod print;
 mod triangle;
+mod verify;
 mod winograd;
 
 pub(crate) use access::{mentions, separate};
 pub(crate) use describe::picture;
 pub(crate) use estimate::{estimate, stride};
 pub(crate) use plan::*;
+pub(crate) use print::text;
+pub(crate) use verify::verify;
 
 use crate::Result;
 use crate::loops::{Graph, catch};
@@ -63,12 +67,14 @@ pub(crate) fn fuse(mut graph: Graph) -> Result<Plan> {
 
 pub(crate) fn schedule(graph: Graph, settings: Settings) -> Result<Plan> {
     catch(|| {
+        let interface = cfg!(debug_assertions).then(|| graph.clone());
         let mut plan = fuse(graph)?;
         padding::embed(&mut plan);
         layout::choose(&mut plan, settings)?;
         group::form(&mut plan, settings);
         flatten::flatten(&mut plan);
         memory::assign_slots(&mut plan);
+        interface.map_or(Ok(()), |interface| verify(&plan, &interface))?;
         Ok(plan)
     })?
 }

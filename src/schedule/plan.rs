@@ -359,6 +359,39 @@ impl Step {
         }
     }
 
+    pub(super) fn scalar(&self) -> Option<Element> {
+        match *self {
+            Self::Bind { value, .. } => Some(value),
+            Self::Check { condition, .. } | Self::If { condition, .. } => Some(condition),
+            Self::Loop { proceed, .. } => Some(proceed),
+            _ => None,
+        }
+    }
+
+    pub(super) fn kernels(&self) -> &[Kernel] {
+        match self {
+            Self::Run(kernel) => std::slice::from_ref(kernel),
+            Self::Parallel { body, .. } => body,
+            _ => &[],
+        }
+    }
+
+    /// Calls `visit` on this step, and then on those nested in it.
+    pub(super) fn visit(&self, visit: &mut impl FnMut(&Self)) {
+        visit(self);
+        let blocks: [&[Self]; 2] = match self {
+            Self::If {
+                then, otherwise, ..
+            } => [then, otherwise],
+            Self::Loop { body, .. } => [body, &[]],
+            _ => return,
+        };
+        blocks
+            .into_iter()
+            .flatten()
+            .for_each(|step| step.visit(visit));
+    }
+
     pub(super) fn kernels_mut(&mut self) -> &mut [Kernel] {
         match self {
             Self::Run(kernel) => std::slice::from_mut(kernel),
@@ -368,9 +401,9 @@ impl Step {
     }
 
     /// The buffers that the step itself touches, without those of its blocks.
-    pub(super) fn own_buffers(&mut self) -> Vec<TensorId> {
-        let mut loads = Uses::of(self.scalar_mut().copied()).loads;
-        loads.extend(self.kernels_mut().iter().flat_map(Kernel::accesses));
+    pub(super) fn own_buffers(&self) -> Vec<TensorId> {
+        let mut loads = Uses::of(self.scalar()).loads;
+        loads.extend(self.kernels().iter().flat_map(Kernel::accesses));
         loads.iter().map(|load| load.tensor).collect()
     }
 }

@@ -68,6 +68,12 @@ pub fn floats(shape: &[usize], values: &[f32]) -> Tensor {
     Tensor::from_slice(shape, values).unwrap()
 }
 
+/// Values in `-1..1` that use all their bits.
+pub fn noise(count: usize, seed: f64) -> Vec<f32> {
+    let value = |position: usize| (position as f64 * (seed + position as f64 * 0.618)).sin() as f32;
+    (1..=count).map(value).collect()
+}
+
 /// The values of `--pipeline`.
 pub const PIPELINES: [&str; 2] = ["reference", "tuned"];
 

@@ -19,6 +19,7 @@ mod opt;
 mod ordinary_files;
 mod output_files;
 mod passes;
+mod plans;
 mod pt2;
 mod random;
 mod refusals;

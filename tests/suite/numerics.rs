@@ -4,7 +4,7 @@
 
 use opsmith::{DType, Model, Options, Pipeline, Tensor};
 
-use crate::common::floats;
+use crate::common::{floats, noise};
 
 fn pipelines() -> [Options; 2] {
     [Pipeline::Tuned, Pipeline::Reference].map(|pipeline| Options::new().pipeline(pipeline))
@@ -17,12 +17,6 @@ fn model(text: &str) -> Model {
     let typed =
         |text: String, part: &str| text + "!torch.vtensor<" + &part.replacen(']', "],f32>", 1);
     Model::parse(&parts.fold(start, typed), "numerics").unwrap()
-}
-
-/// Values in `-1..1` that use all their bits.
-fn noise(count: usize, seed: f64) -> Vec<f32> {
-    let value = |position: usize| (position as f64 * (seed + position as f64 * 0.618)).sin() as f32;
-    (1..=count).map(value).collect()
 }
 
 fn values(tensor: &Tensor) -> &[f32] {

@@ -238,7 +238,9 @@ fn take_row_condition(kernel: &mut Kernel, vectors: Vectors, lane: Variable) -> 
 /// Several windows at once read too many short runs for the hardware to foresee. So each vector
 /// asks for its share of the span that the next windows will read, in the rows that are new.
 fn fetch_next_windows(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: Variable) {
+    /// A window with a stride of two brings two. Its other rows were read just before.
     const NEW_ROWS: i64 = 2;
+    /// About as many misses as a core keeps in flight.
     const MOST_LINES: i64 = 16;
     let (Some(&block), &[row, column], &[first, _, _, ..]) = (
         kernel.fold.axes.last(),

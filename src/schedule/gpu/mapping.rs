@@ -16,6 +16,7 @@ pub(crate) const DEPTH: i64 = 16;
 const ENOUGH_THREADS: i64 = 1 << 15;
 /// A longer sum is dealt to several threads wherever it lies, which also rounds less.
 const MAX_SERIAL_STEPS: i64 = 1 << 10;
+/// A deeper sum is better cut into parts, and would pass lavapipe's limit on a thread's trips.
 const MAX_TILED_STEPS: i64 = 1 << 15;
 /// More would not fit the 16 KiB of shared memory that every device has.
 const MAX_ACCUMULATORS: usize = 8;

@@ -25,6 +25,7 @@ fn best_side(
     inputs: i64,
     outputs: i64,
 ) -> Option<usize> {
+    /// A load, a store and about eight additions, of which two start each cycle.
     const CYCLES_PER_TRANSFORMED_VECTOR: f64 = 6.0;
     let (lanes, pairs) = (settings.lanes() as f64, inputs as f64 * outputs as f64);
     // Cores with 512-bit vectors draw about twice as much from memory.
@@ -50,6 +51,8 @@ fn best_side(
             + CYCLES_PER_TRANSFORMED_VECTOR * tiles * planes * (inputs + outputs) as f64 / lanes
     };
     let side = (2..=4).min_by(|&a, &b| cycles(a).total_cmp(&cycles(b)))?;
+    // The model is rough, and the guard costs a little too, so a near tie goes to the direct sum.
+    // With fewer channels than a vector holds, the transforms would run half empty.
     let direct = products(images as f64 * height as f64 * width as f64, 9.0);
     (inputs.min(outputs) >= settings.lanes().max(16) && cycles(side) < 0.9 * direct)
         .then_some(side as usize)
