@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use opsmith_codegen::Inputs;
 
 #[cfg(feature = "mlir")]
-#[path = "src/mlir/llvm/bind.rs"]
+#[path = "src/back/llvm/bind.rs"]
 mod llvm;
 
 fn main() -> ExitCode {

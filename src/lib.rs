@@ -18,49 +18,33 @@
 // The front end keeps what only the back ends call, so that it needs no feature gates inside.
 #![cfg_attr(not(feature = "mlir"), allow(dead_code, unused_imports))]
 
+mod api;
 #[cfg(feature = "mlir")]
-pub mod build;
-#[cfg(feature = "mlir")]
-mod cache;
-pub mod dialect;
+mod back;
 mod dtype;
 mod error;
-mod formula;
-#[cfg(fuzzing)]
-pub mod fuzzing;
-mod import;
+mod front;
 mod ir;
 mod loops;
-mod lower;
-#[cfg(feature = "mlir")]
-mod mlir;
-#[cfg(feature = "mlir")]
-mod model;
 mod ops;
-mod opt;
-#[cfg(feature = "mlir")]
-mod package;
-mod passes;
-#[cfg(feature = "mlir")]
-mod progress;
-pub mod registry;
 mod runtime;
-#[cfg(feature = "mlir")]
-mod schedule;
 mod tensor;
 
-#[cfg(feature = "mlir")]
-pub use cache::Cache;
+#[cfg(fuzzing)]
+pub use api::fuzzing;
+pub use api::opt::Opt;
+pub use api::{dialect, registry};
 pub use dtype::DType;
 pub use error::{Error, Result};
-#[cfg(feature = "mlir")]
-pub use mlir::Target;
-#[cfg(feature = "mlir")]
-pub use model::{
-    CompiledModel, Device, Emit, InputType, KernelProfile, Model, Options, Pipeline, Profile,
-};
-pub use opt::Opt;
-#[cfg(feature = "mlir")]
-pub use runtime::Abi;
 pub use runtime::{Signature, Size, TensorSpec, files};
 pub use tensor::{Primitive, Tensor};
+#[cfg(feature = "mlir")]
+pub use {
+    api::build,
+    api::cache::Cache,
+    api::model::{
+        CompiledModel, Device, Emit, InputType, KernelProfile, Model, Options, Pipeline, Profile,
+    },
+    back::target::Target,
+    runtime::Abi,
+};

@@ -5,6 +5,7 @@
 mod arithmetic;
 mod dims;
 mod element;
+pub(crate) mod formula;
 mod graph;
 mod intern;
 pub(crate) mod interpret;

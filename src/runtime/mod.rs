@@ -10,8 +10,6 @@ pub mod files;
 #[cfg(feature = "mlir")]
 pub(crate) mod fork;
 #[cfg(feature = "mlir")]
-pub(crate) mod gpu;
-#[cfg(feature = "mlir")]
 mod image;
 #[cfg(feature = "mlir")]
 mod message;

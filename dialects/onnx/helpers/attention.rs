@@ -1,7 +1,7 @@
 //! Attention, its linear form and rotary embeddings, on `[batch, heads, time, width]`.
 
 use super::{positions, positive, shapes, sizes_of};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 /// Splits `[batch, time, heads × width]`. A tensor of rank 4 has its heads already.
 pub(crate) fn by_heads(x: Tensor, heads: Option<i64>) -> Tensor {

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
+use crate::front::passes::onnx::prelude::*;
 use crate::loops::raise;
-use crate::passes::onnx::prelude::*;
 
 /// The most trips that one loop is unrolled to.
 const MAX_TRIPS: i64 = 4096;

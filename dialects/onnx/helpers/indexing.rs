@@ -1,7 +1,7 @@
 //! Scatters, and the distinct elements of a tensor.
 
 use super::one_of;
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 /// `int64` indices, with negative ones counted from `size`.
 pub(crate) fn wrapped(indices: Tensor, size: SymInt) -> Tensor {

@@ -15,9 +15,9 @@ mod window;
 
 pub(super) use window::Window;
 
-use crate::import::onnx;
+use crate::front::import::onnx;
+use crate::front::passes::onnx::prelude::*;
 use crate::loops::raise;
-use crate::passes::onnx::prelude::*;
 
 /// The dtype for one of ONNX's numbers.
 pub(super) fn dtype_of(number: i64) -> DType {

@@ -1,7 +1,7 @@
 //! Pooling: by PyTorch's op where that can say it, and else over gathered windows.
 
 use super::{Window, reduce};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 /// The kernel, strides, padding and dilations, if PyTorch's pooling takes them.
 fn native(window: &Window) -> Option<[Vec<i64>; 4]> {

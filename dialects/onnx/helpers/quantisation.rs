@@ -1,7 +1,7 @@
 //! Scales and zero points, and codes that are packed into words.
 
 use super::{positive, reduce, shapes};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 /// A scale or zero point (one in all, one for each position along `axis`, or one for each block)
 /// in a shape that broadcasts to `x`.

@@ -1,7 +1,7 @@
 //! RNN, GRU and LSTM: by PyTorch's op where that can say it, and else step by step in a loop.
 
 use super::{one_of, sizes_of};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Cell {

@@ -1,7 +1,7 @@
 //! Reductions, running totals and losses.
 
 use super::{axes_or_all, divide, one_of, shapes};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 /// Applies `reduce(x, axes, keep)` as the operands that all Reduce ops share ask.
 pub(crate) fn over(

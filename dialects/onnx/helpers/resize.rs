@@ -1,7 +1,7 @@
 //! Resize, one axis at a time: each output position is a weighted sum of a few input positions.
 
 use super::{one_of, reduce, with_length};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 /// What one axis becomes. Its scale is `stretched / original`, kept apart so that it stays exact.
 pub(crate) struct Target {

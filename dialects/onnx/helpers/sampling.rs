@@ -1,7 +1,7 @@
 //! The ops of detection models: sampling images between their pixels, and choosing among boxes.
 
 use super::{Window, positions, sizes_of};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 /// The two pixels around each coordinate, with their weights.
 fn neighbours(at: Tensor) -> [(Tensor, Tensor); 2] {

@@ -1,7 +1,7 @@
 //! Reshaping, slicing, padding and ranges, whose operands may be formulas of sizes or data.
 
 use super::{axes_or_all, distinct_axes, one_of, with_length};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 /// The most tensors that one is split into, as a sequence.
 const MAX_PIECES: i64 = 4096;

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::{dtype_of, shapes};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 /// The sum of `weights[k] * cos(k * phase)` over one period.
 pub(crate) fn cosine_window(size: Tensor, periodic: i64, weights: &[f64], dtype: i64) -> Tensor {

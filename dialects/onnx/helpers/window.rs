@@ -1,7 +1,7 @@
 //! A window that slides over the axes after the batch and the channels, and convolution with it.
 
 use super::{one_of, positive, shapes, with_length};
-use crate::passes::onnx::prelude::*;
+use crate::front::passes::onnx::prelude::*;
 
 const AUTO_PADS: [&str; 4] = ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"];
 

@@ -1,0 +1,80 @@
+//! Compiles a model from a build script, into a crate that needs neither MLIR nor LLVM to run.
+//!
+//! With opsmith among the `[build-dependencies]`, this is a whole `build.rs`:
+//!
+//! ```no_run
+//! fn main() -> opsmith::Result<()> {
+//!     opsmith::build::compile("classifier", "model.pt2", &opsmith::Options::new())
+//! }
+//! ```
+//!
+//! The crate depends on `ndarray`, and on `half` if a tensor holds 16-bit floats. It includes the
+//! generated `Model`, `Inputs`, `Outputs` and `Error`:
+//!
+//! ```text
+//! mod classifier {
+//!     include!(concat!(env!("OUT_DIR"), "/classifier.rs"));
+//! }
+//!
+//! let model = classifier::Model::new()?;
+//! let outputs = model.run(classifier::Inputs { images: images.view() })?;
+//! ```
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::api::model::{Model, Options};
+use crate::back::package;
+use crate::back::target::Target;
+use crate::error::{Result, bail, error};
+use crate::runtime::{Abi, WeightBlock};
+
+/// Compiles the model at `path` into `OUT_DIR`, links it to the crate, and writes `NAME.rs` there.
+///
+/// `name` is a C identifier that differs among the models of a program. The code is for cargo's
+/// target. Unless `options` or the variable `OPSMITH_TARGET_CPU` names a CPU, it is for this
+/// machine's, or when cross-compiling for the architecture's baseline.
+pub fn compile(name: &str, path: impl AsRef<Path>, options: &Options) -> Result<()> {
+    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    let missing = || error!("opsmith::build::compile must be called from a build script");
+    let folder = PathBuf::from(env::var_os("OUT_DIR").ok_or_else(missing)?);
+    let triple = variable("TARGET").ok_or_else(missing)?;
+    println!("cargo::rerun-if-env-changed=OPSMITH_TARGET_CPU");
+
+    let mut options = options.clone().function_name(name).abi(Abi::Dlpack);
+    let is_native = variable("HOST").is_some_and(|host| host == triple);
+    let cpu = variable("OPSMITH_TARGET_CPU");
+    let cargo = Target::new(
+        Some(&triple),
+        cpu.as_deref().or(is_native.then_some("native")),
+    )?;
+    if options.target == Target::host() {
+        options = options.target(cargo);
+    } else if options.target.architecture() != cargo.architecture() {
+        let wanted = options.target.triple();
+        bail!("the options ask for {wanted}, but cargo builds for {triple}");
+    }
+
+    let model = Model::load(path)?;
+    for path in model.paths() {
+        // Cargo reads a line at a time, and given no file it watches the whole package.
+        if let Some(path) = path.to_str().filter(|path| !path.contains('\n')) {
+            println!("cargo::rerun-if-changed={path}");
+        }
+    }
+    let image = model.object(&options)?;
+    let symbols =
+        ["create", "seed", "run", "destroy", "last_error"].map(|part| format!("{name}_{part}"));
+    let archive = package::archive(&image.objects[0], &symbols);
+    let wrapper = package::wrapper(name, &image.signature);
+    let weights = folder.join(format!("{name}.weights"));
+    let block = || (&*weights, WeightBlock::new(&image.weights, &image.state));
+    package::replace_together(
+        (&folder.join(format!("libopsmith_{name}.a")), &archive),
+        (&folder.join(format!("{name}.rs")), wrapper.as_bytes()),
+        options.separate_weights.then(block),
+    )?;
+    println!("cargo::rustc-link-search=native={}", folder.display());
+    println!("cargo::rustc-link-lib=static=opsmith_{name}");
+    Ok(())
+}

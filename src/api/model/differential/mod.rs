@@ -1,0 +1,127 @@
+//! On random programs, the tuned pipeline, the reference pipeline and the interpreter must agree.
+//!
+//! `SEEDS=100..2000 cargo test --lib differential` tries more of them.
+
+mod data;
+mod programs;
+mod tolerance;
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use tolerance::values;
+
+use super::{Lowered, Model, Options, Pipeline};
+use crate::back::mlir::{self, on_large_stack};
+use crate::back::target::Target;
+use crate::loops::Graph;
+use crate::loops::interpret::interpret;
+use crate::runtime::Image;
+use crate::{Result, Tensor};
+
+/// Each vector width that this machine can run has its own tiles and tails.
+fn targets() -> Vec<Target> {
+    let mut targets = vec![Target::host()];
+    #[cfg(target_arch = "x86_64")]
+    for (cpu, runs) in [
+        ("x86-64-v3", is_x86_feature_detected!("avx512f")),
+        ("x86-64-v2", is_x86_feature_detected!("avx2")),
+    ] {
+        targets.extend(runs.then(|| Target::new(None, Some(cpu)).unwrap()));
+    }
+    targets
+}
+
+/// Below this, f32 has too few digits for an error to be relative.
+const UNDERFLOW: f64 = 1e-36;
+
+fn assert_close(found: &[Tensor], expected: &[Tensor], tolerances: &[Vec<f64>], what: &str) {
+    assert_eq!(format!("{found:?}"), format!("{expected:?}"), "{what}");
+    for (output, (found, expected)) in found.iter().zip(expected).enumerate() {
+        // An f64 does not hold every integer.
+        assert!(
+            found.dtype().is_float() || found == expected,
+            "{what}: output {output} differs"
+        );
+        let pairs = values(found).into_iter().zip(values(expected));
+        for (position, (a, b)) in pairs.enumerate() {
+            let tolerance = tolerances.get(output).map_or(0.0, |all| all[position]);
+            let is_same = a == b || (a.is_nan() && b.is_nan());
+            assert!(
+                is_same || tolerance.is_infinite() || (a - b).abs() <= tolerance + UNDERFLOW,
+                "{what}: element {position} of output {output} is {a}, not {b} ± {tolerance:e}"
+            );
+        }
+    }
+}
+
+fn compare(program: &programs::Program, target: Target, is_large: bool) -> Result<()> {
+    let lowered = Model::parse(&program.text, "random.mlir")?.lower(&Options::new())?;
+    let Lowered::Loops(graph) = &lowered else {
+        unreachable!("the text is in the torch dialect");
+    };
+    let compile = |graph: &Graph, options: Options| {
+        let code = Lowered::Loops(graph.clone()).program(&options)?;
+        mlir::generate(graph, code, &options.target, &options.progress)
+    };
+    let run = |image: &Image, threads: usize, last: Option<Tensor>| -> Result<Vec<Tensor>> {
+        let mut inputs: Vec<Tensor> = program.inputs.iter().cloned().chain(last).collect();
+        let mut outputs = Vec::new();
+        mlir::link(image.clone(), threads)?.run(&mut inputs, &mut outputs)?;
+        Ok(outputs)
+    };
+    let mut tolerances = Vec::new();
+    if !program.data.is_whole() {
+        let twin = compile(&tolerance::twin(graph), Options::new())?;
+        tolerances = tolerance::measure(|trial| run(&twin, 1, Some(trial)))?;
+    }
+    let reference = compile(graph, Options::new().pipeline(Pipeline::Reference))?;
+    let reference = run(&reference, 1, None)?;
+    // Without optimisation the interpreter would take minutes.
+    if !is_large {
+        let interpreted = interpret(graph, &program.inputs)?;
+        assert_close(&reference, &interpreted, &tolerances, "reference");
+    }
+    let tuned = compile(graph, Options::new().target(target))?;
+    let alone = run(&tuned, 1, None)?;
+    assert_close(&alone, &reference, &tolerances, "tuned");
+    for threads in [2, 5] {
+        assert_close(&run(&tuned, threads, None)?, &alone, &[], "on threads");
+    }
+    Ok(())
+}
+
+fn check(seeds: Range<u64>, is_large: bool) {
+    let chosen = std::env::var("SEEDS").map(|text| {
+        let (first, end) = text.split_once("..").expect("SEEDS is FIRST..END");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let targets = targets();
+    let fails = |&seed: &u64| {
+        let program = programs::program(seed, is_large);
+        let target = targets[seed as usize % targets.len()].clone();
+        let outcome =
+            catch_unwind(|| on_large_stack(|| compare(&program, target, is_large)).unwrap());
+        if outcome.is_err() {
+            let lines: Vec<_> = program
+                .text
+                .lines()
+                .map(|line| format!("{line:.400}"))
+                .collect();
+            eprintln!("seed {seed}:\n{}", lines.join("\n"));
+        }
+        outcome.is_err()
+    };
+    let failed: Vec<_> = chosen.unwrap_or(seeds).filter(fails).collect();
+    assert!(failed.is_empty(), "the seeds {failed:?} failed");
+}
+
+#[test]
+fn small_programs_agree() {
+    check(0..44, false);
+}
+
+#[test]
+fn large_programs_agree() {
+    check(0..33, true);
+}

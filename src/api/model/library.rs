@@ -1,0 +1,132 @@
+//! A model as a library for other programs, and the files that go with one.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::{Emit, Model, Options};
+use crate::back::mlir::{self, Form, Library};
+use crate::back::package;
+use crate::error::{Result, bail};
+use crate::files;
+use crate::runtime::{Abi, Image, WeightBlock};
+
+/// What tells a regular file from every other, whatever name or link leads to it.
+pub(super) type Identity = (u64, u64);
+
+pub(super) fn identity(path: &Path) -> Option<Identity> {
+    let file = fs::metadata(path).ok().filter(|file| file.is_file())?;
+    Some((file.dev(), file.ino()))
+}
+
+/// Refuses to replace a file beside the library, unless it is empty or starts as ours do.
+fn check_ours(path: &Path, what: &str, is_ours: fn(&[u8]) -> bool) -> Result<()> {
+    let mut start = Vec::new();
+    let mut read = || File::open(path)?.take(64).read_to_end(&mut start);
+    if identity(path).is_some() && read().is_ok_and(|length| length > 0) && !is_ours(&start) {
+        let path = path.display();
+        bail!("{path}: opsmith did not write this {what}, so will not replace it");
+    }
+    Ok(())
+}
+
+impl Model {
+    /// Refuses `path` as a place to write to if it is one of the model's own files, by any name.
+    pub fn check_output(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        // A file may have been moved since it was read, or saved anew under its old name.
+        let mut own = (self.identities.iter().copied()).chain(self.paths().filter_map(identity));
+        if identity(path).is_some_and(|output| own.any(|file| file == output)) {
+            let (path, model) = (path.display(), &self.name);
+            bail!("{path}: the model {model} is read from this file, so no output may replace it");
+        }
+        Ok(())
+    }
+
+    /// Writes what [`emit`](Self::emit) gives to `path`, and the files that go with it.
+    ///
+    /// An object file or a shared library gets a C header, whose name is `path` with the extension
+    /// `h`. With [`Options::separate_weights`], the weights get the extension `weights`. They are
+    /// all replaced or none is, and none may be a file of the model's.
+    pub fn save(&self, kind: Emit, path: impl AsRef<Path>, options: &Options) -> Result<()> {
+        let path = path.as_ref();
+        self.check_output(path)?;
+        // Nothing belongs beside a device or a pipe.
+        let is_file = fs::metadata(path).map_or(true, |old| old.is_file());
+        if !matches!(kind, Emit::Object | Emit::Shared) || !is_file {
+            let bytes = self.emit(kind, options)?;
+            return files::write_atomically(path, |out| out.write_all(&bytes));
+        }
+        let [header, weights] = ["h", "weights"].map(|extension| path.with_extension(extension));
+        let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        if [real(&header), real(&weights)].contains(&real(path)) {
+            bail!(
+                "{}: that name is for a file beside the library",
+                path.display()
+            );
+        }
+        self.check_output(&header)?;
+        check_ours(&header, "header", package::is_generated)?;
+        if options.separate_weights {
+            self.check_output(&weights)?;
+            check_ours(&weights, "weights file", WeightBlock::is_start)?;
+        }
+        let mut image = self.object(options)?;
+        let code = finish(kind, &mut image, options)?;
+        let text = package::header(options.symbol(), &image.signature, options.abi);
+        let block = || (&*weights, WeightBlock::new(&image.weights, &image.state));
+        let weights = options.separate_weights.then(block);
+        package::replace_together((path, &code), (&header, text.as_bytes()), weights)
+    }
+
+    /// The library as bytes, with its weights in it.
+    pub(super) fn library_bytes(
+        &self,
+        kind: Emit,
+        form: Form,
+        options: &Options,
+    ) -> Result<Vec<u8>> {
+        if form == Form::Object {
+            return finish(kind, &mut self.object(options)?, options);
+        }
+        finish(kind, &mut self.library(form, options)?, options)
+    }
+
+    /// An image whose one object is the library.
+    pub(crate) fn object(&self, options: &Options) -> Result<Image> {
+        package::check_name(options.symbol(), options.abi)?;
+        if options.separate_weights && options.abi == Abi::Memref {
+            bail!("the memref ABI has no way to name a weights file: embed the weights");
+        }
+        self.cached("library", options, |options| {
+            self.library(Form::Object, options)
+        })
+    }
+
+    fn library(&self, form: Form, options: &Options) -> Result<Image> {
+        mlir::check_function_name(options.symbol())?;
+        let library = Library {
+            name: options.symbol(),
+            target: &options.target,
+            abi: options.abi,
+            form,
+            embeds_weights: !options.separate_weights,
+        };
+        self.work(|| {
+            let lowered = self.lower(options)?;
+            let program = lowered.program(options)?;
+            library.generate(lowered.interface(), program, &options.progress)
+        })
+    }
+}
+
+/// Takes the library out of `image`, and links it if it is to be shared.
+fn finish(kind: Emit, image: &mut Image, options: &Options) -> Result<Vec<u8>> {
+    let bytes = image.objects.pop().unwrap_or_default();
+    if kind != Emit::Shared {
+        return Ok(bytes);
+    }
+    options.progress.begin("linking");
+    package::link_shared(&bytes, &options.target)
+}

@@ -1,0 +1,228 @@
+//! The choices that a user has when compiling.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use crate::api::cache::Cache;
+use crate::back::progress::Progress;
+use crate::back::target::Target;
+use crate::error::{Error, Result, error};
+use crate::runtime::Abi;
+use crate::{DType, Tensor};
+
+/// The route from a model to machine code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pipeline {
+    /// Fused, vectorised and threaded kernels.
+    #[default]
+    Tuned,
+    /// Linalg on tensors, lowered to plain loops by MLIR's own passes. A slow cross-check.
+    Reference,
+}
+
+/// Where a compiled model runs. A device that is missing is an error: nothing falls back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// This machine's processor.
+    #[default]
+    Cpu,
+    /// The best Vulkan 1.2 device: discrete, then integrated, then a software driver.
+    Vulkan,
+    /// The first NVIDIA GPU, through the CUDA driver.
+    Cuda,
+}
+
+/// A form that [`Model::emit`](super::Model::emit) can write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Emit {
+    /// torch-mlir's dialect, meeting its backend contract.
+    Torch,
+    /// Linalg on tensors, in upstream dialects only.
+    Linalg,
+    /// The loop IR, to be read by people: what each element of each tensor is.
+    Loops,
+    /// The tuned pipeline's plan, to be read by people: kernels, tiles, layouts and memory.
+    Plan,
+    /// MLIR's gpu dialect: the kernels, and host functions that launch them.
+    Gpu,
+    /// The GPU kernels as one PTX module that needs no library. It holds no weights.
+    Ptx,
+    /// MLIR's LLVM dialect.
+    LlvmDialect,
+    /// LLVM IR as text.
+    LlvmIr,
+    /// A position-independent object file that needs only libc and libm.
+    Object,
+    /// The same as a shared library, which the system's C compiler links.
+    Shared,
+}
+
+/// The type of an input whose dtype or rank the model does not state.
+///
+/// It parses from text such as `float32[?,4]`, where `?` is a dynamic size.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InputType {
+    /// The type of its elements.
+    pub dtype: DType,
+    /// The size of each dimension, or `None` where it is dynamic.
+    pub shape: Vec<Option<usize>>,
+}
+
+impl From<&Tensor> for InputType {
+    fn from(tensor: &Tensor) -> Self {
+        Self {
+            dtype: tensor.dtype(),
+            shape: tensor.shape().iter().copied().map(Some).collect(),
+        }
+    }
+}
+
+impl FromStr for InputType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let malformed = || error!("expected a type such as float32[?,4], found `{text}`");
+        let (name, sizes) = text.split_once('[').ok_or_else(malformed)?;
+        let sizes = sizes.trim_end().strip_suffix(']').ok_or_else(malformed)?;
+        let Some(dtype) = DType::all().find(|dtype| dtype.to_string() == name.trim()) else {
+            let names: Vec<_> = DType::all().map(|dtype| dtype.to_string()).collect();
+            return Err(error!("`{name}` is not one of {}", names.join(", ")));
+        };
+        let size = |size: &str| match size.trim() {
+            "?" => Ok(None),
+            number => number.parse().map(Some).map_err(|_| malformed()),
+        };
+        let shape = sizes
+            .trim()
+            .split_terminator(',')
+            .map(size)
+            .collect::<Result<_>>()?;
+        Ok(Self { dtype, shape })
+    }
+}
+
+/// How to compile a model.
+///
+/// ```
+/// use opsmith::{Options, Pipeline};
+///
+/// let options = Options::new().pipeline(Pipeline::Reference).threads(2);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    pub(super) entry: Option<String>,
+    pub(super) input_types: Vec<InputType>,
+    pub(super) known_inputs: Vec<(String, Tensor)>,
+    pub(super) device: Device,
+    pub(super) pipeline: Pipeline,
+    pub(super) exact_convolutions: bool,
+    pub(super) threads: usize,
+    pub(crate) target: Target,
+    pub(super) function_name: Option<String>,
+    pub(super) abi: Abi,
+    pub(crate) separate_weights: bool,
+    pub(super) cache: Option<Cache>,
+    pub(super) progress: Progress,
+}
+
+impl Options {
+    /// The defaults: the tuned pipeline, for this machine, on all the cores it may use.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The function to compile. By default it is the only public one, else `forward` or `main`.
+    pub fn entry(mut self, name: impl Into<String>) -> Self {
+        self.entry = Some(name.into());
+        self
+    }
+
+    /// Types for the inputs, in order. They matter only where the model does not state its own.
+    pub fn input_types(mut self, types: impl IntoIterator<Item = InputType>) -> Self {
+        self.input_types = types.into_iter().collect();
+        self
+    }
+
+    /// The values that inputs will have, keyed by the model's names or by `input_0`, `input_1`, ….
+    ///
+    /// One is used only if an ONNX model cannot be compiled without it, as when it lists the axes
+    /// of a reduction. A call with another value for that input then fails.
+    pub fn known_inputs(mut self, inputs: impl IntoIterator<Item = (String, Tensor)>) -> Self {
+        self.known_inputs = inputs.into_iter().collect();
+        self
+    }
+
+    /// Where [`Model::compile`](super::Model::compile) makes the model run.
+    pub fn device(mut self, device: Device) -> Self {
+        self.device = device;
+        self
+    }
+
+    /// The pipeline. On the CPU, linalg text takes the reference pipeline whatever this says.
+    pub fn pipeline(mut self, pipeline: Pipeline) -> Self {
+        self.pipeline = pipeline;
+        self
+    }
+
+    /// Whether 3×3 convolutions may use Winograd's method, as they do by default. It is faster, but
+    /// stores more weights, and rounds a few times worse relative to each result's own window.
+    pub fn winograd(mut self, allowed: bool) -> Self {
+        self.exact_convolutions = !allowed;
+        self
+    }
+
+    /// How many threads a call may use. 0, the default, follows CPU affinity and cgroup limits.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.threads = count;
+        self
+    }
+
+    /// The machine that [`Model::emit`](super::Model::emit) writes code for.
+    pub fn target(mut self, target: Target) -> Self {
+        self.target = target;
+        self
+    }
+
+    /// What [`Model::emit`](super::Model::emit) calls the function: a C identifier, `forward` by
+    /// default.
+    pub fn function_name(mut self, name: impl Into<String>) -> Self {
+        self.function_name = Some(name.into());
+        self
+    }
+
+    /// The functions that a library exports.
+    pub fn abi(mut self, abi: Abi) -> Self {
+        self.abi = abi;
+        self
+    }
+
+    /// Whether a library reads its weights from a file of their own. By default they are in it.
+    pub fn separate_weights(mut self, separate: bool) -> Self {
+        self.separate_weights = separate;
+        self
+    }
+
+    /// Where to keep compiled code for the next time. By default it is not kept.
+    pub fn cache(mut self, cache: Option<Cache>) -> Self {
+        self.cache = cache;
+        self
+    }
+
+    /// Calls `listener`, from any thread, with the stage that a compilation has reached, how many
+    /// of its parts are done, and how many it has, or 0 if that is unknown.
+    pub fn on_progress(
+        mut self,
+        listener: impl Fn(&str, usize, usize) + Send + Sync + 'static,
+    ) -> Self {
+        self.progress = Progress(Some(Arc::new(listener)));
+        self
+    }
+
+    pub(super) fn symbol(&self) -> &str {
+        self.function_name.as_deref().unwrap_or("forward")
+    }
+}

@@ -1,0 +1,101 @@
+//! Looks inside the tuned pipeline's work: where the time goes, and what was fused.
+
+use super::{Lowered, Model, Options, Pipeline};
+use crate::Tensor;
+use crate::back::mlir::tuned::{self, Row};
+use crate::back::mlir::{self, with_workers};
+use crate::error::{Result, bail};
+use crate::loops::Graph;
+
+/// Where a model spends its time. Each figure is the median over the runs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The best rate of f32 multiply-adds measured on one core, times the number of threads.
+    pub peak_gflops: f64,
+    /// The kernels that ran, in order.
+    pub kernels: Vec<KernelProfile>,
+}
+
+/// One loop nest of a compiled model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelProfile {
+    /// Its kind and sizes, for people to read.
+    pub loops: String,
+    /// The ops that were fused into it.
+    pub ops: Vec<String>,
+    /// Its share of a run's elapsed time.
+    pub milliseconds: f64,
+    /// The multiplications and additions that it executes, if it is a sum of products; else 0.
+    pub operations: u64,
+}
+
+impl Model {
+    fn tuned_graph(&self, options: &Options) -> Result<Graph> {
+        match (self.lower(options)?, options.pipeline) {
+            (Lowered::Loops(graph), Pipeline::Tuned) => Ok(graph),
+            _ => bail!("only the tuned pipeline has kernels, and linalg text does not take it"),
+        }
+    }
+
+    /// The model's fused kernels and what flows between them, in Graphviz's DOT language.
+    pub fn picture(&self, options: &Options) -> Result<String> {
+        self.work(|| {
+            with_workers(|| tuned::picture(&self.tuned_graph(options)?, options.settings()))
+        })
+    }
+
+    /// Compiles the model with a clock around each kernel, and runs it `runs` times on `inputs`.
+    pub fn profile(&self, options: &Options, inputs: &[Tensor], runs: usize) -> Result<Profile> {
+        if options.device != super::Device::Cpu {
+            crate::error::bail!("kernels can be profiled on the CPU alone");
+        }
+        let threads = options.threads_here()?;
+        let (model, rows) = self.work(|| {
+            let mut graph = self.tuned_graph(options)?;
+            let (program, rows) =
+                with_workers(|| tuned::emit_timed(&mut graph, options.settings()))?;
+            Ok((mlir::load(&graph, program, &options.target, threads)?, rows))
+        })?;
+        let (mut tables, mut outputs) = (Vec::new(), Vec::new());
+        for _ in 0..=runs.max(1) {
+            model.reset();
+            model.run(&mut inputs.to_vec(), &mut outputs)?;
+            tables.push(outputs[0].values::<i64>()?.to_vec());
+        }
+        // The first run also faults its memory in.
+        let sorted = |cell: usize| {
+            let mut values: Vec<i64> = tables[1..].iter().map(|table| table[cell]).collect();
+            values.sort_unstable();
+            values
+        };
+        let median = |cell: usize| sorted(cell)[(tables.len() - 1) / 2];
+        let mut profile = Profile {
+            peak_gflops: threads as f64 * median(1) as f64 / sorted(0)[0].max(1) as f64,
+            kernels: Vec::new(),
+        };
+        for (position, row) in rows.into_iter().enumerate() {
+            let milliseconds = median(2 * position) as f64 / 1e6;
+            match row {
+                Row::Peak => {}
+                Row::Kernel { loops, ops } => profile.kernels.push(KernelProfile {
+                    loops,
+                    ops,
+                    milliseconds,
+                    operations: median(2 * position + 1) as u64,
+                }),
+                Row::Group { members } => {
+                    let first = profile.kernels.len() - members;
+                    let members = &mut profile.kernels[first..];
+                    let total: f64 = members.iter().map(|kernel| kernel.milliseconds).sum();
+                    for kernel in members.iter_mut().filter(|_| total > 0.0) {
+                        kernel.milliseconds *= milliseconds / total;
+                    }
+                }
+            }
+        }
+        profile.kernels.retain(|kernel| kernel.milliseconds > 0.0);
+        Ok(profile)
+    }
+}

@@ -1,0 +1,67 @@
+//! The steps of `opt` that need MLIR proper.
+
+pub(super) use implementation::{read_upstream, to_linalg, to_llvm};
+
+#[cfg(feature = "mlir")]
+mod implementation {
+    use std::ops::Range;
+
+    use crate::api::model::{Emit, Model, Options, Pipeline};
+    use crate::back::mlir;
+    use crate::error::Result;
+    use crate::front::{lower, passes};
+    use crate::ir::Module;
+    use crate::runtime::Abi;
+
+    /// A part of `text`, checked by MLIR and as MLIR prints it.
+    pub fn read_upstream(text: &str, part: Range<usize>, file: &str) -> Result<String> {
+        // Blank lines keep the file's own line numbers.
+        let padded = "\n".repeat(text[..part.start].lines().count())
+            + text[part].trim_start_matches('\u{feff}');
+        mlir::on_large_stack(|| mlir::reprint(&padded)).map_err(|fault| fault.at(file))
+    }
+
+    pub fn to_linalg(module: &mut Module) -> Result<String> {
+        mlir::on_large_stack(|| {
+            let function = passes::pipeline::prepare(module, None, &|_, _| None)?;
+            let name = module
+                .symbol_name(function)
+                .filter(|name| mlir::check_function_name(name).is_ok());
+            mlir::linalg_text(&lower::lower(module, function)?, name.unwrap_or("forward"))
+        })
+    }
+
+    pub fn to_llvm(text: &str, file: &str) -> Result<String> {
+        // As with MLIR's own passes, the function keeps its name and takes memref descriptors.
+        let entry = mlir::on_large_stack(|| mlir::Foreign::parse(&text.into(), None));
+        let name = entry.map_err(|fault| fault.at(file))?.name;
+        let mut options = Options::new()
+            .pipeline(Pipeline::Reference)
+            .abi(Abi::Memref);
+        if mlir::check_function_name(&name).is_ok() {
+            options = options.function_name(name);
+        }
+        let bytes = Model::parse(text, file)?.emit(Emit::LlvmDialect, &options)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+#[cfg(not(feature = "mlir"))]
+mod implementation {
+    use std::ops::Range;
+
+    use crate::error::{Result, bail};
+    use crate::ir::Module;
+
+    pub fn read_upstream(_: &str, _: Range<usize>, file: &str) -> Result<String> {
+        bail!("{file}: reading upstream dialects needs opsmith's `mlir` feature")
+    }
+
+    pub fn to_linalg(_: &mut Module) -> Result<String> {
+        bail!("lowering to linalg needs opsmith's `mlir` feature")
+    }
+
+    pub fn to_llvm(_: &str, _: &str) -> Result<String> {
+        bail!("lowering to LLVM needs opsmith's `mlir` feature")
+    }
+}

@@ -1,0 +1,264 @@
+//! Running passes by name over MLIR text, as `opsmith opt` does.
+
+mod lowering;
+
+use std::io::Write;
+use std::ops::Range;
+
+use crate::error::{Error, Result, bail, error};
+use crate::front::passes::{PASSES, Pass, PassOptions};
+use crate::ir::{self, Module, PrintOptions};
+use crate::ops::OpId;
+
+/// The line that parts a file into cases.
+const SEPARATOR: &str = "// -----";
+
+/// A list of passes to run over MLIR text, and how to print the result.
+///
+/// ```
+/// let mut opt = opsmith::Opt::default();
+/// opt.add_pass("dce")?;
+/// let mut text = Vec::new();
+/// let source = "func.func @f() {\n %0 = torch.constant.int 1\n return\n}";
+/// opt.run(source, "example.mlir", &mut text, &mut std::io::sink())?;
+/// assert_eq!(text, b"module {\n  func.func @f() {\n    return\n  }\n}\n");
+/// # Ok::<(), opsmith::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Opt {
+    steps: Vec<Step>,
+    /// Treats each part between `// -----` lines as a file of its own.
+    pub split_input_file: bool,
+    /// Prints every torch and onnx op in MLIR's generic form.
+    pub print_generic: bool,
+    /// Prints every torch and onnx op's location.
+    pub print_locations: bool,
+    /// Logs the IR after each pass.
+    pub print_after_all: bool,
+    /// Logs the IR as a failing pass left it.
+    pub print_after_failure: bool,
+}
+
+#[derive(Clone)]
+enum Step {
+    Torch(&'static Pass, PassOptions),
+    ToLinalg,
+    ToLlvm,
+}
+
+impl Step {
+    fn all() -> impl Iterator<Item = Self> {
+        let torch = PASSES
+            .iter()
+            .map(|pass| Self::Torch(pass, PassOptions::default()));
+        torch.chain([Self::ToLinalg, Self::ToLlvm])
+    }
+
+    fn name(&self) -> &'static str {
+        self.describe().0
+    }
+
+    fn describe(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Torch(pass, _) => (pass.name, pass.summary),
+            Self::ToLinalg => (
+                "convert-torch-to-linalg",
+                "Lower the entry function to linalg on tensors",
+            ),
+            Self::ToLlvm => (
+                "linalg-to-llvm",
+                "Lower linalg on tensors to the LLVM dialect",
+            ),
+        }
+    }
+}
+
+/// A program between two passes.
+enum Stage {
+    Torch(Box<Module>),
+    /// Text in upstream dialects, which only MLIR proper reads.
+    Upstream(String),
+}
+
+impl Opt {
+    /// Each pass's name and a line about it.
+    pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {
+        Step::all().map(|step| step.describe())
+    }
+
+    /// Appends a pass: `name`, or `name=legal-ops=aten.a,aten.b` to keep those ops whole.
+    pub fn add_pass(&mut self, pass: &str) -> Result<&mut Self> {
+        let (name, settings) = pass.split_once('=').unwrap_or((pass, ""));
+        let Some(mut step) = Step::all().find(|step| step.name() == name) else {
+            let closest = Self::passes().min_by_key(|pass| strsim::levenshtein(pass.0, name));
+            bail!(
+                "no pass `{name}`; closest is `{}`",
+                closest.unwrap_or_default().0
+            );
+        };
+        for setting in settings.split_whitespace() {
+            let (Some(("legal-ops" | "backend-legal-ops", names)), Step::Torch(_, options)) =
+                (setting.split_once('='), &mut step)
+            else {
+                bail!("{name}: no option `{setting}`; decomposition takes `legal-ops=OP,OP`");
+            };
+            for name in names.split(',').filter(|name| !name.is_empty()) {
+                let id = OpId::lookup(name.strip_prefix("torch.").unwrap_or(name))?;
+                options.backend_legal_ops.push(id.name().into());
+            }
+        }
+        self.steps.push(step);
+        Ok(self)
+    }
+
+    /// Appends the passes of a pipeline in MLIR's notation:
+    /// `builtin.module(inline,func.func(cse,torch-decompose-complex-ops{legal-ops=aten.t}))`.
+    pub fn add_pipeline(&mut self, pipeline: &str) -> Result<&mut Self> {
+        let mut rest = pipeline;
+        while let Some(start) = rest.find(|c: char| !c.is_whitespace() && !",)".contains(c)) {
+            rest = &rest[start..];
+            let (name, after) =
+                rest.split_at(rest.find(['(', ')', '{', ',']).unwrap_or(rest.len()));
+            rest = match (name.trim(), after.split_at_checked(1)) {
+                // Every pass goes over the whole module, so what it is nested in does not matter.
+                ("builtin.module" | "func.func" | "any", Some(("(", inner))) => inner,
+                (name, Some(("{", after))) => {
+                    let Some((settings, after)) = after.split_once('}') else {
+                        bail!("the options of `{name}` lack their `}}`");
+                    };
+                    self.add_pass(&format!("{name}={settings}"))
+                        .map(|_| after)?
+                }
+                (name, _) => self.add_pass(name).map(|_| after)?,
+            };
+        }
+        Ok(self)
+    }
+
+    /// Parses `text`, runs the passes and prints the result to `output`.
+    ///
+    /// Errors name `file`. With [`Self::split_input_file`] every part is tried, and the error
+    /// holds each one's fault. The IR between passes goes to `log`.
+    pub fn run(
+        &self,
+        text: &str,
+        file: &str,
+        output: &mut dyn Write,
+        log: &mut dyn Write,
+    ) -> Result<()> {
+        let mut faults = Vec::new();
+        for (index, part) in self.parts(text).into_iter().enumerate() {
+            if index > 0 {
+                writeln!(output, "{SEPARATOR}").map_err(unwritable)?;
+            }
+            match self.transform(text, part, file, log) {
+                Ok(stage) => self.print(&stage, output)?,
+                Err(fault) => faults.push(fault),
+            }
+        }
+        faults
+            .into_iter()
+            .reduce(|all, fault| all.note(fault))
+            .map_or(Ok(()), Err)
+    }
+
+    /// Runs the passes on `module`, which they must leave in the torch dialect.
+    pub(crate) fn rewrite(&self, module: Module) -> Result<Module> {
+        let mut stage = Stage::Torch(Box::new(module));
+        for step in &self.steps {
+            apply(step, &mut stage, "the module")?;
+        }
+        match stage {
+            Stage::Torch(module) => Ok(*module),
+            Stage::Upstream(_) => {
+                bail!("these passes leave the torch dialect: run them with `Opt`")
+            }
+        }
+    }
+
+    fn parts(&self, text: &str) -> Vec<Range<usize>> {
+        let (mut parts, mut start, mut offset) = (Vec::new(), 0, 0);
+        for line in text
+            .split_inclusive('\n')
+            .take_while(|_| self.split_input_file)
+        {
+            if line.trim() == SEPARATOR {
+                parts.push(start..offset);
+                start = offset + line.len();
+            }
+            offset += line.len();
+        }
+        parts.push(start..text.len());
+        parts
+    }
+
+    fn print(&self, stage: &Stage, output: &mut dyn Write) -> Result<()> {
+        let options = PrintOptions {
+            generic: self.print_generic,
+            locations: self.print_locations,
+        };
+        match stage {
+            Stage::Torch(module) => module.write(output, options),
+            Stage::Upstream(text) => writeln!(output, "{}", text.trim_end()),
+        }
+        .map_err(unwritable)
+    }
+
+    fn transform(
+        &self,
+        text: &str,
+        part: Range<usize>,
+        file: &str,
+        log: &mut dyn Write,
+    ) -> Result<Stage> {
+        let mut stage = match ir::parse_part(text, part.clone(), file) {
+            Ok(module) => Stage::Torch(Box::new(module)),
+            Err(fault) if ir::is_torch_text(&text[part.clone()]) => return Err(fault),
+            Err(_) => Stage::Upstream(lowering::read_upstream(text, part, file)?),
+        };
+        for step in &self.steps {
+            let outcome = apply(step, &mut stage, file);
+            if self.print_after_all || (self.print_after_failure && outcome.is_err()) {
+                let failed = if outcome.is_err() { " Failed" } else { "" };
+                writeln!(
+                    log,
+                    "// -----// IR Dump After {}{failed} //----- //",
+                    step.name()
+                )
+                .map_err(unwritable)?;
+                self.print(&stage, log)?;
+            }
+            outcome.map_err(|fault| ir::show_source(fault, text, file))?;
+        }
+        Ok(stage)
+    }
+}
+
+fn apply(step: &Step, stage: &mut Stage, file: &str) -> Result<()> {
+    let name = step.name();
+    let text = match (step, &mut *stage) {
+        (Step::Torch(pass, options), Stage::Torch(module)) => {
+            (pass.run)(module, options)?;
+            return ir::verify(module)
+                .map_err(|fault| fault.note(format_args!("--{name} left the IR invalid")));
+        }
+        (Step::Torch(..), Stage::Upstream(_)) => {
+            bail!("{file}: --{name} works on the torch and onnx dialects, not on upstream ones")
+        }
+        (Step::ToLinalg, Stage::Torch(module)) => lowering::to_linalg(module)?,
+        (Step::ToLinalg, Stage::Upstream(_)) => return Ok(()),
+        (Step::ToLlvm, Stage::Torch(module)) => match module.to_string() {
+            text if ir::is_torch_text(&text) => {
+                bail!("{file}: --{name} needs --convert-torch-to-linalg first")
+            }
+            text => lowering::to_llvm(&text, file)?,
+        },
+        (Step::ToLlvm, Stage::Upstream(text)) => lowering::to_llvm(text, file)?,
+    };
+    *stage = Stage::Upstream(text);
+    Ok(())
+}
+
+fn unwritable(cause: std::io::Error) -> Error {
+    error!("cannot write the output: {cause}")
+}

@@ -1,0 +1,157 @@
+//! The compile driver: units of MLIR text in, object files or one module out.
+
+use std::cmp::Reverse;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use melior::ir::Module;
+
+use super::link::support;
+use super::session::Session;
+use super::{Effort, Lowering, Messages, Unit, bufferize};
+use crate::back::llvm::Machine;
+use crate::back::progress::Progress;
+use crate::back::target::Target;
+use crate::error::{Result, error};
+
+/// MLIR and LLVM recurse over nested regions and long chains of values. Untouched pages are free.
+pub(crate) const STACK_BYTES: usize = 512 << 20;
+
+/// Text that takes about as long to compile as a module takes to set up, many times over.
+const BYTES_PER_MODULE: usize = 16 << 10;
+
+const SCALAR_PASSES: &str = "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts";
+const VECTOR_PASSES: &str = "convert-scf-to-cf,convert-math-to-llvm{approximate-log1p=false},\
+    convert-math-to-libm,convert-vector-to-llvm,convert-to-llvm,reconcile-unrealized-casts";
+
+/// Takes units that share a lowering to one module in the LLVM dialect.
+pub(super) fn lower<'c>(
+    session: &'c Session,
+    units: &[&Unit],
+    messages: &Mutex<Messages>,
+) -> Result<Module<'c>> {
+    let parse = |unit: &&Unit| {
+        let text = support::with_declarations(&unit.text);
+        (session.parse(&text)).map_err(|error| error.at("internal error in generated MLIR"))
+    };
+    let mut module = session.merge(units.iter().map(parse).collect::<Result<_>>()?);
+    let passes = match &units[0].lowering {
+        Lowering::Scalar => SCALAR_PASSES,
+        Lowering::Vector => VECTOR_PASSES,
+        Lowering::Tensors { model, foreign } => {
+            return bufferize::lower(session, module, model, *foreign, messages);
+        }
+    };
+    (session.run(&mut module, passes)).map_err(|error| error.at("internal error in lowering"))?;
+    Ok(module)
+}
+
+/// Deals units into modules of one lowering and effort each, the slowest to compile first.
+fn group(units: &[Unit], threads: usize) -> Vec<Vec<&Unit>> {
+    let size = |units: &[&Unit]| units.iter().map(|unit| unit.text.len()).sum::<usize>();
+    let mut kinds: Vec<Vec<&Unit>> = Vec::new();
+    for unit in units {
+        let is_alike =
+            |other: &Unit| other.effort == unit.effort && other.lowering == unit.lowering;
+        match kinds.iter_mut().find(|kind| is_alike(kind[0])) {
+            Some(kind) => kind.push(unit),
+            None => kinds.push(vec![unit]),
+        }
+    }
+    let mut groups = Vec::new();
+    for mut kind in kinds {
+        let count = match kind[0].effort {
+            Effort::Minimal => 1,
+            _ => (size(&kind) / BYTES_PER_MODULE).clamp(1, kind.len().min(4 * threads)),
+        };
+        let mut bins = vec![(0, Vec::new()); count];
+        kind.sort_by_key(|unit| Reverse(unit.text.len()));
+        for unit in kind {
+            if let Some((load, bin)) = bins.iter_mut().min_by_key(|(load, _)| *load) {
+                *load += unit.text.len() + 1;
+                bin.push(unit);
+            }
+        }
+        groups.extend(bins.into_iter().map(|(_, bin)| bin));
+    }
+    groups.sort_by_key(|group| Reverse((group[0].effort, size(group))));
+    groups
+}
+
+/// Compiles `units` side by side on up to `threads` threads, to object files.
+///
+/// The calling thread takes part, so it needs a stack of [`STACK_BYTES`].
+pub(super) fn objects(
+    units: &[Unit],
+    messages: &Mutex<Messages>,
+    target: &Target,
+    threads: usize,
+    progress: &Progress,
+) -> Result<Vec<Vec<u8>>> {
+    let groups = group(units, threads.max(1));
+    let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    progress.report("generating code", 0, groups.len());
+    let work = || -> Result<Vec<Vec<u8>>> {
+        let session = std::cell::LazyCell::new(Session::new);
+        let mut objects = Vec::new();
+        while let Some(group) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
+            let mut module = session.translate(&lower(&session, group, messages)?)?;
+            let machine = Machine::new(target, group[0].effort)?;
+            machine.optimize(&mut module)?;
+            objects.push(machine.object(module)?);
+            let done = done.fetch_add(1, Ordering::Relaxed) + 1;
+            progress.report("generating code", done, groups.len());
+        }
+        Ok(objects)
+    };
+    let objects = thread::scope(|scope| {
+        // A thread that cannot start only leaves its share to the others.
+        let spawn = |_| big_thread().spawn_scoped(scope, work).ok();
+        let others: Vec<_> = (1..threads.min(groups.len())).filter_map(spawn).collect();
+        let mut results = vec![work()];
+        results.extend(others.into_iter().map(join));
+        results.into_iter().collect::<Result<Vec<_>>>()
+    })?;
+    Ok(objects.concat())
+}
+
+/// Lowers `units` into a single module in the LLVM dialect.
+pub(super) fn single_module<'c>(
+    session: &'c Session,
+    units: &[Unit],
+    messages: &Mutex<Messages>,
+) -> Result<Module<'c>> {
+    let groups = group(units, 1);
+    let parts = groups.iter().map(|group| lower(session, group, messages));
+    Ok(session.merge(parts.collect::<Result<_>>()?))
+}
+
+fn big_thread() -> thread::Builder {
+    thread::Builder::new().stack_size(STACK_BYTES)
+}
+
+fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    (thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Runs `work` on a thread whose stack suits the compiler.
+pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| match big_thread().spawn_scoped(scope, work) {
+        Ok(thread) => join(thread),
+        Err(cause) => Err(error!("cannot start the compiler's thread: {cause}")),
+    })
+}
+
+/// Runs `work`, on a thread from [`on_large_stack`], with threads of its own for rayon's loops.
+///
+/// Rayon's global pool starts once, so a forked child would wait for threads that it lacks.
+pub(crate) fn with_workers<T>(work: impl FnOnce() -> T) -> T {
+    let pool = |threads| {
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
+        builder.use_current_thread().build()
+    };
+    // This fails only once the thread belongs to a pool, in which it then works alone.
+    let _pool = pool(crate::runtime::default_threads()).or_else(|_| pool(1));
+    work()
+}

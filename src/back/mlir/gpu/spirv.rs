@@ -1,0 +1,100 @@
+//! Kernels as SPIR-V for Vulkan, one module each.
+
+use melior::ir::operation::OperationLike;
+use melior::ir::{BlockLike, RegionLike};
+
+use super::{Kernels, Shared, binaries, functions};
+use crate::back::mlir::session::{Session, detach, has_name, top_level};
+use crate::back::schedule::gpu::{Arithmetic, LaunchPlan};
+use crate::error::{Result, error};
+
+/// All that a kernel may use. Each module declares what it does use, for the device to check.
+const TARGET: &str = "#spirv.target_env<#spirv.vce<v1.3, \
+    [Shader, Int8, Int16, Int64, Float64, StorageBuffer8BitAccess, StorageBuffer16BitAccess], \
+    [SPV_KHR_storage_buffer_storage_class, SPV_KHR_8bit_storage, SPV_KHR_16bit_storage]>, \
+    #spirv.resource_limits<>>";
+
+const PASSES: &str = "gpu.module(convert-math-to-spirv),convert-gpu-to-spirv,\
+    reconcile-unrealized-casts,spirv.module(spirv-lower-abi-attrs,spirv-update-vce)";
+
+/// The words of each distinct kernel. Its buffers and then its sizes are bindings 0, 1, … of set 0.
+pub(crate) fn spirv(plan: &LaunchPlan, arithmetic: Arithmetic) -> Result<Kernels<Vec<Vec<u32>>>> {
+    let Kernels { code, numbers } = functions(plan, arithmetic, Shared::Allocated);
+    let session = Session::new();
+    let lower = |function: &String| {
+        let mut module = session.parse(&format!(
+            "module attributes {{gpu.container_module, spirv.target_env = {TARGET}}} {{\n\
+             gpu.module @kernels [{TARGET}] {{\n{function}}}\n}}"
+        ))?;
+        session.run(&mut module, PASSES)?;
+        // The conversion puts its result beside the gpu.module, and the serialiser looks inside.
+        let parts = top_level(&module);
+        let find = |name| parts.iter().copied().find(|&part| has_name(part, name));
+        let body = find("gpu.module").and_then(|source| source.region(0).ok()?.first_block());
+        let (Some(body), Some(converted)) = (body, find("spirv.module")) else {
+            return Err(error!("the conversion made no module"));
+        };
+        body.append_operation(detach(converted));
+        session.run(&mut module, "gpu-module-to-binary")?;
+        Ok(with_strict_floats(&words(&binaries(&module)?.concat())))
+    };
+    let code = code.iter().map(lower).collect::<Result<_>>();
+    let code = code.map_err(|error| error.at("internal error in lowering to SPIR-V"))?;
+    Ok(Kernels { code, numbers })
+}
+
+/// Forbids the driver to reassociate floats, or to assume that there are no NaNs, infinities and
+/// negative zeros. Vulkan allows all that by default, and MLIR's conversion cannot ask otherwise.
+fn with_strict_floats(module: &[u32]) -> Vec<u32> {
+    // The numbers of the SPIR-V specification.
+    const EXTENSION: u32 = 10;
+    const EXECUTION_MODE: u32 = 16;
+    const CAPABILITY: u32 = 17;
+    const TYPE_FLOAT: u32 = 22;
+    const DECORATE: u32 = 71;
+    /// Negate, add, subtract, multiply and divide.
+    const FLOAT_ARITHMETIC: [u32; 5] = [127, 129, 131, 133, 136];
+    const NO_CONTRACTION: u32 = 42;
+    const PRESERVE_MODE: u32 = 4461;
+    const PRESERVE_CAPABILITY: u32 = 4466;
+
+    let (header, body) = module.split_at(5);
+    let instructions: Vec<_> = crate::back::device::instructions(body).collect();
+    let all = |wanted: &'static [u32]| {
+        let found = instructions.iter().filter(|(op, _)| wanted.contains(op));
+        found.map(|&(_, operands)| operands)
+    };
+    let mut words = header.to_vec();
+    let mut push = |op: u32, operands: &[u32]| {
+        words.push((operands.len() as u32 + 1) << 16 | op);
+        words.extend(operands);
+    };
+    push(CAPABILITY, &[PRESERVE_CAPABILITY]);
+    let mut seen = Vec::new();
+    for &(op, operands) in &instructions {
+        // Each kind of instruction has its own section, and every kernel has some of these three.
+        match op {
+            _ if seen.contains(&op) => {}
+            EXTENSION => push(op, &self::words(b"SPV_KHR_float_controls\0\0")),
+            EXECUTION_MODE => {
+                all(&[TYPE_FLOAT]).for_each(|ty| push(op, &[operands[0], PRESERVE_MODE, ty[1]]));
+            }
+            DECORATE => {
+                all(&FLOAT_ARITHMETIC).for_each(|each| push(op, &[each[1], NO_CONTRACTION]))
+            }
+            _ => {}
+        }
+        if !seen.contains(&op) {
+            seen.push(op);
+        }
+        push(op, operands);
+    }
+    words
+}
+
+fn words(bytes: &[u8]) -> Vec<u32> {
+    bytes
+        .chunks_exact(4)
+        .map(bytemuck::pod_read_unaligned)
+        .collect()
+}

@@ -1,0 +1,296 @@
+//! A program as a library for C: one module that exports a few functions and hides the rest.
+
+mod cpu;
+mod memref;
+mod tables;
+
+use std::ffi::CString;
+
+use melior::ir::operation::{OperationLike, OperationMutLike};
+use melior::ir::{Attribute, Module};
+
+use super::entry::Caller;
+use super::output::Whole;
+use super::support;
+use crate::back::llvm::Machine;
+use crate::back::mlir::compile::single_module;
+use crate::back::mlir::session::{
+    Session, editable, has_name, is_declaration, symbol_name, top_level,
+};
+use crate::back::mlir::write::linalg::resource_section;
+use crate::back::mlir::{Effort, Program, Unit};
+use crate::back::progress::Progress;
+use crate::back::target::Target;
+use crate::error::{Result, bail, error};
+use crate::loops::Graph;
+use crate::runtime::{Abi, Image, WeightBlock};
+use crate::{DType, Tensor};
+
+/// A linker reaches data with 32-bit offsets, and the rest of the program needs some of them.
+const MAX_EMBEDDED_BYTES: usize = 3 << 29;
+/// The global that holds embedded weights.
+const BLOCK: &str = "opsmith_weight_block";
+
+/// A form of a whole program below linalg.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    LlvmDialect,
+    LlvmIr,
+    Object,
+}
+
+/// What kind of library to make.
+pub(crate) struct Library<'a> {
+    /// What every exported symbol is made from.
+    pub name: &'a str,
+    pub target: &'a Target,
+    pub abi: Abi,
+    pub form: Form,
+    pub embeds_weights: bool,
+}
+
+/// The statuses of the C API that generated code returns. `package/api.h` has them all.
+#[derive(Clone, Copy)]
+pub(crate) enum Status {
+    InvalidArgument = 1,
+    OutputTooSmall = 2,
+    CheckFailed = 3,
+    OutOfMemory = 4,
+    UnsupportedCpu = 5,
+}
+
+/// An exported function's suffix, the suffix of the support function that it passes its arguments
+/// on to, its parameter types and its result type.
+type Export = (
+    &'static str,
+    &'static str,
+    &'static [&'static str],
+    &'static str,
+);
+const POINTER: &str = "!llvm.ptr";
+const LAST_ERROR: Export = ("last_error", "last_error", &[], POINTER);
+const SIGNATURE: Export = ("signature", "signature", &[], POINTER);
+const DLPACK_EXPORTS: &[Export] = &[
+    LAST_ERROR,
+    SIGNATURE,
+    ("create", "create", &[POINTER; 2], "i32"),
+    ("seed", "seed", &[POINTER, "i64"], ""),
+    ("run", "run", &[POINTER; 3], "i32"),
+    ("destroy", "destroy", &[POINTER], ""),
+];
+const MEMREF_EXPORTS: &[Export] = &[LAST_ERROR, SIGNATURE, ("seed", "seed_shared", &["i64"], "")];
+
+impl Library<'_> {
+    /// An image whose one object is the library in the chosen form. It has weights and state only
+    /// if they are not embedded.
+    pub(crate) fn generate(
+        &self,
+        interface: &Graph,
+        program: Program,
+        progress: &Progress,
+    ) -> Result<Image> {
+        let symbols = self.symbols()?;
+        let whole = Whole::new(interface, program, Caller::Foreign, self.target);
+        let session = Session::new();
+        progress.report("generating code", 0, 3);
+        // Lowering adds to the messages, so the tables come after it.
+        let code = single_module(&session, &whole.units, &whole.messages)?;
+        let effort = whole.units.iter().map(|unit| unit.effort).max();
+        let statuses = (whole
+            .refusals
+            .iter()
+            .map(|(&own, refusal)| (own, refusal.0)))
+        .collect();
+        let is_body_brief = whole.units.iter().any(is_brief_body);
+        let mut image = whole.into_image(Vec::new());
+        let block = WeightBlock::new(&image.weights, &image.state);
+        let embedded = (self.embeds_weights.then(|| embed(&block))).transpose()?;
+
+        let mut units = support::library_units(self.target);
+        let texts = [
+            self.exports(),
+            tables::signature(&image.signature)?,
+            tables::messages(&image.messages, &statuses),
+            tables::weights(&block, image.weights.len()),
+            tables::random(image.random),
+            self.block_text(embedded.as_ref()),
+        ];
+        units.extend(texts.map(support::glue));
+        // Whoever compiles the LLVM dialect chooses the CPU, so it needs no features yet.
+        let features = match self.form {
+            Form::LlvmDialect => Vec::new(),
+            _ => cpu::needed(&session, self.target)?,
+        };
+        units.extend(cpu::check(self.target, &features));
+        if self.abi == Abi::Memref {
+            units.extend(memref::units(self.name, &image.signature));
+        }
+        let api = single_module(&session, &units, &Default::default())?;
+        let module = session.merge(vec![code, api]);
+        hide(&session, &module, &symbols)?;
+
+        let bytes = if self.form == Form::LlvmDialect {
+            module.as_operation().to_string().into_bytes()
+        } else {
+            progress.report("generating code", 1, 3);
+            let mut module = session.translate(&module)?;
+            module.keep_to_baseline(self.target, |symbol| {
+                symbol.starts_with("opsmith_library_") || symbols.iter().any(|own| own == symbol)
+            });
+            if is_body_brief {
+                module.leave_unoptimized("body");
+            }
+            let effort = effort.unwrap_or(Effort::Loops).max(Effort::Scheduled);
+            let machine = Machine::new(self.target, effort)?;
+            machine.optimize(&mut module)?;
+            if let Some(data) = embedded {
+                module.define_constant(BLOCK, data.bytes())?;
+            }
+            progress.report("generating code", 2, 3);
+            match self.form {
+                Form::LlvmIr => module.text().into_bytes(),
+                _ => machine.object(module)?,
+            }
+        };
+        image.objects.push(bytes);
+        if self.embeds_weights {
+            (image.weights, image.state) = Default::default();
+        }
+        Ok(image)
+    }
+
+    fn functions(&self) -> &'static [Export] {
+        match self.abi {
+            Abi::Dlpack => DLPACK_EXPORTS,
+            Abi::Memref => MEMREF_EXPORTS,
+        }
+    }
+
+    /// The exported symbols, unless one of them would take another function's place.
+    fn symbols(&self) -> Result<Vec<String>> {
+        let name = self.name;
+        let suffixed = |(suffix, ..): &Export| format!("{name}_{suffix}");
+        let mut symbols: Vec<_> = self.functions().iter().map(suffixed).collect();
+        if self.abi == Abi::Memref {
+            symbols.extend([name.to_owned(), format!("_mlir_ciface_{name}")]);
+        }
+        let is_ours = |symbol: &str| {
+            let number = symbol.strip_prefix("kernel_");
+            symbol.starts_with("opsmith_")
+                || symbol.starts_with("dealloc_helper")
+                || ["body", "memrefCopy"].contains(&symbol)
+                || number.is_some_and(|number| number.parse::<usize>().is_ok())
+        };
+        for symbol in &symbols {
+            if is_ours(symbol) {
+                bail!("the function name `{name}` is taken by the compiled code itself");
+            } else if is_in_libc(symbol) {
+                bail!("the function name `{name}` is taken: the C library defines `{symbol}`");
+            }
+        }
+        Ok(symbols)
+    }
+
+    fn exports(&self) -> String {
+        let function = |(suffix, callee, types, result): &Export| {
+            let names: Vec<_> = (0..types.len()).map(|n| format!("%a{n}")).collect();
+            let typed = names
+                .iter()
+                .zip(*types)
+                .map(|(name, ty)| format!("{name}: {ty}"));
+            let (name, typed) = (self.name, typed.collect::<Vec<_>>().join(", "));
+            let (names, types) = (names.join(", "), types.join(", "));
+            let (assign, value) = match result.is_empty() {
+                true => ("", String::new()),
+                false => ("%result = ", format!("%result : {result}")),
+            };
+            format!(
+                "func.func private @opsmith_library_{callee}({types}) -> ({result})
+func.func @{name}_{suffix}({typed}) -> ({result}) {{
+  {assign}func.call @opsmith_library_{callee}({names}) : ({types}) -> ({result})
+  return {value}
+}}
+"
+            )
+        };
+        self.functions().iter().map(function).collect()
+    }
+
+    /// `@opsmith_embedded_weights`. Except in the LLVM dialect, the data is attached after
+    /// translation, which spares printing and parsing it.
+    fn block_text(&self, embedded: Option<&Tensor>) -> String {
+        let function = |address: &str| {
+            format!(
+                "func.func private @opsmith_embedded_weights() -> !llvm.ptr {{
+  %block = {address} : !llvm.ptr
+  return %block : !llvm.ptr
+}}
+"
+            )
+        };
+        let Some(data) = embedded else {
+            return function("llvm.mlir.zero");
+        };
+        let (bytes, mut text) = (
+            data.bytes().len(),
+            function(&format!("llvm.mlir.addressof @{BLOCK}")),
+        );
+        let ty = format!("{{alignment = 64}} : !llvm.array<{bytes} x i8>");
+        if self.form == Form::LlvmDialect {
+            text += &format!(
+                "llvm.mlir.global private constant \
+                 @{BLOCK}(dense_resource<weight_0> : tensor<{bytes}xi8>) {ty}"
+            );
+            resource_section(&mut text, std::slice::from_ref(data));
+            return text;
+        }
+        text + &format!("llvm.mlir.global external constant @{BLOCK}() {ty}")
+    }
+}
+
+/// Whether this is a body that only launches kernels. It may be very long, and gains nothing from
+/// the optimiser.
+fn is_brief_body(unit: &Unit) -> bool {
+    unit.effort == Effort::Minimal
+        && unit.text.contains("@body(%")
+        && unit.text.contains("@kernel_")
+}
+
+fn embed(block: &WeightBlock) -> Result<Tensor> {
+    if block.length > MAX_EMBEDDED_BYTES {
+        let (found, limit) = (block.length >> 20, MAX_EMBEDDED_BYTES >> 20);
+        bail!("{found} MiB of weights cannot be embedded, only {limit}: use `--weights file`");
+    }
+    let mut data = Tensor::zeros(DType::U8, &[block.length])?;
+    (block.write(&mut data.bytes_mut())).map_err(|cause| error!("{cause}"))?;
+    Ok(data)
+}
+
+fn is_in_libc(symbol: &str) -> bool {
+    // SAFETY: the name is a C string, and the address is only compared.
+    let find = |name: CString| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+    symbol == "atexit" || CString::new(symbol).is_ok_and(|name| !find(name).is_null())
+}
+
+/// Makes every function but `exported` local, so that any number of models link into one program.
+fn hide(session: &Session, module: &Module<'_>, exported: &[String]) -> Result<()> {
+    let parse = |text| {
+        Attribute::parse(session.context(), text).ok_or_else(|| error!("MLIR cannot read {text}"))
+    };
+    let (weak, internal) = (
+        parse("#llvm.linkage<weak>")?,
+        parse("#llvm.linkage<internal>")?,
+    );
+    for function in top_level(module) {
+        let is_exported = symbol_name(function).is_some_and(|name| exported.contains(&name));
+        if !has_name(function, "llvm.func") || is_declaration(&function) || is_exported {
+            continue;
+        }
+        // Only the code generator calls the weak ones, so a local one would be dropped as unused.
+        match function.attribute("linkage").is_ok_and(|old| old == weak) {
+            true => editable(function).set_attribute("visibility_", parse("1 : i64")?),
+            false => editable(function).set_attribute("linkage", internal),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,218 @@
+//! Calls kernels, alone or as a group, and keeps one copy of each distinct function.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::kernel::{self, Function, NAME, Parameters, Printer};
+use super::memory::Memory;
+use super::profile::{self, Meter, Table};
+use crate::DType;
+use crate::back::mlir::scalar::{Code, Name, Style};
+use crate::back::mlir::{Effort, Lowering, Unit};
+use crate::back::schedule::{Buffer, Buffers, Kernel, Place, Settings, Strategy};
+use crate::loops::{Atom, Element, SymInt, Symbol, Uses, Variable};
+
+/// Work that takes fewer cycles than this is not worth waking another thread for.
+const PARALLEL_CYCLES: i64 = 6000;
+/// A kernel with no more points than this runs too briefly to be worth optimising.
+const TRIVIAL_POINTS: i64 = 1;
+
+const SIGNATURE: &str = "(!llvm.ptr, i64, i64, i64)";
+
+pub(super) struct Launcher<'a> {
+    pub buffers: &'a Buffers,
+    pub settings: Settings,
+    /// The text of each function, whose position gives its name.
+    pub functions: IndexMap<String, Effort>,
+    /// Where calls are timed, if they are.
+    pub table: Option<Table>,
+}
+
+/// A function that has its name.
+pub(super) struct Callee {
+    pub number: usize,
+    pub parameters: Parameters,
+    tasks: SymInt,
+    is_heavy: Element,
+    meter: Option<Meter>,
+}
+
+/// The bytes that one thread's copy of a scratch buffer takes: whole cache lines, and one between.
+pub(super) fn scratch_bytes(buffer: &Buffer) -> SymInt {
+    ((buffer.strides().1 * buffer.dtype.size()).ceil_div(64) + 1) * 64
+}
+
+impl Launcher<'_> {
+    pub(super) fn declarations(&self, callees: impl IntoIterator<Item = usize>) -> String {
+        let numbers: IndexSet<usize> = callees.into_iter().collect();
+        let kernels = numbers
+            .iter()
+            .map(|number| format!("llvm.func @kernel_{number}{SIGNATURE}\n"));
+        let clocks = self
+            .table
+            .as_ref()
+            .map(|_| profile::DECLARATIONS.to_owned());
+        kernels.chain(clocks).collect()
+    }
+
+    pub(super) fn units(self) -> impl Iterator<Item = Unit> + use<> {
+        self.functions
+            .into_iter()
+            .enumerate()
+            .map(|(number, (text, effort))| Unit {
+                text: text.replace(NAME, &format!("@kernel_{number}")),
+                lowering: Lowering::Vector,
+                effort,
+            })
+    }
+
+    fn name(&mut self, function: Function, effort: Effort, is_heavy: Element) -> Callee {
+        let (number, _) = self.functions.insert_full(function.text, effort);
+        Callee {
+            number,
+            parameters: function.parameters,
+            tasks: function.tasks,
+            is_heavy,
+            meter: None,
+        }
+    }
+
+    pub(super) fn kernel(&mut self, kernel: &Kernel) -> Callee {
+        // In sixteenths of a cycle for each vector of points.
+        let cost = match kernel.strategy {
+            Strategy::Tile(tile)
+                if tile.rows > 1 && !kernel.fold.axes[kernel.fold.axes.len() - 2].extent.is(1) =>
+            {
+                8
+            }
+            Strategy::Tile(_) => 32,
+            _ => 8 * Uses::of(kernel.elements()).elements.len().max(1) as i64,
+        };
+        let is_heavy = kernel
+            .points()
+            .greater(PARALLEL_CYCLES * 16 * self.settings.lanes() / cost);
+        let effort = if kernel.points().is_at_most(TRIVIAL_POINTS) {
+            Effort::Minimal
+        } else {
+            Effort::Scheduled
+        };
+        Callee {
+            meter: self.table.as_mut().map(|table| table.kernel(kernel)),
+            ..self.name(kernel::emit(kernel, self.settings), effort, is_heavy)
+        }
+    }
+
+    /// A function whose tasks are the values of `counter`, each of which runs all of `body`.
+    pub(super) fn group(&mut self, counter: Symbol, count: SymInt, body: &[Kernel]) -> Callee {
+        let members: Vec<Callee> = body.iter().map(|kernel| self.kernel(kernel)).collect();
+        let mut parameters = Parameters::default();
+        for member in &members {
+            parameters.buffers.extend(&member.parameters.buffers);
+            parameters.symbols.extend(&member.parameters.symbols);
+        }
+        parameters
+            .buffers
+            .extend(self.table.as_ref().map(|table| table.buffer));
+        let is_scratch = |buffer: &&Buffer| matches!(buffer.place, Place::Scratch);
+        let scratch = parameters
+            .buffers
+            .iter()
+            .map(|&buffer| &self.buffers[buffer])
+            .filter(is_scratch);
+        parameters
+            .symbols
+            .extend(Uses::of(scratch.map(|buffer| scratch_bytes(buffer).into())).symbols);
+        parameters.symbols.shift_remove(&counter);
+
+        let mut printer = Printer {
+            code: Code::new(Style::Kernel),
+            memory: Memory::default(),
+        };
+        printer
+            .code
+            .line(self.declarations(members.iter().map(|member| member.number)));
+        let (pointers, integers, [begin, end, thread]) = parameters.open(&mut printer.code);
+        let words = printer.code.words(
+            members
+                .iter()
+                .map(|member| member.parameters.len())
+                .max()
+                .unwrap_or(0),
+        );
+        for (&symbol, value) in parameters.symbols.iter().zip(integers) {
+            printer.code.bind_atom(Atom::Symbol(symbol), value);
+        }
+        for (&buffer, mut pointer) in parameters.buffers.iter().zip(pointers) {
+            if is_scratch(&&self.buffers[buffer]) {
+                let bytes = printer.index(scratch_bytes(&self.buffers[buffer]));
+                let offset = printer.code.simple("arith.muli", bytes, thread);
+                pointer = printer.code.advance(pointer, offset, DType::U8);
+            }
+            printer.memory.pointers.insert(buffer, pointer);
+        }
+        let task = Variable {
+            number: 0,
+            extent: counter.max.saturating_add(2).into(),
+        };
+        printer.each(task, [begin, end], |printer| {
+            let value = printer.index(task.index());
+            printer.code.bind_atom(Atom::Symbol(counter), value);
+            members
+                .iter()
+                .for_each(|member| member.call(printer, words, false));
+        });
+        printer.code.line("llvm.return");
+        printer.code.close("}");
+        let function = Function {
+            text: printer.code.finish(),
+            parameters,
+            tasks: count,
+        };
+        Callee {
+            meter: self.table.as_mut().map(|table| table.group(body.len())),
+            ..self.name(function, Effort::Scheduled, true.into())
+        }
+    }
+}
+
+impl Callee {
+    /// Fills the argument block `words` and runs every task, on the pool if `may_share` and it pays.
+    pub(super) fn call(&self, printer: &mut Printer, words: Name, may_share: bool) {
+        match self.meter {
+            Some(meter) => meter.around(printer, |printer| self.run(printer, words, may_share)),
+            None => self.run(printer, words, may_share),
+        }
+    }
+
+    fn run(&self, printer: &mut Printer, words: Name, may_share: bool) {
+        let Parameters { buffers, symbols } = &self.parameters;
+        for (position, buffer) in buffers.iter().enumerate() {
+            let word = printer.code.word(words, position);
+            printer
+                .code
+                .store_pointer(printer.memory.pointers[buffer], word);
+        }
+        for (position, &symbol) in symbols.iter().enumerate() {
+            let (value, word) = (
+                printer.index(symbol),
+                printer.code.word(words, buffers.len() + position),
+            );
+            printer.code.store_number(value, word);
+        }
+        let (number, zero, tasks) = (self.number, printer.index(0), printer.index(self.tasks));
+        let shares = self.is_heavy & self.tasks.greater(1) & may_share;
+        printer.only_if(shares, |printer| {
+            let function = printer.code.assign(format_args!(
+                "llvm.mlir.addressof @kernel_{number} : !llvm.ptr"
+            ));
+            let types = "(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64) -> ()";
+            printer.code.line(format_args!(
+                "func.call @opsmith_parallel_for(%context, {function}, {words}, {tasks}) : {types}"
+            ));
+        });
+        printer.only_if(!shares, |printer| {
+            printer.code.line(format_args!(
+                "llvm.call @kernel_{number}({words}, {zero}, {tasks}, {zero}) : {SIGNATURE} -> ()"
+            ));
+        });
+    }
+}

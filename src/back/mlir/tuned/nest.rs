@@ -1,0 +1,446 @@
+//! The general kernel: any map, fold, scan or scatter, with one loop vectorised.
+
+use super::kernel::Printer;
+use crate::DType;
+use crate::back::mlir::scalar::{Type, Value, list};
+use crate::back::schedule::{Kernel, Settings, Store, Strategy, estimate, stride};
+use crate::loops::{
+    Atom, BinaryOp, Dims, Element, Kind, Load, Rewriter, Summand, SymInt, Uses, Variable,
+};
+
+/// Outer loops become tasks until there are about this many.
+const ENOUGH_TASKS: i64 = 32;
+/// About how many points a task takes when the vectorised loop itself is shared out.
+const CHUNK_POINTS: i64 = 4096;
+/// Steps are unrolled while the copies have at most this many elements in all.
+const UNROLL_ELEMENTS: i64 = 320;
+
+/// A loop of `extent` trips, run as `vector * lanes + lane`.
+#[derive(Clone, Copy)]
+struct Vectors {
+    extent: SymInt,
+    vector: Variable,
+    lanes: usize,
+}
+
+/// Several registers as one vector give a fold or a long formula independent chains of work.
+fn lane_count(kernel: &Kernel, extent: SymInt, settings: Settings) -> usize {
+    let native = settings.lanes();
+    let widens = match &kernel.stores[..] {
+        [store] if kernel.fold.steps.is_empty() => {
+            let elements = store.value.uses().elements;
+            let is_narrow = |element: &Element| element.dtype() != DType::F64;
+            (24..100).contains(&elements.len()) && elements.iter().all(is_narrow)
+        }
+        _ => {
+            (1..=2).contains(&kernel.fold.update.len())
+                && Uses::of(kernel.fold.update.iter().copied()).elements.len() <= 16
+        }
+    };
+    let length = estimate(extent);
+    let wastes_little = |lanes: &i64| (lanes - 1 - (length - 1) % lanes) * 3 <= length;
+    let widest = [4 * native, 2 * native]
+        .into_iter()
+        .find(wastes_little)
+        .filter(|_| widens)
+        .unwrap_or(native);
+    (extent.range().max.clamp(1, widest.into()) as usize).next_power_of_two()
+}
+
+/// Returns the number of tasks.
+pub(super) fn emit(
+    printer: &mut Printer,
+    kernel: &Kernel,
+    settings: Settings,
+    range: [Value; 2],
+) -> SymInt {
+    let mut kernel = kernel.clone();
+    let along_step = kernel.strategy == Strategy::AlongStep;
+    let vectorised = if along_step {
+        kernel.fold.steps.last()
+    } else {
+        kernel.fold.axes.last()
+    }
+    .copied();
+    let chunk_number = kernel.fresh_variable(2, 1.into()).number;
+    let vectors = vectorised
+        .filter(|variable| !variable.extent.is_at_most(1))
+        .map(|variable| {
+            let lanes = lane_count(&kernel, variable.extent, settings);
+            let (vector, lane) = (
+                kernel.fresh_variable(0, variable.extent.ceil_div(lanes)),
+                kernel.fresh_variable(1, lanes.into()),
+            );
+            kernel.rewrite(
+                Rewriter::new()
+                    .with_variables(&[variable], [vector.index() * lanes + lane.index()].into()),
+            );
+            if along_step {
+                kernel.fold.steps.pop()
+            } else {
+                kernel.fold.axes.pop()
+            };
+            (
+                Vectors {
+                    extent: variable.extent,
+                    vector,
+                    lanes,
+                },
+                lane,
+            )
+        });
+    let (vectors, lane) = vectors.unzip();
+
+    let axes = kernel.fold.axes.clone();
+    let count = |variables: &[Variable]| estimate(Dims::of_extents(variables).product());
+    // A dynamic batch may well be one, so only what is certain counts here.
+    let fewest = |variables: &[Variable]| Dims::of_extents(variables).product().range().min;
+    let leading = (0..axes.len())
+        .find(|&length| fewest(&axes[..length]) >= ENOUGH_TASKS.into())
+        .unwrap_or(axes.len());
+    let chunk = vectors
+        .filter(|_| !along_step && count(&axes) < ENOUGH_TASKS / 4)
+        .map(|vectors| {
+            let length = (CHUNK_POINTS
+                / (vectors.lanes as i64).saturating_mul(count(&kernel.fold.steps).max(1)))
+            .max(1);
+            (
+                Variable {
+                    number: chunk_number,
+                    extent: vectors.vector.extent.ceil_div(length),
+                },
+                length,
+            )
+        });
+    let tasks: Vec<Variable> = axes[..leading]
+        .iter()
+        .copied()
+        .chain(chunk.map(|chunk| chunk.0))
+        .collect();
+    printer.each_task(&tasks, range, false.into(), |printer| {
+        nested(
+            printer,
+            &axes[leading..],
+            &mut |printer| match vectors.zip(lane) {
+                Some((vectors, lane)) if along_step => {
+                    reduce_lanes(printer, &kernel, vectors, lane)
+                }
+                Some((vectors, lane)) => across_lanes(printer, &kernel, vectors, lane, chunk),
+                None => point(printer, &kernel, 1),
+            },
+        );
+    })
+}
+
+fn nested(printer: &mut Printer, variables: &[Variable], body: &mut dyn FnMut(&mut Printer)) {
+    let Some((&outer, inner)) = variables.split_first() else {
+        return body(printer);
+    };
+    let range = [printer.index(0), printer.index(outer.extent)];
+    printer.each(outer, range, |printer| nested(printer, inner, body));
+}
+
+impl Vectors {
+    /// Runs `body` on the vectors from `begin` up to `end`, the last of which may be partial.
+    fn run(
+        self,
+        printer: &mut Printer,
+        [begin, end]: [SymInt; 2],
+        mut carried: Vec<Value>,
+        body: impl Fn(&mut Printer, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let (whole, rest) = (self.extent / self.lanes, self.extent % self.lanes);
+        if !whole.is(0) {
+            let range = [printer.index(begin), printer.index(end.min(whole))];
+            carried = printer.repeat(self.vector, range, &carried, |printer, running| {
+                body(printer, &running)
+            });
+        }
+        let reaches_end = if end == self.vector.extent {
+            true.into()
+        } else {
+            end.greater(whole)
+        };
+        printer.when(rest.greater(0) & reaches_end, &carried, |printer| {
+            printer.bind(self.vector, whole);
+            printer.partial(self.lanes, rest, |printer, mask| {
+                let next = body(printer, &carried);
+                next.iter()
+                    .zip(&carried)
+                    .map(|(&next, &before)| printer.code.select(mask, next, before))
+                    .collect()
+            })
+        })
+    }
+}
+
+/// Each lane is one point of the last axis.
+fn across_lanes(
+    printer: &mut Printer,
+    kernel: &Kernel,
+    vectors: Vectors,
+    lane: Variable,
+    chunk: Option<(Variable, i64)>,
+) {
+    let range = match chunk {
+        Some((chunk, length)) => [chunk.index() * length, (chunk.index() + 1) * length],
+        None => [0.into(), vectors.vector.extent],
+    };
+    let mut kernel = kernel.clone();
+    let condition = take_row_condition(&mut kernel, vectors, lane);
+    printer.only_if(condition, |printer| {
+        printer.vectorise(lane, vectors.lanes);
+        vectors.run(printer, range, Vec::new(), |printer, _| {
+            fetch_next_windows(printer, &kernel, vectors, lane);
+            point(printer, &kernel, vectors.lanes);
+            Vec::new()
+        });
+    });
+}
+
+/// Takes out of the stores what they all ask of a whole row, such as "in the border". Where that
+/// fails, the row's folds need not run either.
+fn take_row_condition(kernel: &mut Kernel, vectors: Vectors, lane: Variable) -> Element {
+    // The whole condition, or else the first operand of its `&`.
+    let parts = |condition: Element| match condition.kind() {
+        Kind::Binary(BinaryOp::And, first, _) => [condition, first],
+        _ => [condition; 2],
+    };
+    let inner = [&kernel.fold.steps[..], &[vectors.vector, lane]].concat();
+    // Nothing may be loaded for an empty row, and nothing that the row changes.
+    let may_load = |load: &Load| {
+        vectors.extent.is_at_least(1)
+            && !kernel.stores_each_step
+            && kernel
+                .stores
+                .iter()
+                .all(|store| store.buffer != load.tensor)
+    };
+    let is_shared = |&part: &Element| {
+        let uses = part.uses();
+        (kernel.stores.iter()).all(|store| parts(store.condition).contains(&part))
+            && !uses.accumulator
+            && !inner
+                .iter()
+                .any(|variable| uses.variables.contains(variable))
+            && uses.loads.iter().all(may_load)
+    };
+    let first = kernel.stores.first().map(|store| parts(store.condition));
+    let shared = first.into_iter().flatten().find(is_shared);
+    let shared = shared.unwrap_or(true.into());
+    let mut rewriter = Rewriter::new().with_element(shared, true.into());
+    for store in &mut kernel.stores {
+        store.condition = rewriter.element(store.condition);
+    }
+    shared
+}
+
+/// Several windows at once read too many short runs for the hardware to foresee. So each vector
+/// asks for its share of the span that the next windows will read, in the rows that are new.
+fn fetch_next_windows(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: Variable) {
+    /// A window with a stride of two brings two. Its other rows were read just before.
+    const NEW_ROWS: i64 = 2;
+    /// About as many misses as a core keeps in flight.
+    const MOST_LINES: i64 = 16;
+    let (Some(&block), &[row, column], &[first, _, _, ..]) = (
+        kernel.fold.axes.last(),
+        &kernel.fold.steps[..],
+        &kernel.fold.update[..],
+    ) else {
+        return;
+    };
+    for load in first.uses().loads {
+        let (position, size) = (load.index[0], load.dtype.size() as i64);
+        let span = stride(position, block).ceil() as i64;
+        let share = span / estimate(vectors.vector.extent).max(1) + 1;
+        let is_plain = position.split(Atom::Variable(lane)).0.is(1)
+            && Element::from(position).uses().loads.is_empty();
+        if !is_plain || share < vectors.lanes as i64 || share.saturating_mul(size) > 64 * MOST_LINES
+        {
+            continue;
+        }
+        for back in 1..=NEW_ROWS {
+            let at = [row.extent - back, column.extent - 1, 0.into(), 0.into()];
+            let variables = [row, column, vectors.vector, lane];
+            let start = Rewriter::new()
+                .with_variables(&variables, at.into())
+                .index(position);
+            let ahead = start + span + vectors.vector.index() * share;
+            let (base, code) = (printer.memory.pointers[&load.tensor], &mut printer.code);
+            let ahead = printer.memory.pointer(code, base, ahead, load.dtype);
+            for byte in (0..(share - 1) * size).step_by(64) {
+                let line = code.advance_by(ahead, byte, DType::U8);
+                code.prefetch(line, 3);
+            }
+        }
+    }
+}
+
+/// The fold and the stores at one point of the axes, or at one vector of points.
+fn point(printer: &mut Printer, kernel: &Kernel, lanes: usize) {
+    let result = fold(printer, kernel, lanes);
+    if !kernel.stores_each_step {
+        store(printer, &kernel.stores, &result);
+    }
+}
+
+/// The accumulators after the last step.
+pub(super) fn fold(printer: &mut Printer, kernel: &Kernel, lanes: usize) -> Vec<Value> {
+    let initial = evaluate(printer, &kernel.fold.initial, lanes);
+    steps(
+        printer,
+        kernel,
+        &kernel.fold.steps,
+        initial,
+        &|printer, kernel, running| {
+            let next = update(printer, kernel, &running, lanes);
+            if kernel.stores_each_step {
+                store(printer, &kernel.stores, &next);
+            }
+            next
+        },
+    )
+}
+
+fn evaluate(printer: &mut Printer, elements: &[Element], lanes: usize) -> Vec<Value> {
+    let vector = |&element| {
+        let value = printer.element(element);
+        printer.code.splat(value, lanes)
+    };
+    elements.iter().map(vector).collect()
+}
+
+fn update(printer: &mut Printer, kernel: &Kernel, running: &[Value], lanes: usize) -> Vec<Value> {
+    printer.scoped(|printer| {
+        printer.bind_accumulators(running);
+        let updates: Vec<Element> = kernel.fold.update.iter().copied().map(fused).collect();
+        evaluate(printer, &updates, lanes)
+    })
+}
+
+/// A step of a sum of products need not round its product.
+fn fused(update: Element) -> Element {
+    if let Kind::Binary(BinaryOp::Add, running, term) = update.kind()
+        && let (Kind::Accumulator(_), Some(summand)) = (running.kind(), Summand::of(term))
+    {
+        return summand.added_to(running);
+    }
+    update
+}
+
+pub(super) fn store(printer: &mut Printer, stores: &[Store], accumulators: &[Value]) {
+    printer.scoped(|printer| {
+        printer.bind_accumulators(accumulators);
+        stores
+            .iter()
+            .for_each(|&store| printer.memory.store(&mut printer.code, store));
+    });
+}
+
+type StepBody<'a> = &'a dyn Fn(&mut Printer, &Kernel, Vec<Value>) -> Vec<Value>;
+
+/// Loops over `variables`, unrolling the innermost ones if they are short.
+fn steps(
+    printer: &mut Printer,
+    kernel: &Kernel,
+    variables: &[Variable],
+    running: Vec<Value>,
+    body: StepBody<'_>,
+) -> Vec<Value> {
+    let Some((&outer, inner)) = variables.split_first() else {
+        return body(printer, kernel, running);
+    };
+    let extents = Dims::of_extents(variables);
+    let size = Uses::of(kernel.fold.update.iter().copied()).elements.len() as i64;
+    let is_short = |&count: &i64| count.saturating_mul(size) <= UNROLL_ELEMENTS && count <= 25;
+    let may_unroll = !kernel.stores_each_step && kernel.strategy == Strategy::AlongAxis;
+    match extents
+        .product()
+        .as_constant()
+        .filter(is_short)
+        .filter(|_| may_unroll)
+    {
+        Some(count) => (0..count).fold(running, |running, position| {
+            let mut rewriter =
+                Rewriter::new().with_variables(variables, extents.unflatten(position.into()));
+            let mut step = kernel.clone();
+            step.fold
+                .update
+                .iter_mut()
+                .for_each(|element| *element = rewriter.element(*element));
+            body(printer, &step, running)
+        }),
+        None => printer.repeat_all(outer, &running, |printer, running| {
+            steps(printer, kernel, inner, running, body)
+        }),
+    }
+}
+
+/// Each lane takes its share of the last step; they are combined when all steps are done.
+fn reduce_lanes(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: Variable) {
+    // The loop that was vectorised is gone from the fold, but the updates keep their form.
+    let ops: Vec<BinaryOp> = kernel
+        .fold
+        .reductions()
+        .expect("only reductions are reordered")
+        .iter()
+        .map(|reduction| reduction.0)
+        .collect();
+    let identity = |(op, first): (&BinaryOp, &Element)| {
+        Element::constant(
+            first.dtype(),
+            op.identity(first.dtype()).expect("it is a reduction"),
+        )
+    };
+    let identities: Vec<Element> = ops.iter().zip(&kernel.fold.initial).map(identity).collect();
+    let partial = printer.scoped(|printer| {
+        printer.vectorise(lane, vectors.lanes);
+        let initial = evaluate(printer, &identities, vectors.lanes);
+        steps(
+            printer,
+            kernel,
+            &kernel.fold.steps,
+            initial,
+            &|printer, kernel, running| {
+                let range = [0.into(), vectors.vector.extent];
+                vectors.run(printer, range, running, |printer, running| {
+                    update(printer, kernel, running, vectors.lanes)
+                })
+            },
+        )
+    });
+    printer.memory.lane = None;
+    let mut results = Vec::new();
+    for (position, (&op, mut value)) in ops.iter().zip(partial).enumerate() {
+        while value.ty.lanes > 1 {
+            let [low, high] = halves(printer, value);
+            value = printer.code.binary(op, low, high);
+        }
+        if kernel.fold.initial[position] != identities[position] {
+            let first = printer.element(kernel.fold.initial[position]);
+            value = printer.code.binary(op, first, value);
+        }
+        results.push(value);
+    }
+    store(printer, &kernel.stores, &results);
+}
+
+fn halves(printer: &mut Printer, value: Value) -> [Value; 2] {
+    let (whole, half) = (
+        value.ty,
+        Type {
+            lanes: value.ty.lanes / 2,
+            ..value.ty
+        },
+    );
+    [0, half.lanes].map(|start| {
+        let operation = match half.lanes {
+            1 => format!("vector.extract {value}[{start}] : {half} from {whole}"),
+            lanes => format!(
+                "vector.shuffle {value}, {value} [{}] : {whole}, {whole}",
+                list(start..start + lanes)
+            ),
+        };
+        printer.code.pure(half, operation)
+    })
+}

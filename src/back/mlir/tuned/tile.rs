@@ -1,0 +1,457 @@
+//! The register-tile kernel, which serves matmul, convolution, Winograd and attention.
+//!
+//! A task is one panel of columns against one block of rows. Each tile of rows is summed in
+//! registers. A short epilogue runs there too; otherwise a rolled loop runs it from the stack.
+
+use super::kernel::Printer;
+use super::nest;
+use crate::DType::{F32, I64, U8};
+use crate::back::mlir::scalar::{Name, Type, Value};
+use crate::back::schedule::{Kernel, Settings, Tile, estimate, mentions, separate};
+use crate::loops::{Atom, Dims, Element, Predicate, Rewriter, SymInt, Uses, Variable};
+
+/// An epilogue of at most this many elements is repeated for each vector.
+const SHORT_EPILOGUE: usize = 24;
+/// After a deeper sum than this, the way through the stack costs too little to be worth more code.
+const SHALLOW_SUM: i64 = 400;
+
+/// The rows as `tall.0` tiles of height `tall.1`, and then `short.0` of height `short.1`.
+struct Heights {
+    tall: (SymInt, i64),
+    short: (SymInt, i64),
+    /// Whether the last tile may reach past the rows, and so repeats the last one.
+    overhangs: bool,
+}
+
+impl Heights {
+    /// A static count gets two nearly equal heights, so that there is no thin remainder.
+    fn new(rows: SymInt, most: i64) -> Self {
+        let Some(rows) = rows.as_constant().filter(|&rows| rows > 0) else {
+            let short = (most / 3).max(1);
+            return Self {
+                tall: (rows / most, most),
+                short: ((rows % most).ceil_div(short), short),
+                overhangs: true,
+            };
+        };
+        let tiles = (rows + most - 1) / most;
+        let height = (rows + tiles - 1) / tiles;
+        let short = tiles * height - rows;
+        Self {
+            tall: ((tiles - short).into(), height),
+            short: (short.into(), height - 1),
+            overhangs: false,
+        }
+    }
+}
+
+struct Emitter<'a> {
+    kernel: &'a Kernel,
+    shape: Tile,
+    vector: Type,
+    row: Variable,
+    column: Variable,
+    panel: Variable,
+    /// The first row of the tile.
+    first: Variable,
+    /// The innermost step is unrolled this many times.
+    unroll: i64,
+    stack: Name,
+    epilogue: Epilogue,
+}
+
+/// What follows the sums, a vector at a time.
+struct Epilogue {
+    /// With its column as `vector * lanes + lane`.
+    kernel: Kernel,
+    vector: Variable,
+    lane: Variable,
+    lanes: usize,
+    /// How many of its vectors a row of the tile has.
+    count: i64,
+    is_short: bool,
+}
+
+impl Epilogue {
+    fn new(kernel: &Kernel, column: Variable, shape: Tile, native: i64) -> Self {
+        let uses = Uses::of(kernel.stores.iter().map(|store| store.value));
+        let is_short = uses.elements.len() <= SHORT_EPILOGUE;
+        // A long epilogue is one chain of latencies, unless several registers take it in step.
+        let mut widths = [4 * native, 2 * native].into_iter();
+        let lanes = widths
+            .find(|lanes| !is_short && shape.columns % lanes == 0)
+            .unwrap_or(native);
+        let vector = kernel.fresh_variable(7, column.extent.ceil_div(lanes));
+        let lane = kernel.fresh_variable(8, lanes.into());
+        let (mut kernel, at) = (kernel.clone(), vector.index() * lanes + lane.index());
+        kernel.rewrite(Rewriter::new().with_variables(&[column], [at].into()));
+        Self {
+            kernel,
+            vector,
+            lane,
+            lanes: lanes as usize,
+            count: shape.columns / lanes,
+            is_short,
+        }
+    }
+}
+
+/// Each turn of the innermost loop fetches `step` more bytes of the next panel, in `lines` requests.
+#[derive(Clone, Copy)]
+struct Prefetch {
+    next_panel: Name,
+    step: Value,
+    lines: i64,
+}
+
+type TurnBody<'a> = &'a dyn Fn(&mut Printer, Variable, Variable, Vec<Value>) -> Vec<Value>;
+
+/// Returns the number of tasks.
+pub(super) fn emit(
+    printer: &mut Printer,
+    kernel: &Kernel,
+    shape: Tile,
+    settings: Settings,
+    range: [Value; 2],
+) -> SymInt {
+    let [batch @ .., row, column] = &kernel.fold.axes[..] else {
+        unreachable!("a tile has a row and a column")
+    };
+    let heights = Heights::new(row.extent, shape.rows);
+    let tiles = heights.tall.0 + heights.short.0;
+    let mut per_block = (shape.block_rows / shape.rows).max(1);
+    if let Some(tiles) = tiles.as_constant().filter(|&tiles| tiles > 0) {
+        let blocks = (tiles + per_block - 1) / per_block;
+        per_block = (tiles + blocks - 1) / blocks;
+    }
+    let extents = [
+        tiles.ceil_div(per_block),
+        column.extent.ceil_div(shape.columns),
+        tiles,
+        row.extent,
+    ];
+    let [block, panel, tile, first] =
+        [0, 1, 2, 3].map(|spare| kernel.fresh_variable(spare, extents[spare as usize]));
+    let depth = kernel
+        .fold
+        .steps
+        .last()
+        .map_or(1.into(), |step| step.extent);
+    let divides = |&factor: &i64| (depth % factor).is(0);
+    let unroll = [4, 3, 2, 5, 7].into_iter().find(divides).unwrap_or(1);
+    let size = printer.index(shape.rows * shape.columns);
+    let stack = printer.code.assign(format_args!(
+        "llvm.alloca {size} x f32 {{alignment = 64}} : (i64) -> !llvm.ptr"
+    ));
+    let vector = Type {
+        dtype: F32,
+        lanes: settings.lanes() as usize,
+    };
+    let emitter = Emitter {
+        kernel,
+        shape,
+        vector,
+        row: *row,
+        column: *column,
+        panel,
+        first,
+        unroll,
+        stack,
+        epilogue: Epilogue::new(kernel, *column, shape, settings.lanes()),
+    };
+    let is_shallow = estimate(Dims::of_extents(&kernel.fold.steps).product()) <= SHALLOW_SUM;
+    let is_whole_panel = match (column.extent % shape.columns).is(0) {
+        true => true.into(),
+        false => panel.index().less(column.extent / shape.columns),
+    };
+    let is_brief = emitter.epilogue.is_short && !kernel.is_masked();
+    let in_registers = is_whole_panel & (is_shallow && is_brief);
+
+    let is_odd = |trip| (SymInt::from(trip) % 2).greater(0);
+    let is_reversed = shape.trip.map_or(false.into(), is_odd);
+
+    printer.each_task(
+        &[batch, &[block, panel]].concat(),
+        range,
+        is_reversed,
+        |printer| {
+            let (begin, end) = (
+                block.index() * per_block,
+                ((block.index() + 1) * per_block).min(tiles),
+            );
+            let prefetch = (shape.streams && !tiles.is(1))
+                .then(|| emitter.prefetch(printer, end - begin, per_block.min(estimate(tiles))));
+            let (range, start) = ([printer.index(begin), printer.index(end)], printer.index(0));
+            printer.repeat(tile, range, &[start], |printer, fetched| {
+                let (tall, short) = (heights.tall, heights.short);
+                let later = (tile.index() - tall.0).max(0);
+                printer.bind(first, tile.index() * tall.1 - later * (tall.1 - short.1));
+                let is_tall = tile.index().less(tall.0);
+                let mut fetched = fetched;
+                let kinds = [
+                    (is_tall, tall.1, false),
+                    (!is_tall, short.1, heights.overhangs),
+                ];
+                for (applies, height, overhangs) in kinds {
+                    fetched = printer.when(applies, &fetched, |printer| {
+                        if shape.fetches_results && !overhangs {
+                            emitter.fetch_results(printer, height);
+                        }
+                        let mut sums =
+                            emitter.sum(printer, height, overhangs, prefetch, fetched[0]);
+                        let fetched = sums.split_off(sums.len() - 1);
+                        let in_registers = in_registers & !overhangs;
+                        printer.only_if(in_registers, |printer| emitter.finish(printer, &sums));
+                        printer.only_if(!in_registers, |printer| emitter.spill(printer, &sums));
+                        fetched
+                    });
+                }
+                printer.only_if(
+                    !(in_registers & (is_tall | !heights.overhangs)),
+                    |printer| {
+                        let rest = (row.extent - first.index()).min(short.1);
+                        let height = printer.element(is_tall.select(tall.1, rest));
+                        emitter.finish_from_stack(printer, height);
+                    },
+                );
+                fetched
+            });
+        },
+    )
+}
+
+impl Emitter<'_> {
+    fn vectors(&self) -> i64 {
+        self.shape.columns / self.vector.lanes as i64
+    }
+
+    /// The start of `factor` at one row and panel, and its offset along the steps.
+    fn operand(&self, printer: &mut Printer, factor: Element, row: SymInt) -> (Name, SymInt) {
+        let load = factor.as_load().expect("a tile's factors are loads");
+        let (outer, along) = separate(
+            load.index[0],
+            &self.kernel.fold.axes,
+            &self.kernel.fold.steps,
+        )
+        .expect("the schedule checked it");
+        let at = Dims::from([row, self.panel.index() * self.shape.columns]);
+        let start = Rewriter::new()
+            .with_variables(&[self.row, self.column], at)
+            .index(outer);
+        let base = printer.memory.pointers[&load.tensor];
+        (
+            printer.memory.pointer(&mut printer.code, base, start, F32),
+            along,
+        )
+    }
+
+    fn factors(&self) -> [Element; 2] {
+        self.kernel.factors().expect("only contractions are tiled")
+    }
+
+    /// Shares the next panel out among the `tiles` of this task, of which `typical` are expected.
+    fn prefetch(&self, printer: &mut Printer, tiles: SymInt, typical: i64) -> Prefetch {
+        let (panel, _) = self.operand(printer, self.factors()[1], 0.into());
+        let length = Dims::of_extents(&self.kernel.fold.steps).product() * self.shape.columns;
+        let bytes = 4 * self.unroll * self.shape.columns;
+        Prefetch {
+            next_panel: printer
+                .memory
+                .pointer(&mut printer.code, panel, length, F32),
+            step: printer.index(SymInt::from(bytes).ceil_div(tiles.max(1))),
+            lines: (bytes / typical.max(1) + 63) / 64,
+        }
+    }
+
+    /// The sums of one tile, row by row, and last how many bytes of the next panel have been fetched.
+    fn sum(
+        &self,
+        printer: &mut Printer,
+        height: i64,
+        overhangs: bool,
+        prefetch: Option<Prefetch>,
+        fetched: Value,
+    ) -> Vec<Value> {
+        let [left, right] = self.factors();
+        let row = |offset: i64| match self.first.index() + offset {
+            row if overhangs => row.min(self.row.extent - 1),
+            row => row,
+        };
+        let rows: Vec<(Name, SymInt)> = (0..height)
+            .map(|offset| self.operand(printer, left, row(offset)))
+            .collect();
+        let panel = self.operand(printer, right, 0.into());
+        let mut running =
+            vec![printer.code.float(self.vector, 0.0); (height * self.vectors()) as usize];
+        running.push(fetched);
+        let lanes = self.vector.lanes;
+        let turn = |printer: &mut Printer, step, turn: Variable, mut running: Vec<Value>| {
+            if let (Some(prefetch), Some(fetched)) = (prefetch, running.last_mut()) {
+                let place = printer.code.advance(prefetch.next_panel, *fetched, U8);
+                for line in 0..prefetch.lines {
+                    let line = printer.code.advance_by(place, 64 * line, U8);
+                    printer.code.prefetch(line, 2);
+                }
+                *fetched = printer.code.simple("arith.addi", *fetched, prefetch.step);
+            }
+            for copy in 0..self.unroll {
+                let at = turn.index() * self.unroll + copy;
+                let mut rewriter = Rewriter::new().with_variables(&[step], [at].into());
+                let mut read = |printer: &mut Printer, (start, along), extra: usize, ty| {
+                    let offset = rewriter.index(along) + extra;
+                    let code = &mut printer.code;
+                    let pointer = printer.memory.pointer(code, start, offset, F32);
+                    code.read(pointer, ty)
+                };
+                let columns: Vec<Value> = (0..self.vectors() as usize)
+                    .map(|vector| read(printer, panel, vector * lanes, self.vector))
+                    .collect();
+                for (&row, sums) in rows.iter().zip(running.chunks_mut(columns.len())) {
+                    let scalar = read(printer, row, 0, F32.into());
+                    for (sum, &column) in sums.iter_mut().zip(&columns) {
+                        *sum = printer.code.multiply_add([scalar, column, *sum]);
+                    }
+                }
+            }
+            running
+        };
+        self.steps(printer, &self.kernel.fold.steps, running, &turn)
+    }
+
+    fn spill(&self, printer: &mut Printer, sums: &[Value]) {
+        for (position, &sum) in sums.iter().enumerate() {
+            let offset = (position * self.vector.lanes) as i64;
+            let place = printer.code.advance_by(self.stack, offset, F32);
+            printer.code.write(sum, place);
+        }
+    }
+
+    /// Asks for the lines that the epilogue will read and write, so that the sum hides their delay.
+    fn fetch_results(&self, printer: &mut Printer, height: i64) {
+        let stores = self.kernel.stores.iter();
+        let uses = Uses::of(stores.flat_map(|store| [store.value, store.target().element()]));
+        for load in uses.loads {
+            let (position, size) = (load.index[0], load.dtype.size());
+            let is_plain = mentions(position, self.row)
+                && position.split(Atom::Variable(self.column)).0.is(1)
+                && Element::from(position).uses().loads.is_empty();
+            for row in (0..height).filter(|_| is_plain) {
+                let at = [
+                    self.first.index() + row,
+                    self.panel.index() * self.shape.columns,
+                ];
+                let mut rewriter =
+                    Rewriter::new().with_variables(&[self.row, self.column], at.into());
+                let (base, code) = (printer.memory.pointers[&load.tensor], &mut printer.code);
+                let start =
+                    printer
+                        .memory
+                        .pointer(code, base, rewriter.index(position), load.dtype);
+                for byte in (0..self.shape.columns * size as i64).step_by(64) {
+                    let line = printer.code.advance_by(start, byte, U8);
+                    printer.code.prefetch(line, 3);
+                }
+            }
+        }
+    }
+
+    /// `body` gets the innermost step, and the variable that counts its unrolled turns.
+    fn steps(
+        &self,
+        printer: &mut Printer,
+        steps: &[Variable],
+        running: Vec<Value>,
+        body: TurnBody<'_>,
+    ) -> Vec<Value> {
+        match *steps {
+            [step] => {
+                let turn = self.kernel.fresh_variable(4, step.extent / self.unroll);
+                printer.repeat_all(turn, &running, |printer, running| {
+                    body(printer, step, turn, running)
+                })
+            }
+            _ => printer.repeat_all(steps[0], &running, |printer, running| {
+                self.steps(printer, &steps[1..], running, body)
+            }),
+        }
+    }
+
+    /// Stores the vector at `position` of the bound row.
+    fn store(&self, printer: &mut Printer, position: SymInt, sum: Value, is_whole: bool) {
+        let Epilogue { kernel, vector, .. } = &self.epilogue;
+        let (stores, lanes) = (&kernel.stores, self.epilogue.lanes);
+        printer.scoped(|printer| {
+            printer.bind(*vector, self.panel.index() * self.epilogue.count + position);
+            let rest = self.column.extent - vector.index() * lanes;
+            let sum = match kernel.is_masked() {
+                true => self.without_hidden_terms(printer, sum, rest),
+                false => sum,
+            };
+            let is_whole = match is_whole || (self.column.extent % lanes).is(0) {
+                true => true.into(),
+                false => rest.greater(lanes - 1),
+            };
+            // Masked stores are very slow on some cores, so only the last vector has one.
+            printer.only_if(is_whole, |printer| nest::store(printer, stores, &[sum]));
+            printer.only_if(!is_whole, |printer| {
+                printer.partial(lanes, rest, |printer, _| {
+                    nest::store(printer, stores, &[sum])
+                });
+            });
+        });
+    }
+
+    /// The tile multiplies hidden values by zero, which shows as a NaN if one is not finite. The
+    /// kernel's own fold leaves them out, and rounds as the tile does.
+    fn without_hidden_terms(&self, printer: &mut Printer, sum: Value, columns: SymInt) -> Value {
+        let Epilogue { kernel, lanes, .. } = &self.epilogue;
+        let is_nan = printer.code.compare(Predicate::NotEqual, sum, sum);
+        let is_spoiled = printer.code.any(is_nan);
+        printer.branch(is_spoiled, &[sum], |printer| {
+            printer.partial(*lanes, columns, |printer, _| {
+                nest::fold(printer, kernel, *lanes)
+            })
+        })[0]
+    }
+
+    /// The epilogue of a tile that lies wholly inside the result.
+    fn finish(&self, printer: &mut Printer, sums: &[Value]) {
+        printer.vectorise(self.epilogue.lane, self.vector.lanes);
+        for (offset, sums) in sums.chunks(self.vectors() as usize).enumerate() {
+            printer.scoped(|printer| {
+                printer.bind(self.row, self.first.index() + offset);
+                for (position, &sum) in sums.iter().enumerate() {
+                    self.store(printer, position.into(), sum, true);
+                }
+            });
+        }
+    }
+
+    fn finish_from_stack(&self, printer: &mut Printer, height: Value) {
+        let Epilogue { lanes, count, .. } = self.epilogue;
+        let offset = self.kernel.fresh_variable(5, self.shape.rows.into());
+        let position = self.kernel.fresh_variable(6, count.into());
+        let finish = |printer: &mut Printer, position: SymInt| {
+            let (place, code) = (
+                (offset.index() * count + position) * lanes,
+                &mut printer.code,
+            );
+            let place = printer.memory.pointer(code, self.stack, place, F32);
+            let sum = code.read(place, Type { dtype: F32, lanes });
+            self.store(printer, position, sum, false);
+        };
+        let zero = printer.code.integer(I64, 0);
+        printer.vectorise(self.epilogue.lane, lanes);
+        printer.each(offset, [zero, height], |printer| {
+            printer.bind(self.row, self.first.index() + offset.index());
+            if self.epilogue.is_short && (self.column.extent % self.shape.columns).is(0) {
+                return (0..count).for_each(|position| finish(printer, position.into()));
+            }
+            let rest = self.epilogue.vector.extent - self.panel.index() * count;
+            let end = printer.index(rest.min(count));
+            printer.each(position, [zero, end], |printer| {
+                finish(printer, position.index())
+            });
+        });
+    }
+}

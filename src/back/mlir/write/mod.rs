@@ -1,0 +1,3 @@
+//! Prints the loop IR in upstream dialects.
+
+pub(super) mod linalg;
