@@ -18,26 +18,29 @@
 // The front end keeps what only the back ends call, so that it needs no feature gates inside.
 #![cfg_attr(not(feature = "mlir"), allow(dead_code, unused_imports))]
 
+// Ops refuse by unwinding, which also decides whether a loop of a valid model stays rolled.
+#[cfg(all(panic = "abort", not(fuzzing)))]
+compile_error!(
+    "opsmith's compiler needs `panic = \"unwind\"`. To run models under `panic = \"abort\"`, compile \
+     them ahead, with the command or from a build script, and depend on opsmith-runtime instead."
+);
+
 mod api;
 #[cfg(feature = "mlir")]
 mod back;
-mod dtype;
-mod error;
 mod front;
 mod ir;
 mod loops;
 mod ops;
-mod runtime;
-mod tensor;
 
 #[cfg(fuzzing)]
 pub use api::fuzzing;
 pub use api::opt::Opt;
 pub use api::{dialect, registry};
-pub use dtype::DType;
-pub use error::{Error, Result};
-pub use runtime::{Signature, Size, TensorSpec, files};
-pub use tensor::{Primitive, Tensor};
+pub use opsmith_runtime::{
+    DType, Element, Entry, Error, ErrorKind, Input, Primitive, Result, Session, Signature, Size,
+    Tensor, TensorSpec, files,
+};
 #[cfg(feature = "mlir")]
 pub use {
     api::build,
@@ -45,6 +48,6 @@ pub use {
     api::model::{
         CompiledModel, Device, Emit, InputType, KernelProfile, Model, Options, Pipeline, Profile,
     },
+    back::mlir::Abi,
     back::target::Target,
-    runtime::Abi,
 };

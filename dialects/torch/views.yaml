@@ -253,7 +253,7 @@ unfold:
   view: windows_along(self, dimension, size, step)
 
 # Ops that depend on strides. These entries take `self` as a whole row-major storage, and
-# src/passes/reduce_op_variants/strided.rs rewrites each call so that it is one.
+# src/front/passes/reduce_op_variants/strided.rs rewrites each call so that it is one.
 
 as_strided:
   view: |

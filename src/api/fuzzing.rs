@@ -1,6 +1,7 @@
 //! What the targets in fuzz/ need beyond the public API. Only `cargo fuzz` builds it.
 
-use crate::Result;
+use opsmith_runtime::Result;
+
 use crate::api::dialect;
 use crate::front::import;
 use crate::front::passes::{self, pipeline};
@@ -11,7 +12,7 @@ use crate::loops::{SymInt, catch};
 pub fn lower(module: dialect::Module) -> Result<()> {
     let mut module = module.0;
     passes::onnx::to_torch(&mut module, &|_, _| None, &[])?;
-    let function = pipeline::prepare(&mut module, None, &|_, _| None)?;
+    let function = pipeline::prepare(&mut module, None, &[], &|_, _| None)?;
     crate::front::lower::lower(&module, function).map(drop)
 }
 

@@ -7,3 +7,4 @@ pub(crate) mod package;
 pub(crate) mod progress;
 pub(crate) mod schedule;
 pub(crate) mod target;
+pub(crate) mod threads;

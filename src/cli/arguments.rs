@@ -12,9 +12,10 @@ use crate::Outcome;
 pub struct Source {
     /// A .pt2, .onnx or .mlir file; the format is told by content
     pub model: PathBuf,
-    /// The function to compile [default: the only public one, else forward or main]
-    #[arg(long, value_name = "NAME")]
-    entry: Option<String>,
+    /// A function or program to compile; repeat it for several entries, of which `run` and `bench`
+    /// call the first [default: the only public one, else forward or main]
+    #[arg(long = "entry", value_name = "NAME")]
+    entries: Vec<String>,
     /// The type of the next input, such as 'float32[?,4]', where the model does not state one
     #[arg(long = "input-type", value_name = "TYPE")]
     input_types: Vec<InputType>,
@@ -22,11 +23,9 @@ pub struct Source {
 
 impl Source {
     pub fn options(&self) -> Options {
-        let options = Options::new().input_types(self.input_types.clone());
-        match &self.entry {
-            Some(name) => options.entry(name),
-            None => options,
-        }
+        Options::new()
+            .input_types(self.input_types.clone())
+            .entries(&self.entries)
     }
 }
 

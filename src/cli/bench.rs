@@ -58,13 +58,10 @@ pub fn main(arguments: Arguments) -> Outcome {
     let (mut inputs, mut outputs) = (first.clone(), Vec::new());
     // Every run does the same work, even if the model writes to its inputs or buffers.
     let mut run = || -> Outcome<f64> {
-        model.reset();
-        for &position in &signature.written {
-            (inputs[position].bytes_mut()).copy_from_slice(first[position].bytes());
-        }
-        let start = Instant::now();
-        model.run_into(&mut inputs, &mut outputs)?;
-        Ok(1e3 * start.elapsed().as_secs_f64())
+        let time = model
+            .default_session()
+            .rehearse(&mut inputs, &mut outputs)?;
+        Ok(1e3 * time.as_secs_f64())
     };
     run()?;
     let (mut times, start) = (Vec::new(), Instant::now());

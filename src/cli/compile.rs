@@ -1,6 +1,6 @@
 //! `opsmith compile`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use opsmith::{Abi, Emit, Model, Target};
@@ -53,6 +53,9 @@ enum Weights {
 pub struct Arguments {
     #[command(flatten)]
     source: Source,
+    /// More models, to be further entries. Each is named after its file, or is given as NAME=MODEL
+    #[arg(value_name = "MODEL")]
+    others: Vec<PathBuf>,
     /// The form to write
     #[arg(long, value_enum, value_name = "KIND")]
     emit: Kind,
@@ -86,6 +89,27 @@ pub struct Arguments {
     caching: Caching,
 }
 
+/// The name and the path in `NAME=MODEL`, unless a file is called that.
+fn split_name(argument: &Path) -> Option<(&str, &Path)> {
+    let (name, path) = argument.to_str()?.split_once('=')?;
+    (!argument.exists() && !name.contains('/')).then_some((name, Path::new(path)))
+}
+
+fn load(first: &Path, others: &[PathBuf]) -> opsmith::Result<Model> {
+    if others.is_empty() && split_name(first).is_none() {
+        return Model::load(first);
+    }
+    let entry = |argument: &Path| {
+        let stem = argument.file_stem().unwrap_or_default().to_string_lossy();
+        let (name, path) = split_name(argument).unwrap_or((&stem, argument));
+        Ok((name.to_owned(), Model::load(path)?))
+    };
+    let all = [first]
+        .into_iter()
+        .chain(others.iter().map(PathBuf::as_path));
+    Model::join(all.map(entry).collect::<opsmith::Result<Vec<_>>>()?)
+}
+
 pub fn main(arguments: Arguments) -> Outcome {
     let target = Target::new(arguments.target.as_deref(), arguments.target_cpu.as_deref())?;
     let mut options = (arguments.generation.apply(arguments.source.options())).target(target);
@@ -112,7 +136,7 @@ pub fn main(arguments: Arguments) -> Outcome {
     };
     let (source, output) = (&arguments.source.model, &arguments.output);
     print(progress::with_bar(options, |options| {
-        let model = Model::load(source)?;
+        let model = load(source, &arguments.others)?;
         match output.as_os_str() == "-" {
             true => model.emit(kind, options),
             false => model.save(kind, output, options).map(|()| Vec::new()),

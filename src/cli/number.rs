@@ -2,6 +2,7 @@
 
 use half::{bf16, f16};
 use opsmith::{DType, Tensor};
+use opsmith_runtime::Encoding;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Number {
@@ -17,16 +18,14 @@ impl Number {
         word[..bytes.len()].copy_from_slice(bytes);
         let bits = u64::from_le_bytes(word);
         let spare = 64 - 8 * bytes.len();
-        match dtype {
-            DType::Bool => Self::Bool(bits != 0),
-            DType::F16 => Self::Single(f16::from_bits(bits as u16).to_f32()),
-            DType::BF16 => Self::Single(bf16::from_bits(bits as u16).to_f32()),
-            DType::F32 => Self::Single(f32::from_bits(bits as u32)),
-            DType::F64 => Self::Double(f64::from_bits(bits)),
-            DType::I8 | DType::I16 | DType::I32 | DType::I64 => {
-                Self::Whole(((bits << spare) as i64 >> spare).into())
-            }
-            _ => Self::Whole(bits.into()),
+        match dtype.encoding() {
+            Encoding::Bool => Self::Bool(bits != 0),
+            Encoding::F16 => Self::Single(f16::from_bits(bits as u16).to_f32()),
+            Encoding::BF16 => Self::Single(bf16::from_bits(bits as u16).to_f32()),
+            Encoding::F32 => Self::Single(f32::from_bits(bits as u32)),
+            Encoding::F64 => Self::Double(f64::from_bits(bits)),
+            Encoding::Signed => Self::Whole(((bits << spare) as i64 >> spare).into()),
+            Encoding::Unsigned => Self::Whole(bits.into()),
         }
     }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use opsmith_runtime::{DType, Result, Tensor, bail};
+
 use super::{ElementType, TensorKind, TensorType, Type};
-use crate::error::{Result, bail};
-use crate::{DType, Tensor};
 
 /// An MLIR attribute.
 #[derive(Clone, Debug, PartialEq)]

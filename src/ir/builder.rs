@@ -1,11 +1,11 @@
 //! Creating ops at a position that moves along with them.
 
+use opsmith_runtime::{DType, Result, bail};
+
 use super::{
     Attribute, Block, Constant, Elements, Location, Module, Op, OpKind, Position, Structural,
     TensorKind, Type, Value,
 };
-use crate::DType;
-use crate::error::{Result, bail};
 use crate::ops::{self, Literal, OpId};
 
 /// Inserts ops in the order in which they are made, all with one location.

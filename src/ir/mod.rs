@@ -6,6 +6,7 @@
 mod attribute;
 mod builder;
 mod clone;
+mod commas;
 mod kind;
 mod location;
 mod module;

@@ -1,26 +1,27 @@
 //! Numbers as the bits of a dtype, and floats as MLIR spells them.
 
 use half::{bf16, f16};
-
-use crate::DType;
+use opsmith_runtime::{DType, Encoding};
 
 /// The value of a float's bits.
 pub(super) fn float(bits: u64, dtype: DType) -> f64 {
-    match dtype {
-        DType::F16 => f16::from_bits(bits as u16).into(),
-        DType::BF16 => bf16::from_bits(bits as u16).into(),
-        DType::F32 => f32::from_bits(bits as u32).into(),
-        _ => f64::from_bits(bits),
+    match dtype.encoding() {
+        Encoding::F16 => f16::from_bits(bits as u16).into(),
+        Encoding::BF16 => bf16::from_bits(bits as u16).into(),
+        Encoding::F32 => f32::from_bits(bits as u32).into(),
+        Encoding::F64 | Encoding::Bool | Encoding::Unsigned | Encoding::Signed => {
+            f64::from_bits(bits)
+        }
     }
 }
 
 /// The bits of the float nearest to `value`.
 pub(super) fn float_bits(value: f64, dtype: DType) -> u64 {
-    match dtype {
-        DType::F16 => f16::from_f32(round_to_odd(value)).to_bits().into(),
-        DType::BF16 => bf16::from_f32(round_to_odd(value)).to_bits().into(),
-        DType::F32 => (value as f32).to_bits().into(),
-        _ => value.to_bits(),
+    match dtype.encoding() {
+        Encoding::F16 => f16::from_f32(round_to_odd(value)).to_bits().into(),
+        Encoding::BF16 => bf16::from_f32(round_to_odd(value)).to_bits().into(),
+        Encoding::F32 => (value as f32).to_bits().into(),
+        Encoding::F64 | Encoding::Bool | Encoding::Unsigned | Encoding::Signed => value.to_bits(),
     }
 }
 

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use opsmith_runtime::{Error, error};
+
 use super::{
     Attribute, Attributes, Block, Definition, Elements, Module, Op, OpKind, Structural, TensorType,
     Type, Value,
 };
-use crate::error::{Error, error};
 use crate::ops::OpId;
 
 /// The value of a `torch.constant.*` op.

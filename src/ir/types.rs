@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use opsmith_runtime::{DType, Tensor};
+
 use crate::loops::SymInt;
-use crate::{DType, Tensor};
 
 /// One dimension's size; `None` when nothing is known. All but constants print as `?`.
 pub(crate) type Size = Option<SymInt>;

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::ops::Deref;
 
-use super::intern::{Interned, Pool};
+use opsmith_runtime::bail;
+
+use super::intern::{Interned, Pool, intern};
 use super::{Element, SymInt, Variable, refuse};
-use crate::error::bail;
 
 /// An immutable list of sizes or indices. Its methods take PyTorch's dims: a negative one counts
 /// from the end, and a 0-d tensor accepts 0 and -1, where they change nothing.
@@ -15,14 +16,16 @@ pub(crate) struct Dims(Interned<Vec<SymInt>>);
 /// The most dimensions that a tensor may have. Compile time grows with the cube of the rank.
 pub(crate) const MAX_RANK: usize = 64;
 
-pub(crate) fn check_rank(rank: usize) -> crate::Result<()> {
+pub(crate) fn check_rank(rank: usize) -> opsmith_runtime::Result<()> {
     if rank > MAX_RANK {
         bail!("a tensor's rank is {rank}; the limit is {MAX_RANK}");
     }
     Ok(())
 }
 
-static LISTS: Pool<Vec<SymInt>> = Pool::new();
+thread_local! {
+    static LISTS: Pool<Vec<SymInt>> = Pool::default();
+}
 
 /// A dimension as an op names it, before it is checked against a rank.
 pub(crate) trait Dim: Copy {
@@ -52,7 +55,7 @@ dims!(i32, i64, usize);
 impl Dims {
     /// The shape of a 0-d tensor, and the index of its element.
     pub(crate) fn scalar() -> Self {
-        Self(LISTS.intern(Vec::new()))
+        Self(intern(&LISTS, Vec::new()))
     }
 
     pub(crate) fn of_variables(variables: &[Variable]) -> Self {
@@ -72,7 +75,7 @@ impl Dims {
     fn edited(self, edit: impl FnOnce(&mut Vec<SymInt>)) -> Self {
         let mut list = self.to_vec();
         edit(&mut list);
-        Self(LISTS.intern(list))
+        Self(intern(&LISTS, list))
     }
 
     /// The index along `dim`; 0 in a 0-d tensor.
@@ -201,7 +204,7 @@ impl IntoIterator for Dims {
 impl<T: Into<SymInt>> FromIterator<T> for Dims {
     fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
         let list = values.into_iter().map(Into::into).collect();
-        Self(LISTS.intern(list))
+        Self(intern(&LISTS, list))
     }
 }
 

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::intern::{Interned, Pool};
+use opsmith_runtime::{Category, DType};
+
+use super::intern::{Interned, Pool, intern};
 use super::{Atom, BinaryOp, Dims, Number, Predicate, SymInt, TensorId, UnaryOp};
-use crate::DType;
 
 /// A pure scalar expression. Equal expressions are one object, which gives CSE for free.
 #[derive(Clone, Copy)]
@@ -55,12 +56,14 @@ pub(crate) enum Kind {
     Bitcast(Element),
 }
 
-static ELEMENTS: Pool<(DType, Kind)> = Pool::new();
+thread_local! {
+    static ELEMENTS: Pool<(DType, Kind)> = Pool::default();
+}
 
 impl Element {
     fn new(dtype: DType, kind: Kind) -> Self {
         Self {
-            value: ELEMENTS.intern((dtype, kind)),
+            value: intern(&ELEMENTS, (dtype, kind)),
             is_weak: false,
         }
     }
@@ -76,10 +79,10 @@ impl Element {
 
     /// This value as a Python number, of which there is one bool, one integer and one float type.
     pub(crate) fn to_weak(self) -> Self {
-        let widest = match self.dtype() {
-            DType::Bool => DType::Bool,
-            dtype if dtype.is_float() => DType::F64,
-            _ => DType::I64,
+        let widest = match self.dtype().category() {
+            Category::Bool => DType::Bool,
+            Category::Float => DType::F64,
+            Category::Integer => DType::I64,
         };
         self.to(widest).weak_if(true)
     }

@@ -1,7 +1,8 @@
 //! Reads the small formulas that model files hold as text: sympy's `srepr` of a size, export's
 //! Python guards, and the results of an affine map. One expression grammar covers all three.
 
-use crate::error::{Result, bail, error};
+use opsmith_runtime::{Result, bail, error};
+
 use crate::loops::SymInt;
 
 /// How deep a formula may nest. Code recurses over it.
@@ -119,7 +120,7 @@ fn is_word(character: char) -> bool {
 }
 
 impl<'a> Parser<'a> {
-    fn unexpected(&self) -> crate::Error {
+    fn unexpected(&self) -> opsmith_runtime::Error {
         match self.rest.trim() {
             "" => error!("it ends early"),
             rest => error!("unexpected `{rest:.20}`"),

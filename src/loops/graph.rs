@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+use opsmith_runtime::{DType, Tensor};
 
 use super::{Atom, BinaryOp, Dims, Element, Kind, SymInt, Symbol, Variable};
-use crate::{DType, Tensor};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct TensorId(u32);
@@ -302,6 +302,24 @@ impl Operation {
 }
 
 impl Graph {
+    /// Whether any value is a 16-bit float.
+    pub(crate) fn has_halves(&self) -> bool {
+        fn any(nodes: &[Node], is_half: fn(DType) -> bool) -> bool {
+            nodes.iter().any(|Node { operation, .. }| {
+                let elements = super::Uses::of(operation.elements()).elements;
+                elements.iter().any(|it| is_half(it.dtype()))
+                    || operation.regions().iter().any(|it| any(&it.nodes, is_half))
+            })
+        }
+        let is_half = |dtype: DType| dtype.opmath() != dtype;
+        self.tensors.values().any(|it| is_half(it.dtype)) || any(&self.nodes, is_half)
+    }
+
+    /// How many of the inputs are the caller's.
+    pub(crate) fn given(&self) -> usize {
+        self.inputs.partition_point(|it| it.initial.is_none())
+    }
+
     /// Removes the nodes that no output and no check depends on.
     pub(crate) fn remove_dead_nodes(&mut self) {
         let mut live = vec![false; self.tensors.len()];

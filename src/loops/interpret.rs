@@ -2,14 +2,13 @@
 
 use std::rc::Rc;
 
+use opsmith_runtime::{DType, Result, Tensor, bail};
 use rustc_hash::FxHashMap;
 
 use super::{
     Atom, Dims, Element, Fold, Graph, Kind, Node, Number, Operation, Scatter, SymInt, Symbol,
     TensorId, Variable,
 };
-use crate::error::bail;
-use crate::{DType, Result, Tensor};
 
 /// Points are evaluated this many at a time, which spreads the cost of walking an expression.
 const BATCH: usize = 1024;
@@ -425,7 +424,7 @@ pub(crate) fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>>
     for (position, input) in graph.inputs.iter().enumerate() {
         let value = inputs.get(position).or(input.initial.as_ref());
         let value =
-            value.ok_or_else(|| crate::error::error!("input `{}` is missing", input.name))?;
+            value.ok_or_else(|| opsmith_runtime::error!("input `{}` is missing", input.name))?;
         interpreter.tensors.insert(input.tensor, value.clone());
     }
     for source in &graph.symbols {

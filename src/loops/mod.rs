@@ -23,6 +23,7 @@ pub(crate) mod vocabulary;
 pub(crate) use dims::{Dim, Dims, MAX_RANK, check_rank};
 pub(crate) use element::{Element, Kind};
 pub(crate) use graph::*;
+pub(crate) use intern::Arena;
 pub(crate) use number::{BinaryOp, Number, Predicate, UnaryOp};
 pub(crate) use print::text;
 pub(crate) use refusal::{catch, raise, refuse};

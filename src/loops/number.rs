@@ -1,8 +1,7 @@
 //! The scalar operations and what they compute. Every back end must agree with this file.
 
 use half::{bf16, f16};
-
-use crate::DType;
+use opsmith_runtime::{DType, Encoding};
 
 /// One value of a dtype that is known from context: an `f64` for floats, else an `i64`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -90,11 +89,11 @@ impl Number {
     /// Rounds to a float dtype. The 16-bit ones go through f32, as PyTorch's do.
     #[inline]
     pub(crate) fn from_float(dtype: DType, value: f64) -> Self {
-        let rounded = match dtype {
-            DType::F32 => f64::from(value as f32),
-            DType::F16 => f16::from_f32(value as f32).to_f64(),
-            DType::BF16 => bf16::from_f32(value as f32).to_f64(),
-            _ => value,
+        let rounded = match dtype.encoding() {
+            Encoding::F32 => f64::from(value as f32),
+            Encoding::F16 => f16::from_f32(value as f32).to_f64(),
+            Encoding::BF16 => bf16::from_f32(value as f32).to_f64(),
+            Encoding::F64 | Encoding::Bool | Encoding::Unsigned | Encoding::Signed => value,
         };
         Self(rounded.to_bits())
     }
@@ -113,22 +112,26 @@ impl Number {
     /// From the bits as memory holds them.
     #[inline]
     pub(crate) fn from_bits(dtype: DType, bits: u64) -> Self {
-        match dtype {
-            DType::F16 => Self(f16::from_bits(bits as u16).to_f64().to_bits()),
-            DType::BF16 => Self(bf16::from_bits(bits as u16).to_f64().to_bits()),
-            DType::F32 => Self(f64::from(f32::from_bits(bits as u32)).to_bits()),
-            DType::F64 => Self(bits),
-            _ => Self::from_integer(dtype, bits as i64),
+        match dtype.encoding() {
+            Encoding::F16 => Self(f16::from_bits(bits as u16).to_f64().to_bits()),
+            Encoding::BF16 => Self(bf16::from_bits(bits as u16).to_f64().to_bits()),
+            Encoding::F32 => Self(f64::from(f32::from_bits(bits as u32)).to_bits()),
+            Encoding::F64 => Self(bits),
+            Encoding::Bool | Encoding::Unsigned | Encoding::Signed => {
+                Self::from_integer(dtype, bits as i64)
+            }
         }
     }
 
     #[inline]
     pub(crate) fn to_bits(self, dtype: DType) -> u64 {
-        match dtype {
-            DType::F16 => f16::from_f64(self.float()).to_bits().into(),
-            DType::BF16 => bf16::from_f64(self.float()).to_bits().into(),
-            DType::F32 => (self.float() as f32).to_bits().into(),
-            _ => self.0 & (u64::MAX >> (64 - dtype.bits())),
+        match dtype.encoding() {
+            Encoding::F16 => f16::from_f64(self.float()).to_bits().into(),
+            Encoding::BF16 => bf16::from_f64(self.float()).to_bits().into(),
+            Encoding::F32 => (self.float() as f32).to_bits().into(),
+            Encoding::F64 | Encoding::Bool | Encoding::Unsigned | Encoding::Signed => {
+                self.0 & (u64::MAX >> (64 - dtype.bits()))
+            }
         }
     }
 

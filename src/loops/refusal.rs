@@ -5,7 +5,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use crate::{Error, Result};
+use opsmith_runtime::{Error, Result};
 
 pub(crate) fn raise(error: Error) -> ! {
     resume_unwind(Box::new(error))
@@ -21,7 +21,7 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T> {
 
 /// Refuses the op that is being lowered, with a formatted reason.
 macro_rules! refuse {
-    ($($format:tt)*) => { $crate::loops::raise($crate::error::error!($($format)*)) };
+    ($($format:tt)*) => { $crate::loops::raise(opsmith_runtime::error!($($format)*)) };
 }
 
 pub(crate) use refuse;

@@ -1,10 +1,10 @@
 //! Walking and rebuilding expressions. Both visit a shared subexpression once.
 
 use indexmap::IndexSet;
+use opsmith_runtime::DType;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{Atom, Dims, Element, Kind, SymInt, Symbol, TensorId, Variable};
-use crate::DType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Load {

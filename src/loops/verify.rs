@@ -1,13 +1,12 @@
 //! Checks that a graph keeps the rules that its types state. A failure is a fault of the compiler.
 
+use opsmith_runtime::{DType, Result, bail};
 use rustc_hash::FxHashSet;
 
 use super::{
     Dims, Element, Fold, Graph, Kind, Load, Node, Operation, Region, Symbol, TensorId, TensorType,
     Uses, Variable,
 };
-use crate::error::bail;
-use crate::{DType, Result};
 
 /// What an expression may mention, apart from tensors.
 #[derive(Clone, Copy)]
@@ -228,7 +227,7 @@ impl Verifier<'_> {
                 let parts = self.read_all(parts)?;
                 let length: super::SymInt = parts.iter().map(|part| part.shape[*axis]).sum();
                 let whole = |part: &TensorType| TensorType {
-                    shape: part.shape.with(*axis, length),
+                    shape: part.shape.with(*axis, length.abridged()),
                     ..*part
                 };
                 parts.iter().map(|part| vec![whole(part)]).collect()

@@ -106,14 +106,14 @@ impl OpId {
     }
 
     /// Like [`OpId::from_name`], with an error that suggests near names.
-    pub fn lookup(name: &str) -> crate::Result<OpId> {
+    pub fn lookup(name: &str) -> opsmith_runtime::Result<OpId> {
         OpId::from_name(name).ok_or_else(|| {
             let near: Vec<_> = OpId::near(name)
                 .iter()
                 .map(|op| format!("`{op}`"))
                 .collect();
             let hint = if near.is_empty() { "" } else { "; closest is " };
-            crate::error::error!("no op `{name}`{hint}{}", near.join(", "))
+            opsmith_runtime::error!("no op `{name}`{hint}{}", near.join(", "))
         })
     }
 

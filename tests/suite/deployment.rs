@@ -182,6 +182,22 @@ fn two_models_in_one_program_keep_the_rules_of_a_call() {
 }
 
 #[test]
+fn sessions_keep_their_own_state_and_a_failed_write_is_taken_back() {
+    let scratch = with_sources();
+    compile_object(
+        &scratch,
+        "history.mlir",
+        &format!("--entry append --entry total {PLAIN_CPU}"),
+    );
+    compile_object(&scratch, "poke.mlir", PLAIN_CPU);
+    execute(
+        &scratch,
+        &format!("cc {STRICT} sessions.c history.o poke.o -lm -pthread -o sessions"),
+    );
+    execute(&scratch, &format!("{} ./sessions", valgrind()));
+}
+
+#[test]
 fn eight_threads_share_a_model_and_memory_stays_flat() {
     let scratch = with_sources();
     compile_object(&scratch, "cnn.pt2", "");
@@ -274,7 +290,13 @@ fn a_shared_library_needs_only_libc_and_exports_only_its_api() {
         &scratch,
         "nm --dynamic --defined-only --just-symbols cnn.so",
     );
-    let api = "cnn_create\ncnn_destroy\ncnn_last_error\ncnn_run\ncnn_seed\ncnn_signature\n";
+    let api = "create default_session destroy entry last_error run seed session_copy session_create \
+        session_destroy session_release session_reset session_restore session_run session_save \
+        session_seed session_size signature";
+    let api: String = api
+        .split(' ')
+        .map(|suffix| format!("cnn_{suffix}\n"))
+        .collect();
     assert_eq!(symbols, api);
 }
 

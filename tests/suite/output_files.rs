@@ -52,6 +52,9 @@ const LIBRARY: &str = "--emit obj --func-name cnn -o cnn.o --weights file";
 fn a_failure_leaves_a_library_its_header_and_its_weights_as_they_were() {
     let scratch = with_sources();
     scratch.succeed(&format!("compile cnn.pt2 {LIBRARY}"));
+    // State that starts as zeros would not be in the weights file.
+    let ticks = fs::read_to_string(scratch.path("ticks.mlir")).unwrap();
+    scratch.write("ticks.mlir", ticks.replace("dense<0.0>", "dense<1.0>"));
     let before = contents(&scratch);
     // The limits are in blocks of 512 bytes. Of the library's files, the first stops all and the last only the weights.
     let commands = [1, 16, 4096].map(|limit| (limit, format!("compile ticks.mlir {LIBRARY}")));

@@ -9,7 +9,7 @@
 //! ```
 //!
 //! The crate depends on `ndarray`, and on `half` if a tensor holds 16-bit floats. It includes the
-//! generated `Model`, `Inputs`, `Outputs` and `Error`:
+//! generated `Model`, `Session`, `Inputs`, `Outputs` and `Error`:
 //!
 //! ```text
 //! mod classifier {
@@ -23,11 +23,13 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use opsmith_runtime::abi::WeightBlock;
+use opsmith_runtime::{Result, bail, error};
+
 use crate::api::model::{Model, Options};
+use crate::back::mlir::{Abi, Form};
 use crate::back::package;
 use crate::back::target::Target;
-use crate::error::{Result, bail, error};
-use crate::runtime::{Abi, WeightBlock};
 
 /// Compiles the model at `path` into `OUT_DIR`, links it to the crate, and writes `NAME.rs` there.
 ///
@@ -35,6 +37,13 @@ use crate::runtime::{Abi, WeightBlock};
 /// target. Unless `options` or the variable `OPSMITH_TARGET_CPU` names a CPU, it is for this
 /// machine's, or when cross-compiling for the architecture's baseline.
 pub fn compile(name: &str, path: impl AsRef<Path>, options: &Options) -> Result<()> {
+    compile_model(name, &Model::load(path)?, options)
+}
+
+/// As [`compile`], for a model that has been read or [joined](Model::join).
+///
+/// If it has several entries, each gets a module with its `Inputs`, `Outputs`, `run` and `run_into`.
+pub fn compile_model(name: &str, model: &Model, options: &Options) -> Result<()> {
     let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
     let missing = || error!("opsmith::build::compile must be called from a build script");
     let folder = PathBuf::from(env::var_os("OUT_DIR").ok_or_else(missing)?);
@@ -55,7 +64,6 @@ pub fn compile(name: &str, path: impl AsRef<Path>, options: &Options) -> Result<
         bail!("the options ask for {wanted}, but cargo builds for {triple}");
     }
 
-    let model = Model::load(path)?;
     for path in model.paths() {
         // Cargo reads a line at a time, and given no file it watches the whole package.
         if let Some(path) = path.to_str().filter(|path| !path.contains('\n')) {
@@ -63,12 +71,11 @@ pub fn compile(name: &str, path: impl AsRef<Path>, options: &Options) -> Result<
         }
     }
     let image = model.object(&options)?;
-    let symbols =
-        ["create", "seed", "run", "destroy", "last_error"].map(|part| format!("{name}_{part}"));
+    let symbols = options.library(Form::Object).symbols()?;
     let archive = package::archive(&image.objects[0], &symbols);
-    let wrapper = package::wrapper(name, &image.signature);
+    let wrapper = package::wrapper(name, &image.entries);
     let weights = folder.join(format!("{name}.weights"));
-    let block = || (&*weights, WeightBlock::new(&image.weights, &image.state));
+    let block = || (&*weights, WeightBlock::new(&image.weights));
     package::replace_together(
         (&folder.join(format!("libopsmith_{name}.a")), &archive),
         (&folder.join(format!("{name}.rs")), wrapper.as_bytes()),

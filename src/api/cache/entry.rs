@@ -1,28 +1,28 @@
 //! The format of a cache entry.
 //!
 //! The magic with the format's version, the length of a table of contents, and that table as JSON
-//! come first. The objects, weights and state follow, each on a multiple of 64 bytes. A hash of
+//! come first. The objects and the weights follow, each on a multiple of 64 bytes. A hash of
 //! the key and all of that ends the file.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use opsmith_runtime::abi::{Behaviour, Description, Image, StateLayout, padding};
+use opsmith_runtime::files::Snapshot;
+use opsmith_runtime::{DType, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::key::Key;
-use crate::files::Snapshot;
-use crate::runtime::{Description, Image, Message, RandomState, padding};
-use crate::{DType, Tensor};
 
-const MAGIC: &[u8; 16] = b"opsmith cache 1\n";
+const MAGIC: &[u8; 16] = b"opsmith cache 2\n";
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
-    signature: Description,
-    messages: Vec<Message>,
-    random: RandomState,
-    /// The lengths of the objects, of the weights and of the state's tensors.
-    lengths: [Vec<usize>; 3],
+    entries: Description,
+    behaviours: Vec<Behaviour>,
+    state: StateLayout,
+    /// The lengths of the objects, and of the weights.
+    lengths: [Vec<usize>; 2],
 }
 
 pub(super) struct Writer<'a> {
@@ -33,15 +33,14 @@ pub(super) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub(super) fn new(image: &'a Image, key: Key) -> io::Result<Self> {
-        let groups: [Vec<&[u8]>; 3] = [
+        let groups: [Vec<&[u8]>; 2] = [
             image.objects.iter().map(Vec::as_slice).collect(),
             image.weights.iter().map(Tensor::bytes).collect(),
-            image.state.iter().map(Tensor::bytes).collect(),
         ];
         let json = serde_json::to_vec(&Contents {
-            signature: Description::from(&image.signature),
-            messages: image.messages.clone(),
-            random: image.random,
+            entries: Description::of(&image.entries),
+            behaviours: image.behaviours.clone(),
+            state: image.state.clone(),
             lengths: (groups.each_ref()).map(|group| group.iter().map(|it| it.len()).collect()),
         })?;
         let head = [&MAGIC[..], &json.len().to_le_bytes(), &json].concat();
@@ -80,7 +79,7 @@ pub(super) fn read(file: &Arc<Snapshot>, key: Key) -> Option<Image> {
     let json = rest.get(..usize::from_le_bytes(*length))?;
     let contents: Contents = serde_json::from_slice(json).ok()?;
     let mut end = body.len() - rest.len() + json.len();
-    let [objects, weights, state] = contents.lengths.map(|lengths| {
+    let [objects, weights] = contents.lengths.map(|lengths| {
         let block = |length: usize| {
             let start = end + padding(body.get(..end)?).len();
             end = start.checked_add(length)?;
@@ -90,10 +89,9 @@ pub(super) fn read(file: &Arc<Snapshot>, key: Key) -> Option<Image> {
     });
     Some(Image {
         objects: objects?.iter().map(|it| it.bytes().to_vec()).collect(),
-        signature: contents.signature.into_signature()?,
-        messages: contents.messages,
-        random: contents.random,
+        entries: contents.entries.into_entries().ok()?,
+        behaviours: contents.behaviours,
         weights: weights?,
-        state: state?,
+        state: contents.state,
     })
 }

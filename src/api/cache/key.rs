@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, LazyLock};
 use std::{fmt, fs};
 
-use crate::files::Snapshot;
+use opsmith_runtime::files::Snapshot;
 
 /// How much of a file is resident at a time while it is hashed.
 const WINDOW_BYTES: usize = 8 << 20;

@@ -15,9 +15,9 @@ use std::time::{Duration, SystemTime};
 
 pub(crate) use key::Key;
 
-use crate::error::{Result, bail};
-use crate::files::snapshot::{Keep, Snapshot, is_within_size_limit};
-use crate::runtime::Image;
+use opsmith_runtime::abi::Image;
+use opsmith_runtime::files::{Keep, Snapshot, is_within_size_limit};
+use opsmith_runtime::{Result, bail};
 
 const ENTRY_SUFFIX: &str = ".opsmith-entry";
 const PARTIAL_SUFFIX: &str = ".opsmith-partial";

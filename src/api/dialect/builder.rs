@@ -1,10 +1,11 @@
 //! Builds a function of torch ops from nothing.
 
+use opsmith_runtime::{DType, Result, Tensor};
+
 use super::{Module, Value};
 use crate::ir::{self, Attribute, Elements, NAME, Structural, TensorKind, Type};
 use crate::loops::SymInt;
 use crate::ops::{self, Literal, OpId};
-use crate::{DType, Result, Tensor};
 
 /// One function, as it is written. The functions of [`aten`](super::aten) and its neighbours add
 /// the ops, and the methods here give them their operands.

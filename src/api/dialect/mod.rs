@@ -34,11 +34,11 @@ use std::path::Path;
 pub use builder::Builder;
 pub use typed::*;
 
-use crate::api::opt::Opt;
-use crate::error::{Result, bail};
+use opsmith_runtime::{Result, bail};
+
 use crate::front::import::{self, Contents};
+use crate::ir;
 use crate::ops::OpId;
-use crate::{files, ir};
 
 /// Functions of torch ops. It prints as torch-mlir does.
 ///
@@ -58,9 +58,12 @@ impl Module {
     /// Reads a `.pt2` or `.onnx` file, or text in the torch or onnx dialect.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
-        let file = files::read_model(path.as_ref()).map_err(|error| error.at(&name))?;
+        let file = import::record::read_model(path.as_ref()).map_err(|error| error.at(&name))?;
         match import::read(&file, path.as_ref()).map_err(|error| error.at(&name))? {
             Contents::Module(module) => Ok(Self(*module)),
+            Contents::Programs => import::pt2::read(&file, None)
+                .map(Self)
+                .map_err(|error| error.at(&name)),
             Contents::Text(text) => Self::parse(text, &name),
         }
     }
@@ -119,15 +122,6 @@ impl Module {
         ir::verify(&module)?;
         self.0 = module;
         Ok(Op(new))
-    }
-
-    /// Runs passes that stay in the torch dialect, written as for [`Opt::add_pipeline`]. A failure
-    /// leaves the module as it was.
-    pub fn run_passes(&mut self, pipeline: &str) -> Result<()> {
-        self.0 = Opt::default()
-            .add_pipeline(pipeline)?
-            .rewrite(self.0.clone())?;
-        Ok(())
     }
 }
 

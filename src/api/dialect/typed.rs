@@ -13,7 +13,7 @@ fn operands<const N: usize>(module: &Module, op: Op, id: OpId) -> Option<[Value;
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::DType;
+    use opsmith_runtime::DType;
 
     #[test]
     fn a_built_op_reads_back_with_its_defaults() {

@@ -2,65 +2,68 @@
 
 use std::fmt;
 
-use super::gpu::GpuModel;
-use crate::runtime::Executable;
-use crate::{Result, Signature, Tensor};
+use opsmith_runtime::{Entry, Input, Result, Session, Signature, Tensor};
 
-/// A model that is ready to run.
+/// A model that is ready to run: code and weights, with one [`Session`] of its own.
 ///
-/// Any number of threads may call it at once. Calls to a model with state, such as a buffer that
-/// it writes to, take turns, and so do calls to a model on a GPU. A model on the CPU also works in
-/// a forked child.
-pub struct CompiledModel(Runner);
-
-enum Runner {
-    Cpu(Box<Executable>),
-    Gpu(Box<GpuModel>),
+/// Its methods that run, seed and reset mean that default session. Any number of threads may call
+/// it at once. Calls to one session of a model with state, such as a buffer that it writes to,
+/// take turns, and so do calls to a model on a GPU. A model on the CPU also works in a forked child.
+pub struct CompiledModel {
+    pub(super) model: opsmith_runtime::Model,
+    pub(super) gpu_name: Option<String>,
 }
 
 impl CompiledModel {
-    pub(super) fn on_cpu(executable: Executable) -> Self {
-        Self(Runner::Cpu(Box::new(executable)))
-    }
-
-    pub(super) fn on_gpu(model: GpuModel) -> Self {
-        Self(Runner::Gpu(Box::new(model)))
-    }
-
-    /// What the model takes and gives.
+    /// What the first entry takes and gives.
     pub fn signature(&self) -> &Signature {
-        match &self.0 {
-            Runner::Cpu(executable) => executable.signature(),
-            Runner::Gpu(model) => &model.signature,
-        }
+        self.model.signature()
+    }
+
+    /// The entry points, in the order in which they were compiled.
+    pub fn entries(&self) -> &[Entry] {
+        self.model.entries()
     }
 
     /// What its driver calls the GPU that the model is on, or `None` on the CPU.
     pub fn gpu_name(&self) -> Option<&str> {
-        match &self.0 {
-            Runner::Cpu(_) => None,
-            Runner::Gpu(model) => Some(&model.device_name),
-        }
+        self.gpu_name.as_deref()
     }
 
-    /// Runs the model, and returns its outputs in flattened order.
+    /// A new session, whose buffers have the values that they had when the model was compiled.
+    ///
+    /// A model on a GPU has only its default session.
+    pub fn session(&self) -> Result<Session> {
+        self.model.session()
+    }
+
+    /// The session that the other methods use.
+    pub fn default_session(&self) -> &Session {
+        self.model.default_session()
+    }
+
+    /// Runs the first entry, and returns its outputs in flattened order.
     ///
     /// As in PyTorch, the model's writes to its inputs are seen in `inputs`, and those to its
     /// buffers by the next call. A call that fails changes neither.
     pub fn run(&self, inputs: &mut [Tensor]) -> Result<Vec<Tensor>> {
-        let mut outputs = Vec::new();
-        self.run_into(inputs, &mut outputs)?;
-        Ok(outputs)
+        self.model.run(inputs)
     }
 
     /// As [`run`](Self::run), but reuses the tensors that an earlier call left in `outputs`.
     ///
     /// While shapes stay the same, the tuned pipeline then allocates nothing.
     pub fn run_into(&self, inputs: &mut [Tensor], outputs: &mut Vec<Tensor>) -> Result<()> {
-        match &self.0 {
-            Runner::Cpu(executable) => executable.run(inputs, outputs),
-            Runner::Gpu(model) => model.run(inputs, outputs),
-        }
+        self.default_session().run_into(inputs, outputs)
+    }
+
+    /// As [`run`](Self::run), for the entry called `entry`, and with borrowed inputs.
+    pub fn call<'a>(
+        &self,
+        entry: &str,
+        inputs: impl IntoIterator<Item = Input<'a>>,
+    ) -> Result<Vec<Tensor>> {
+        self.model.call(entry, inputs)
     }
 
     /// Restarts the model's random numbers from `seed`, so that the same calls draw the same again.
@@ -68,20 +71,15 @@ impl CompiledModel {
     /// Without this, each compiled model and each forked child takes a seed from the system. An
     /// ONNX node with a `seed` attribute starts again too, but from its own.
     pub fn seed(&self, seed: u64) {
-        match &self.0 {
-            Runner::Cpu(executable) => executable.seed(seed),
-            Runner::Gpu(model) => model.seed(seed),
-        }
+        // It fails only for a GPU in a forked child, where every call says so.
+        _ = self.default_session().seed(seed);
     }
 
     /// Gives the model's buffers the values that they had when it was compiled.
     ///
     /// Random numbers start again from the last [`seed`](Self::seed), or else from a new one.
     pub fn reset(&self) {
-        match &self.0 {
-            Runner::Cpu(executable) => executable.reset(),
-            Runner::Gpu(model) => model.reset(),
-        }
+        _ = self.default_session().reset();
     }
 }
 

@@ -2,23 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{Emit, Model, Options};
-use crate::back::mlir::{self, Form, Library};
+use opsmith_runtime::abi::{Image, WeightBlock};
+use opsmith_runtime::{ErrorKind, Result, bail, files};
+
+use super::Model;
+use super::options::{Emit, Options};
+use super::source::identity;
+use crate::back::mlir::{self, Abi, Form, Library};
 use crate::back::package;
-use crate::error::{Result, bail};
-use crate::files;
-use crate::runtime::{Abi, Image, WeightBlock};
-
-/// What tells a regular file from every other, whatever name or link leads to it.
-pub(super) type Identity = (u64, u64);
-
-pub(super) fn identity(path: &Path) -> Option<Identity> {
-    let file = fs::metadata(path).ok().filter(|file| file.is_file())?;
-    Some((file.dev(), file.ino()))
-}
 
 /// Refuses to replace a file beside the library, unless it is empty or starts as ours do.
 fn check_ours(path: &Path, what: &str, is_ours: fn(&[u8]) -> bool) -> Result<()> {
@@ -36,7 +29,8 @@ impl Model {
     pub fn check_output(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         // A file may have been moved since it was read, or saved anew under its old name.
-        let mut own = (self.identities.iter().copied()).chain(self.paths().filter_map(identity));
+        let then = self.parts.iter().flat_map(|part| &part.identities);
+        let mut own = then.copied().chain(self.paths().filter_map(identity));
         if identity(path).is_some_and(|output| own.any(|file| file == output)) {
             let (path, model) = (path.display(), &self.name);
             bail!("{path}: the model {model} is read from this file, so no output may replace it");
@@ -74,8 +68,8 @@ impl Model {
         }
         let mut image = self.object(options)?;
         let code = finish(kind, &mut image, options)?;
-        let text = package::header(options.symbol(), &image.signature, options.abi);
-        let block = || (&*weights, WeightBlock::new(&image.weights, &image.state));
+        let text = package::header(options.symbol(), &image.entries, options.abi);
+        let block = || (&*weights, WeightBlock::new(&image.weights));
         let weights = options.separate_weights.then(block);
         package::replace_together((path, &code), (&header, text.as_bytes()), weights)
     }
@@ -106,18 +100,28 @@ impl Model {
 
     fn library(&self, form: Form, options: &Options) -> Result<Image> {
         mlir::check_function_name(options.symbol())?;
-        let library = Library {
-            name: options.symbol(),
-            target: &options.target,
-            abi: options.abi,
-            form,
-            embeds_weights: !options.separate_weights,
-        };
         self.work(|| {
-            let lowered = self.lower(options)?;
-            let program = lowered.program(options)?;
-            library.generate(lowered.interface(), program, &options.progress)
+            let program = match options.abi {
+                Abi::Dlpack => self.program(options)?,
+                Abi::Memref => {
+                    let (name, function) = self.lower(options, "the memref ABI")?;
+                    super::lowering::program(vec![(&name, function)], options)?
+                }
+            };
+            options.library(form).generate(program, &options.progress)
         })
+    }
+}
+
+impl Options {
+    pub(crate) fn library(&self, form: Form) -> Library<'_> {
+        Library {
+            name: self.symbol(),
+            target: &self.target,
+            abi: self.abi,
+            form,
+            embeds_weights: !self.separate_weights,
+        }
     }
 }
 
@@ -128,5 +132,5 @@ fn finish(kind: Emit, image: &mut Image, options: &Options) -> Result<Vec<u8>> {
         return Ok(bytes);
     }
     options.progress.begin("linking");
-    package::link_shared(&bytes, &options.target)
+    package::link_shared(&bytes, &options.target).map_err(|error| error.or_kind(ErrorKind::Io))
 }

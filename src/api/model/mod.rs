@@ -5,6 +5,7 @@ mod compiled;
 mod differential;
 mod gpu;
 mod library;
+mod lowering;
 mod options;
 mod profile;
 mod source;
@@ -15,49 +16,54 @@ use std::path::Path;
 pub use compiled::CompiledModel;
 pub use options::{Device, Emit, InputType, Options, Pipeline};
 pub use profile::{KernelProfile, Profile};
-use source::{Source, in_model};
 
+use opsmith_runtime::abi::Image;
+use opsmith_runtime::{Error, ErrorKind, Result, Signature, bail};
+use rustc_hash::FxHashSet;
+
+use self::lowering::Lowered;
+use self::source::{Part, Source};
 use crate::api::cache::Key;
 use crate::api::dialect;
-use crate::back::mlir::{self, Foreign, Form, Program, on_large_stack, with_workers};
-use crate::back::schedule::{self, Settings, schedule};
-use crate::back::target::Target;
-use crate::error::{Result, bail};
-use crate::loops::{self, Graph};
-use crate::runtime::files::record::{self, Opened};
-use crate::runtime::{self, Image};
-use crate::{Signature, files};
-
-/// More threads than any machine has cores, yet few enough to start.
-const MAX_THREADS: usize = 4096;
+use crate::back::device::Driver;
+use crate::back::mlir::{self, Form};
+use crate::back::schedule::{self, schedule};
+use crate::back::threads::{on_large_stack, with_workers};
+use crate::loops::{self, Arena, Graph};
 
 /// A model that has been read but not compiled.
 pub struct Model {
-    source: Source,
+    parts: Vec<Part>,
     /// What errors call it.
     name: String,
-    /// The files that it was read from, its own first.
-    files: Opened,
-    identities: Vec<library::Identity>,
+}
+
+fn check_entry_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<()> {
+    let mut seen = FxHashSet::default();
+    for name in names {
+        if name.contains('\0') {
+            bail!(InvalidArgument; "the entry's name {name:?} holds a NUL character");
+        } else if !seen.insert(name) {
+            bail!(InvalidArgument; "two entries are called {name:?}");
+        }
+    }
+    Ok(())
 }
 
 impl Model {
+    fn of(part: Part) -> Self {
+        Self {
+            name: part.name.clone(),
+            parts: vec![part],
+        }
+    }
+
     /// Reads a `.pt2`, `.onnx` or `.mlir` file. The format is told by content, not by name.
     ///
     /// The model keeps what its files held, so they may be changed or removed afterwards.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let name = path.display().to_string();
-        let read = || Source::read(&files::read_model(path)?, path);
-        let (source, files) = on_large_stack(|| Ok(record::opened_by(read)))?;
-        let source = source.map_err(in_model(&name))?;
-        let identities = files.iter().filter_map(|(path, _)| library::identity(path));
-        Ok(Self {
-            identities: identities.collect(),
-            source,
-            name,
-            files,
-        })
+        Part::new(&path.display().to_string(), || Source::read(path)).map(Self::of)
     }
 
     /// Reads MLIR text in the torch dialect or in upstream dialects. Errors call it `name`.
@@ -75,54 +81,95 @@ impl Model {
     /// # Ok::<(), opsmith::Error>(())
     /// ```
     pub fn parse(text: &str, name: &str) -> Result<Self> {
-        let source = on_large_stack(|| Source::parse(text, name)).map_err(in_model(name))?;
-        let (name, files) = (name.to_owned(), Vec::new());
-        Ok(Self {
-            identities: Vec::new(),
-            source,
-            name,
-            files,
-        })
+        Part::new(name, || Source::parse(text, name)).map(Self::of)
     }
 
     /// Takes a module that was [built](crate::api::dialect::Builder) or rewritten. Errors call it `name`.
     pub fn from_module(module: dialect::Module, name: &str) -> Self {
-        Self {
+        Self::of(Part {
+            entry: None,
             source: Source::Torch(Box::new(module.0)),
             name: name.to_owned(),
             files: Vec::new(),
             identities: Vec::new(),
-        }
+            arena: Default::default(),
+        })
     }
 
-    /// Checks that every op can be lowered, and finds the model's inputs and outputs.
+    /// One model whose entries are these, under the names given.
+    ///
+    /// Compiled, it stores weights with equal contents once. Buffers with one name are one piece
+    /// of state, if any entry writes it, and must have the same type and first value in each.
+    ///
+    /// ```
+    /// use opsmith::{Model, Options, Tensor};
+    ///
+    /// let unary = |op: &str| Model::parse(&format!("func.func @f(%x: f32) -> f32 {{
+    ///   %y = {op} %x : f32
+    ///   return %y : f32
+    /// }}"), op);
+    /// let model = Model::join([("negate", unary("arith.negf")?), ("root", unary("math.sqrt")?)])?;
+    /// let (model, x) = (model.compile(&Options::new())?, Tensor::from_slice(&[], &[9.0_f32])?);
+    /// assert_eq!(model.call("root", [(&x).into()])?[0].values::<f32>()?, [3.0]);
+    /// # Ok::<(), opsmith::Error>(())
+    /// ```
+    pub fn join(entries: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Result<Self> {
+        let mut parts = Vec::new();
+        for (entry, model) in entries {
+            let Ok([part]) = <[Part; 1]>::try_from(model.parts) else {
+                bail!(
+                    "{} has several entries already, so cannot be one",
+                    model.name
+                );
+            };
+            parts.push(Part {
+                entry: Some(entry.into()),
+                ..part
+            });
+        }
+        if parts.is_empty() {
+            bail!("a model needs at least one entry");
+        }
+        check_entry_names(parts.iter().filter_map(|part| part.entry.as_deref()))?;
+        let names: Vec<_> = parts.iter().map(|part| part.name.as_str()).collect();
+        Ok(Self {
+            name: names.join(" + "),
+            parts,
+        })
+    }
+
+    /// Checks that every op of one entry can be lowered, and finds its inputs and outputs.
     pub fn check(&self, options: &Options) -> Result<Signature> {
-        self.work(|| Ok(mlir::signature(self.lower(options)?.interface())))
+        self.work(|| {
+            Ok(mlir::signature(
+                self.lower(options, "a signature")?.1.interface(),
+            ))
+        })
     }
 
     /// Compiles the model to machine code in this process, or loads it onto a GPU.
     pub fn compile(&self, options: &Options) -> Result<CompiledModel> {
-        if options.device != Device::Cpu {
-            let load = || gpu::GpuModel::new(self.gpu_graph(options)?, options.device);
-            return self.work(load).map(CompiledModel::on_gpu);
+        match options.device {
+            Device::Cpu => {}
+            Device::Cuda => return self.load_onto(Driver::Cuda, options),
+            Device::Vulkan => return self.load_onto(Driver::Vulkan, options),
         }
         let threads = options.threads_here()?;
-        self.work(|| {
+        let model = self.work(|| {
             let image = self.cached("process", options, |options| {
-                let lowered = self.lower(options)?;
-                let program = lowered.program(options)?;
-                mlir::generate(
-                    lowered.interface(),
-                    program,
-                    &options.target,
-                    &options.progress,
-                )
+                mlir::generate(self.program(options)?, &options.target, &options.progress)
             })?;
-            mlir::link(image, threads).map(CompiledModel::on_cpu)
+            mlir::link(image, threads)
+        })?;
+        Ok(CompiledModel {
+            model,
+            gpu_name: None,
         })
     }
 
     /// The model in another form, with its weights. All but the two libraries are UTF-8 text.
+    ///
+    /// Only the forms from the LLVM dialect down can have several entries.
     pub fn emit(&self, kind: Emit, options: &Options) -> Result<Vec<u8>> {
         let name = options.symbol();
         mlir::check_function_name(name)?;
@@ -132,7 +179,7 @@ impl Model {
         self.work(|| match kind {
             Emit::Gpu | Emit::Ptx => self.gpu_text(kind, name, options),
             Emit::Torch => self.torch_text(options),
-            Emit::Linalg => match self.lower(options)? {
+            Emit::Linalg => match self.lower(options, "linalg text")?.1 {
                 Lowered::Loops(graph) => Ok(mlir::linalg_text(&graph, name)?.into_bytes()),
                 Lowered::Linalg(function) => Ok(function
                     .text(options.function_name.as_deref())?
@@ -145,7 +192,7 @@ impl Model {
             }
             Emit::Plan => {
                 let graph = self.loops(options)?;
-                let plan = schedule(graph.clone(), options.settings())?;
+                let plan = with_workers(|| schedule(graph.clone(), options.settings()))?;
                 schedule::verify(&plan, &graph)?;
                 Ok(schedule::text(&plan, &graph).into_bytes())
             }
@@ -156,10 +203,10 @@ impl Model {
     }
 
     fn loops(&self, options: &Options) -> Result<Graph> {
-        match self.lower(options)? {
+        match self.lower(options, "a listing")?.1 {
             Lowered::Loops(graph) => Ok(graph),
             Lowered::Linalg(_) => {
-                bail!("linalg text takes the reference pipeline, which has no loop IR and no plan")
+                bail!(Unsupported; "linalg text takes the reference pipeline, which has no loop IR and no plan")
             }
         }
     }
@@ -171,17 +218,32 @@ impl Model {
         options: &Options,
         compile: impl Fn(&Options) -> Result<Image>,
     ) -> Result<Image> {
-        let (Some(cache), Some((_, first))) = (&options.cache, self.files.first()) else {
+        let has_files = self.parts.iter().all(|part| !part.files.is_empty());
+        let Some(cache) = options.cache.as_ref().filter(|_| has_files) else {
             return compile(options);
         };
         // The messages of run-time checks name the file if it is text.
-        let name = str::from_utf8(first).map_or("", |_| &self.name);
+        let name = |part: &Part| {
+            str::from_utf8(&part.files[0].1)
+                .is_ok()
+                .then(|| part.name.clone())
+        };
+        let parts: Vec<_> = self
+            .parts
+            .iter()
+            .map(|part| (&part.entry, name(part), part.files.len()))
+            .collect();
         // Few models need the values of known inputs, and code that was made for them is not kept.
         let general = options.clone().known_inputs([]);
         // As `Debug` prints them, so that no option can be forgotten.
         let decisive = general.clone().threads(0).cache(None);
-        let settings = format!("{purpose} {name:?} {decisive:?}");
-        let files: Vec<_> = self.files.iter().map(|(_, file)| file).collect();
+        let settings = format!("{purpose} {parts:?} {decisive:?}");
+        let files: Vec<_> = self
+            .parts
+            .iter()
+            .flat_map(|part| &part.files)
+            .map(|(_, file)| file)
+            .collect();
         match cache.get_or_insert(|| Key::new(&settings, &files), || compile(&general)) {
             Err(_) if !options.known_inputs.is_empty() => compile(options),
             outcome => outcome,
@@ -189,65 +251,34 @@ impl Model {
     }
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|(path, _)| path.as_path())
+        let files = self.parts.iter().flat_map(|part| &part.files);
+        files.map(|(path, _)| path.as_path())
     }
 
+    /// Runs a compilation, and frees its expressions. So `work` may return none of them.
     fn work<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        on_large_stack(work).map_err(in_model(&self.name))
+        // SAFETY: the thread ends here, as its workers have, and it gives only text, signatures and code.
+        let (outcome, _arena) =
+            on_large_stack(|| Ok((work(), unsafe { Arena::of_this_thread() })))?;
+        outcome.map_err(|error| self.blame(error))
+    }
+
+    /// Makes an error of a compilation start with the model's name, unless it names a part.
+    fn blame(&self, error: Error) -> Error {
+        let error = error.or_kind(ErrorKind::InvalidModel);
+        match self
+            .parts
+            .iter()
+            .any(|part| source::is_in(&error, &part.name))
+        {
+            true => error,
+            false => source::in_model(&self.name)(error),
+        }
     }
 }
 
 impl fmt::Debug for Model {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Model").field(&self.name).finish()
-    }
-}
-
-impl Options {
-    /// How many threads a call in this process gets.
-    fn threads_here(&self) -> Result<usize> {
-        if self.target != Target::host() {
-            bail!("only code for this machine can run here; emit it for another target");
-        }
-        match self.threads {
-            0 => Ok(runtime::default_threads()),
-            count @ ..=MAX_THREADS => Ok(count),
-            count => bail!("cannot use {count} threads: the limit is {MAX_THREADS}"),
-        }
-    }
-
-    fn settings(&self) -> Settings {
-        Settings {
-            vector_bytes: self.target.vector_bits() / 8,
-            vector_registers: self.target.vector_registers(),
-            winograd: !self.exact_convolutions,
-        }
-    }
-}
-
-/// The entry function in the form that the pipelines start from.
-enum Lowered {
-    Loops(Graph),
-    Linalg(Foreign),
-}
-
-impl Lowered {
-    /// A graph whose inputs and outputs are the function's.
-    fn interface(&self) -> &Graph {
-        match self {
-            Self::Loops(graph) => graph,
-            Self::Linalg(function) => &function.interface,
-        }
-    }
-
-    fn program(&self, options: &Options) -> Result<Program> {
-        options.progress.begin("scheduling");
-        match (self, options.pipeline) {
-            (Self::Linalg(function), _) => Ok(function.program()),
-            (Self::Loops(graph), Pipeline::Reference) => mlir::reference::program(graph),
-            (Self::Loops(graph), Pipeline::Tuned) => {
-                with_workers(|| mlir::tuned::emit(graph, options.settings()))
-            }
-        }
     }
 }

@@ -3,12 +3,17 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
+use opsmith_runtime::{DType, Error, Result, Tensor, bail, error};
+
 use crate::api::cache::Cache;
+use crate::back::mlir::Abi;
 use crate::back::progress::Progress;
+use crate::back::schedule::Settings;
 use crate::back::target::Target;
-use crate::error::{Error, Result, error};
-use crate::runtime::Abi;
-use crate::{DType, Tensor};
+use crate::back::threads::default_threads;
+
+/// More threads than any machine has cores, yet few enough to start.
+const MAX_THREADS: usize = 4096;
 
 /// The route from a model to machine code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,7 +92,7 @@ impl FromStr for InputType {
         let malformed = || error!("expected a type such as float32[?,4], found `{text}`");
         let (name, sizes) = text.split_once('[').ok_or_else(malformed)?;
         let sizes = sizes.trim_end().strip_suffix(']').ok_or_else(malformed)?;
-        let Some(dtype) = DType::all().find(|dtype| dtype.to_string() == name.trim()) else {
+        let Some(dtype) = DType::named(name.trim()) else {
             let names: Vec<_> = DType::all().map(|dtype| dtype.to_string()).collect();
             return Err(error!("`{name}` is not one of {}", names.join(", ")));
         };
@@ -114,7 +119,7 @@ impl FromStr for InputType {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
-    pub(super) entry: Option<String>,
+    pub(super) entries: Vec<String>,
     pub(super) input_types: Vec<InputType>,
     pub(super) known_inputs: Vec<(String, Tensor)>,
     pub(super) device: Device,
@@ -136,8 +141,14 @@ impl Options {
     }
 
     /// The function to compile. By default it is the only public one, else `forward` or `main`.
-    pub fn entry(mut self, name: impl Into<String>) -> Self {
-        self.entry = Some(name.into());
+    pub fn entry(self, name: impl Into<String>) -> Self {
+        self.entries([name])
+    }
+
+    /// Several entries to compile together: functions of MLIR text, programs of a `.pt2` archive, or
+    /// some of those that were [joined](super::Model::join), with which they share what that does.
+    pub fn entries(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.entries = names.into_iter().map(Into::into).collect();
         self
     }
 
@@ -224,5 +235,26 @@ impl Options {
 
     pub(super) fn symbol(&self) -> &str {
         self.function_name.as_deref().unwrap_or("forward")
+    }
+
+    /// How many threads a call in this process gets.
+    pub(super) fn threads_here(&self) -> Result<usize> {
+        if self.target != Target::host() {
+            bail!("only code for this machine can run here; emit it for another target");
+        }
+        match self.threads {
+            0 => Ok(default_threads()),
+            count @ ..=MAX_THREADS => Ok(count),
+            count => bail!("cannot use {count} threads: the limit is {MAX_THREADS}"),
+        }
+    }
+
+    pub(super) fn settings(&self) -> Settings {
+        Settings {
+            vector_bytes: self.target.vector_bits() / 8,
+            vector_registers: self.target.vector_registers(),
+            winograd: !self.exact_convolutions,
+            shares_weights: false,
+        }
     }
 }

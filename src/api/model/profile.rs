@@ -1,10 +1,14 @@
 //! Looks inside the tuned pipeline's work: where the time goes, and what was fused.
 
-use super::{Lowered, Model, Options, Pipeline};
-use crate::Tensor;
+use opsmith_runtime::{Result, Tensor, bail};
+
+use super::Model;
+use super::lowering::Lowered;
+use super::options::{Device, Options, Pipeline};
 use crate::back::mlir::tuned::{self, Row};
-use crate::back::mlir::{self, with_workers};
-use crate::error::{Result, bail};
+use crate::back::mlir::{self, Program};
+use crate::back::schedule::{Plan, picture, schedule};
+use crate::back::threads::with_workers;
 use crate::loops::Graph;
 
 /// Where a model spends its time. Each figure is the median over the runs.
@@ -32,36 +36,42 @@ pub struct KernelProfile {
 }
 
 impl Model {
-    fn tuned_graph(&self, options: &Options) -> Result<Graph> {
-        match (self.lower(options)?, options.pipeline) {
-            (Lowered::Loops(graph), Pipeline::Tuned) => Ok(graph),
-            _ => bail!("only the tuned pipeline has kernels, and linalg text does not take it"),
-        }
+    fn tuned_plan(&self, options: &Options) -> Result<(Graph, Plan)> {
+        let ((_, Lowered::Loops(graph)), Pipeline::Tuned) = (
+            self.lower(options, "a view of the kernels")?,
+            options.pipeline,
+        ) else {
+            bail!(Unsupported; "only the tuned pipeline has kernels, and linalg text does not take it");
+        };
+        let plan = with_workers(|| schedule(graph.clone(), options.settings()))?;
+        Ok((graph, plan))
     }
 
     /// The model's fused kernels and what flows between them, in Graphviz's DOT language.
     pub fn picture(&self, options: &Options) -> Result<String> {
         self.work(|| {
-            with_workers(|| tuned::picture(&self.tuned_graph(options)?, options.settings()))
+            let (graph, plan) = self.tuned_plan(options)?;
+            Ok(picture(&plan, &graph))
         })
     }
 
     /// Compiles the model with a clock around each kernel, and runs it `runs` times on `inputs`.
     pub fn profile(&self, options: &Options, inputs: &[Tensor], runs: usize) -> Result<Profile> {
-        if options.device != super::Device::Cpu {
-            crate::error::bail!("kernels can be profiled on the CPU alone");
+        if options.device != Device::Cpu {
+            bail!(Unsupported; "kernels can be profiled on the CPU alone");
         }
         let threads = options.threads_here()?;
         let (model, rows) = self.work(|| {
-            let mut graph = self.tuned_graph(options)?;
-            let (program, rows) =
-                with_workers(|| tuned::emit_timed(&mut graph, options.settings()))?;
-            Ok((mlir::load(&graph, program, &options.target, threads)?, rows))
+            let ((graph, plan), mut program) = (self.tuned_plan(options)?, Program::default());
+            let rows = tuned::add_timed(&mut program, "profile", graph, plan, options.settings());
+            let image = mlir::generate(program, &options.target, &Default::default())?;
+            Ok((mlir::link(image, threads)?, rows))
         })?;
-        let (mut tables, mut outputs) = (Vec::new(), Vec::new());
+        let (mut inputs, mut tables, mut outputs) = (inputs.to_vec(), Vec::new(), Vec::new());
         for _ in 0..=runs.max(1) {
-            model.reset();
-            model.run(&mut inputs.to_vec(), &mut outputs)?;
+            model
+                .default_session()
+                .rehearse(&mut inputs, &mut outputs)?;
             tables.push(outputs[0].values::<i64>()?.to_vec());
         }
         // The first run also faults its memory in.

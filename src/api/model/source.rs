@@ -1,37 +1,73 @@
-//! Tells a model's format by its content, and takes it through the front end.
+//! What a model was read from. Its format is told by its content.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Lowered, Model, Options};
-use crate::back::mlir::Foreign;
-use crate::error::{Error, Result, bail};
-use crate::files::Snapshot;
+use opsmith_runtime::files::Snapshot;
+use opsmith_runtime::{Error, ErrorKind, Result};
+
+use crate::back::threads::on_large_stack;
+use crate::front::import::record::{self, Opened};
 use crate::front::import::{self, Contents};
-use crate::front::passes::{self, PassOptions, pipeline};
-use crate::front::{evaluate, lower};
-use crate::ir::{self, Module, Op, TensorKind};
-use crate::loops::SymInt;
+use crate::ir::{self, Module};
+use crate::loops::Arena;
 
 pub(super) enum Source {
     /// Torch or onnx ops, whatever format they came in.
     Torch(Box<Module>),
+    /// An archive of several exported programs, each of which is read when it is asked for.
+    Programs(Arc<Snapshot>),
     /// MLIR text in upstream dialects.
     Upstream(Arc<str>),
 }
 
+/// One file or text of a model.
+pub(super) struct Part {
+    /// The entry that it is, if it was joined to others.
+    pub entry: Option<String>,
+    pub source: Source,
+    /// What errors call it.
+    pub name: String,
+    /// The files that it was read from, its own first.
+    pub files: Opened,
+    pub identities: Vec<Identity>,
+    /// Holds the sizes in the types of `source`.
+    pub arena: Arc<Arena>,
+}
+
+/// What tells a regular file from every other, whatever name or link leads to it.
+pub(super) type Identity = (u64, u64);
+
+pub(super) fn identity(path: &Path) -> Option<Identity> {
+    let file = fs::metadata(path).ok().filter(|file| file.is_file())?;
+    Some((file.dev(), file.ino()))
+}
+
+/// Whether the place of `error` starts with the model called `name`.
+pub(super) fn is_in(error: &Error, name: &str) -> bool {
+    let rest = error.place().and_then(|place| place.strip_prefix(name));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+}
+
 /// Makes an error start with the model's name, unless its location already does.
 pub(super) fn in_model(name: &str) -> impl Fn(Error) -> Error {
-    move |error| match error.to_string().starts_with(&format!("{name}:")) {
-        true => error,
-        false => error.at(name),
+    move |error| {
+        if is_in(&error, name) {
+            error
+        } else {
+            error.at(name)
+        }
     }
 }
 
 impl Source {
-    pub(super) fn read(file: &Arc<Snapshot>, path: &Path) -> Result<Self> {
-        match import::read(file, path)? {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let file = record::read_model(path)?;
+        match import::read(&file, path)? {
             Contents::Module(module) => Ok(Self::Torch(module)),
+            Contents::Programs => Ok(Self::Programs(file.clone())),
             Contents::Text(text) => Self::parse(text, &path.display().to_string()),
         }
     }
@@ -45,55 +81,25 @@ impl Source {
     }
 }
 
-/// A copy of `module` that holds only the entry function, ready to be lowered.
-fn prepare(module: &Module, options: &Options) -> Result<(Module, Op)> {
-    let input_type = |position: usize, _: &str| {
-        let given = options.input_types.get(position)?;
-        let size = |size: &Option<usize>| size.map(SymInt::from);
-        Some(ir::TensorType::new(
-            TensorKind::Value,
-            given.shape.iter().map(size),
-            given.dtype,
-        ))
-    };
-    let mut module = module.clone();
-    passes::onnx::to_torch(&mut module, &input_type, &options.known_inputs)?;
-    let function = pipeline::prepare(&mut module, options.entry.as_deref(), &input_type)?;
-    Ok((module, function))
-}
-
-impl Model {
-    pub(super) fn lower(&self, options: &Options) -> Result<Lowered> {
-        options.progress.begin("lowering");
-        match &self.source {
-            Source::Torch(module) => {
-                let (prepared, function) = prepare(module, options)?;
-                let mut graph = lower::lower(&prepared, function)?;
-                let is_entry = |&op: &Op| module.symbol_name(op) == prepared.symbol_name(function);
-                if let Some(function) = module.functions().into_iter().find(is_entry) {
-                    graph.declared = evaluate::declared_shapes(module, function, &graph);
-                }
-                Ok(Lowered::Loops(graph))
-            }
-            Source::Upstream(text) => {
-                Foreign::parse(text, options.entry.as_deref()).map(Lowered::Linalg)
-            }
-        }
-    }
-
-    pub(super) fn torch_text(&self, options: &Options) -> Result<Vec<u8>> {
-        let Source::Torch(module) = &self.source else {
-            bail!("linalg cannot be raised to torch ops");
-        };
-        let (mut module, function) = prepare(module, options)?;
-        pipeline::lower_to_backend_contract(&mut module, &PassOptions::default())?;
-        if let Some(name) = &options.function_name {
-            module.set_attribute(
-                function,
-                "sym_name",
-                ir::Attribute::String(name.as_str().into()),
-            );
-        }
-        Ok(module.to_string().into_bytes())
+impl Part {
+    pub(super) fn new(name: &str, read: impl FnOnce() -> Result<Source> + Send) -> Result<Self> {
+        let ((source, files), arena) = on_large_stack(|| {
+            // SAFETY: the thread ends here. Its expressions are in `source` alone, which is kept
+            // with the arena and lent only to compilations that end before the model does.
+            Ok((record::opened_by(read), unsafe { Arena::of_this_thread() }))
+        })?;
+        let source =
+            source.map_err(|error| in_model(name)(error.or_kind(ErrorKind::InvalidFile)))?;
+        Ok(Self {
+            entry: None,
+            source,
+            name: name.to_owned(),
+            identities: files
+                .iter()
+                .filter_map(|(path, _)| identity(path))
+                .collect(),
+            files,
+            arena: Arc::new(arena),
+        })
     }
 }

@@ -6,24 +6,25 @@ pub(super) use implementation::{read_upstream, to_linalg, to_llvm};
 mod implementation {
     use std::ops::Range;
 
+    use opsmith_runtime::Result;
+
     use crate::api::model::{Emit, Model, Options, Pipeline};
-    use crate::back::mlir;
-    use crate::error::Result;
+    use crate::back::mlir::{self, Abi};
+    use crate::back::threads::on_large_stack;
     use crate::front::{lower, passes};
     use crate::ir::Module;
-    use crate::runtime::Abi;
 
     /// A part of `text`, checked by MLIR and as MLIR prints it.
     pub fn read_upstream(text: &str, part: Range<usize>, file: &str) -> Result<String> {
         // Blank lines keep the file's own line numbers.
         let padded = "\n".repeat(text[..part.start].lines().count())
             + text[part].trim_start_matches('\u{feff}');
-        mlir::on_large_stack(|| mlir::reprint(&padded)).map_err(|fault| fault.at(file))
+        on_large_stack(|| mlir::reprint(&padded)).map_err(|fault| fault.at(file))
     }
 
     pub fn to_linalg(module: &mut Module) -> Result<String> {
-        mlir::on_large_stack(|| {
-            let function = passes::pipeline::prepare(module, None, &|_, _| None)?;
+        on_large_stack(|| {
+            let function = passes::pipeline::prepare(module, None, &[], &|_, _| None)?;
             let name = module
                 .symbol_name(function)
                 .filter(|name| mlir::check_function_name(name).is_ok());
@@ -33,7 +34,7 @@ mod implementation {
 
     pub fn to_llvm(text: &str, file: &str) -> Result<String> {
         // As with MLIR's own passes, the function keeps its name and takes memref descriptors.
-        let entry = mlir::on_large_stack(|| mlir::Foreign::parse(&text.into(), None));
+        let entry = on_large_stack(|| mlir::Foreign::parse(&text.into(), None));
         let name = entry.map_err(|fault| fault.at(file))?.name;
         let mut options = Options::new()
             .pipeline(Pipeline::Reference)
@@ -50,8 +51,8 @@ mod implementation {
 mod implementation {
     use std::ops::Range;
 
-    use crate::error::{Result, bail};
     use crate::ir::Module;
+    use opsmith_runtime::{Result, bail};
 
     pub fn read_upstream(_: &str, _: Range<usize>, file: &str) -> Result<String> {
         bail!("{file}: reading upstream dialects needs opsmith's `mlir` feature")

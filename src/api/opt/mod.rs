@@ -5,7 +5,9 @@ mod lowering;
 use std::io::Write;
 use std::ops::Range;
 
-use crate::error::{Error, Result, bail, error};
+use opsmith_runtime::{Error, Result, bail, error};
+
+use crate::api::dialect;
 use crate::front::passes::{PASSES, Pass, PassOptions};
 use crate::ir::{self, Module, PrintOptions};
 use crate::ops::OpId;
@@ -163,7 +165,7 @@ impl Opt {
     }
 
     /// Runs the passes on `module`, which they must leave in the torch dialect.
-    pub(crate) fn rewrite(&self, module: Module) -> Result<Module> {
+    fn rewrite(&self, module: Module) -> Result<Module> {
         let mut stage = Stage::Torch(Box::new(module));
         for step in &self.steps {
             apply(step, &mut stage, "the module")?;
@@ -231,6 +233,17 @@ impl Opt {
             outcome.map_err(|fault| ir::show_source(fault, text, file))?;
         }
         Ok(stage)
+    }
+}
+
+impl dialect::Module {
+    /// Runs passes that stay in the torch dialect, written as for [`Opt::add_pipeline`]. A failure
+    /// leaves the module as it was.
+    pub fn run_passes(&mut self, pipeline: &str) -> Result<()> {
+        self.0 = Opt::default()
+            .add_pipeline(pipeline)?
+            .rewrite(self.0.clone())?;
+        Ok(())
     }
 }
 

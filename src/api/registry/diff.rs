@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use opsmith_runtime::{Result, bail, error};
 use serde::Deserialize;
 
-use crate::Result;
-use crate::error::{bail, error};
 use crate::ops::OpId;
 
 /// The version of `pytorch.yaml` that the exporter writes.
@@ -38,7 +37,7 @@ fn read(path: &Path) -> Result<File> {
         path
     };
     let bytes = std::fs::read(path).map_err(|cause| error!("{}: {cause}", path.display()))?;
-    crate::files::as_text(&bytes)
+    opsmith_runtime::files::as_text(&bytes)
         .and_then(parse)
         .map_err(|error| error.at(path.display()))
 }

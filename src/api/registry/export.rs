@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::Result;
-use crate::error::{bail, error};
+use opsmith_runtime::{Result, bail, error};
 
 const EXPORTER: &str = include_str!("../../../registry/export.py");
 

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use opsmith_runtime::Result;
 use serde::Serialize;
 
-use crate::Result;
 use crate::ops::{Aliasing, EntryKind, OpId};
 
 /// One overload of one op. It prints as `opsmith ops NAME` shows it.

@@ -1,12 +1,12 @@
 //! GPUs, through drivers that are loaded at run time. A device holds numbered buffers and kernels.
 
 mod cuda;
+mod executor;
 mod vulkan;
 
-pub(crate) use cuda::Cuda;
-pub(crate) use vulkan::{Vulkan, instructions};
+pub(crate) use executor::{Driver, GpuModel};
 
-use crate::Result;
+use opsmith_runtime::Result;
 
 /// Work is done in the order in which it is asked for, but only `read` and `finish` wait for it.
 pub(crate) trait Gpu: Send {

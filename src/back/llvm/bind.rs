@@ -6,6 +6,7 @@ use std::{env, fs, process::Command};
 
 const HEADERS: &str = "
 #include <llvm-c/Core.h>
+#include <llvm-c/IRReader.h>
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>

@@ -4,8 +4,9 @@ use std::ffi::{CStr, c_void};
 use std::ptr;
 use std::sync::Mutex;
 
+use opsmith_runtime::Result;
+
 use super::{c_string, consume, ffi, initialize_targets};
-use crate::error::Result;
 
 /// Object files linked against each other and this process's libc and libm.
 pub(crate) struct Jit {

@@ -1,16 +1,34 @@
 //! LLVM modules, and the target machine that turns them into object files.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::{ptr, slice};
 
-use melior::ir::Module;
+use opsmith_runtime::{Result, bail};
 
 use super::{c_string, consume, ffi, initialize_targets, take_message};
-use crate::back::mlir::Effort;
-use crate::back::target::Target;
-use crate::error::{Result, bail};
 
 const WHOLE_FUNCTION: ffi::LLVMAttributeIndex = ffi::LLVMAttributeFunctionIndex as _;
+
+/// A machine, in LLVM's words.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Processor {
+    pub triple: String,
+    pub cpu: String,
+    /// Features switched on or off beside those that the CPU implies: `+avx2,-avx512f`.
+    pub switches: String,
+    pub vector_bits: usize,
+}
+
+/// How hard LLVM works on a unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Effort {
+    /// No optimisation, which compiles several times faster: for code that runs briefly.
+    Minimal,
+    /// Light clean-up and the full code generator: for kernels that are already scheduled.
+    Scheduled,
+    /// Outlining and loop passes too: for one long function of plain loop nests.
+    Loops,
+}
 
 /// LLVM IR, with the context that owns it.
 pub(crate) struct LlvmModule {
@@ -19,19 +37,40 @@ pub(crate) struct LlvmModule {
 }
 
 impl LlvmModule {
-    /// Translates a module in the LLVM dialect. On failure MLIR has reported the cause.
-    pub(crate) fn translate(module: &Module<'_>) -> Option<Self> {
-        // SAFETY: the operation is live, and both bindings describe the same LLVM types.
+    /// The module that `make` builds in the `LLVMContextRef` that it is given.
+    ///
+    /// # Safety
+    /// `make` must give null, or a module in that context which nothing else owns.
+    pub(crate) unsafe fn made_by(make: impl FnOnce(*mut c_void) -> *mut c_void) -> Option<Self> {
+        // SAFETY: the context is new, and is disposed of here or by the result.
         unsafe {
             let context = ffi::LLVMContextCreate();
-            let operation = module.as_operation().to_raw();
-            let raw = mlir_sys::mlirTranslateModuleToLLVMIR(operation, context.cast());
+            let raw = make(context.cast());
             if raw.is_null() {
                 ffi::LLVMContextDispose(context);
                 return None;
             }
             let raw = raw.cast();
             Some(Self { context, raw })
+        }
+    }
+
+    /// Reads LLVM IR.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        // SAFETY: the buffer is a copy of the text, and is freed, as is the message of a failure.
+        unsafe {
+            Self::made_by(|context| {
+                let buffer = ffi::LLVMCreateMemoryBufferWithMemoryRangeCopy(
+                    text.as_ptr().cast(),
+                    text.len(),
+                    c"".as_ptr(),
+                );
+                let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
+                ffi::LLVMParseIRInContext2(context.cast(), buffer, &mut module, &mut message);
+                ffi::LLVMDisposeMessage(message);
+                ffi::LLVMDisposeMemoryBuffer(buffer);
+                module.cast()
+            })
         }
     }
 
@@ -70,9 +109,9 @@ impl LlvmModule {
         }
     }
 
-    /// Makes the chosen functions run on any CPU of the target's architecture.
-    pub(crate) fn keep_to_baseline(&mut self, target: &Target, is_chosen: impl Fn(&str) -> bool) {
-        self.add_attribute("target-cpu", target.architecture().baseline(), &is_chosen);
+    /// Makes the chosen functions run on `cpu`, whatever the target has besides.
+    pub(crate) fn keep_to_baseline(&mut self, cpu: &str, is_chosen: impl Fn(&str) -> bool) {
+        self.add_attribute("target-cpu", cpu, &is_chosen);
         self.add_attribute("target-features", "", &is_chosen);
     }
 
@@ -127,15 +166,15 @@ impl Drop for LlvmModule {
 /// A code generator for one target. Its objects are position-independent.
 pub(crate) struct Machine<'a> {
     raw: ffi::LLVMTargetMachineRef,
-    target: &'a Target,
+    target: &'a Processor,
     effort: Effort,
 }
 
 impl<'a> Machine<'a> {
-    pub(crate) fn new(target: &'a Target, effort: Effort) -> Result<Self> {
+    pub(crate) fn new(target: &'a Processor, effort: Effort) -> Result<Self> {
         initialize_targets();
-        let triple = c_string(target.triple())?;
-        let (cpu, features) = (c_string(target.cpu())?, c_string(target.features())?);
+        let triple = c_string(&target.triple)?;
+        let (cpu, features) = (c_string(&target.cpu)?, c_string(&target.switches)?);
         let level = match effort {
             Effort::Minimal => ffi::LLVMCodeGenLevelNone,
             Effort::Scheduled | Effort::Loops => ffi::LLVMCodeGenLevelDefault,
@@ -144,7 +183,7 @@ impl<'a> Machine<'a> {
         // SAFETY: every string is a live C string, and `message` is set only on failure.
         let raw = unsafe {
             if ffi::LLVMGetTargetFromTriple(triple.as_ptr(), &mut kind, &mut message) != 0 {
-                bail!("target {}: {}", target.triple(), take_message(message));
+                bail!("target {}: {}", target.triple, take_message(message));
             }
             ffi::LLVMCreateTargetMachine(
                 kind,
@@ -157,7 +196,7 @@ impl<'a> Machine<'a> {
             )
         };
         if raw.is_null() {
-            bail!("LLVM has no code generator for {}", target.triple());
+            bail!("LLVM has no code generator for {}", target.triple);
         }
         Ok(Self {
             raw,
@@ -168,7 +207,7 @@ impl<'a> Machine<'a> {
 
     /// Ties `module` to this target, but for the functions that name a CPU of their own.
     fn adopt(&self, module: &mut LlvmModule) -> Result<()> {
-        let triple = c_string(self.target.triple())?;
+        let triple = c_string(&self.target.triple)?;
         // SAFETY: the module and the machine are live, and the module copies the layout.
         unsafe {
             ffi::LLVMSetTarget(module.raw, triple.as_ptr());
@@ -176,12 +215,12 @@ impl<'a> Machine<'a> {
             ffi::LLVMSetModuleDataLayout(module.raw, layout);
             ffi::LLVMDisposeTargetData(layout);
         }
-        module.add_attribute("target-cpu", self.target.cpu(), |_| true);
-        if !self.target.features().is_empty() {
-            module.add_attribute("target-features", self.target.features(), |_| true);
+        module.add_attribute("target-cpu", &self.target.cpu, |_| true);
+        if !self.target.switches.is_empty() {
+            module.add_attribute("target-features", &self.target.switches, |_| true);
         }
         // Intel's CPUs are tuned to prefer 256 bits, which would split every 512-bit vector.
-        let bits = self.target.vector_bits().to_string();
+        let bits = self.target.vector_bits.to_string();
         module.add_attribute("prefer-vector-width", &bits, |_| true);
         module.add_attribute("min-legal-vector-width", &bits, |_| true);
 

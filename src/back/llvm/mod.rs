@@ -7,9 +7,9 @@ use std::ffi::{CStr, CString, c_char};
 use std::sync::Once;
 
 pub(crate) use jit::Jit;
-pub(crate) use machine::{LlvmModule, Machine};
+pub(crate) use machine::{Effort, LlvmModule, Machine, Processor};
 
-use crate::error::{Result, error};
+use opsmith_runtime::{Result, error};
 
 #[allow(dead_code, nonstandard_style, clippy::all, missing_docs)]
 mod ffi {

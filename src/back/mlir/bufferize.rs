@@ -19,17 +19,25 @@ use melior::ir::{
     Attribute, BlockLike, Module, Operation, RegionLike, ShapedTypeLike, Type, TypeLike, Value,
     ValueLike,
 };
+use opsmith_runtime::{Error, Result, error};
 
-use super::Messages;
-use super::session::{
-    Session, detach, editable, has_name, is_declaration, nested, position, string_attribute,
+use super::instance::{
+    Instance, detach, editable, has_name, is_declaration, nested, position, string_attribute,
     symbol_name, top_level,
 };
+use super::program::Messages;
 use super::write::linalg::READ_ONLY;
-use crate::error::{Error, Result, error};
 
 /// The function that a reference unit defines.
 pub(super) const FUNCTION: &str = "opsmith_reference";
+
+/// What a symbol that the unit of `entry` defines is called once it has been lowered.
+pub(super) fn symbol_of(entry: usize, name: &str) -> String {
+    match entry {
+        0 => name.to_owned(),
+        _ => format!("opsmith_entry_{entry}.{name}"),
+    }
+}
 
 /// Takes what other producers write to the ops that the passes below expect, with bounds checks.
 const FOREIGN_PASSES: &str = "symbol-dce,convert-elementwise-to-linalg,\
@@ -59,7 +67,7 @@ llvm.func @opsmith_release(!llvm.ptr)";
 
 /// Lowers `caller`, which defines [`FUNCTION`], together with the `model` that it calls.
 pub(super) fn lower<'c>(
-    session: &'c Session,
+    instance: &'c Instance,
     caller: Module<'c>,
     model: &str,
     foreign: bool,
@@ -69,21 +77,21 @@ pub(super) fn lower<'c>(
         true => error,
         false => error.at("internal error in generated linalg"),
     };
-    let model = session.parse(model).map_err(blame)?;
-    let private = StringAttribute::new(session.context(), "private").into();
+    let model = instance.parse(model).map_err(blame)?;
+    let private = StringAttribute::new(instance.context(), "private").into();
     for operation in top_level(&model) {
         editable(operation).set_attribute("sym_visibility", private);
     }
-    let mut module = session.merge(vec![caller, model]);
+    let mut module = instance.merge(vec![caller, model]);
     if foreign {
-        session.run(&mut module, FOREIGN_PASSES)?;
+        instance.run(&mut module, FOREIGN_PASSES)?;
         unshare_destinations(&module);
-        protect_arguments(session, &module);
-        session.run(&mut module, "canonicalize")?;
+        protect_arguments(instance, &module);
+        instance.run(&mut module, "canonicalize")?;
     }
-    session.run(&mut module, BUFFER_PASSES).map_err(blame)?;
+    instance.run(&mut module, BUFFER_PASSES).map_err(blame)?;
     pin_region_results(&module)?;
-    session
+    instance
         .run(&mut module, DEALLOCATION_PASSES)
         .map_err(blame)?;
 
@@ -96,23 +104,40 @@ pub(super) fn lower<'c>(
         }
     }
 
-    let mut module = session.merge(vec![module, session.parse(DECLARATIONS)?]);
+    let mut module = instance.merge(vec![module, instance.parse(DECLARATIONS)?]);
     let mut messages = messages.lock().unwrap_or_else(PoisonError::into_inner);
-    guard_operations(session, &module, foreign, &mut messages)?;
-    session.run(&mut module, LLVM_PASSES).map_err(blame)?;
-    track_allocations(session, &module)?;
+    guard_operations(instance, &module, foreign, &mut messages)?;
+    instance.run(&mut module, LLVM_PASSES).map_err(blame)?;
+    track_allocations(instance, &module)?;
     Ok(module)
 }
 
+/// Renames what a lowered `module` defines, since each entry numbers its constants from zero.
+pub(super) fn set_apart<'c>(
+    instance: &'c Instance,
+    module: Module<'c>,
+    entry: usize,
+) -> Module<'c> {
+    for operation in top_level(&module)
+        .into_iter()
+        .filter(|it| entry > 0 && !is_declaration(it))
+    {
+        if let Some(name) = symbol_name(operation) {
+            instance.rename(&module, operation, &symbol_of(entry, &name));
+        }
+    }
+    module
+}
+
 /// See [`READ_ONLY`].
-fn protect_arguments<'c>(session: &'c Session, module: &Module<'c>) {
+fn protect_arguments<'c>(instance: &'c Instance, module: &Module<'c>) {
     for function in top_level(module) {
         let entry = function.region(0).ok().and_then(|body| body.first_block());
         let Some(entry) = entry.filter(|entry| entry.next_in_region().is_some()) else {
             continue;
         };
         let text = format!("[{}]", vec![READ_ONLY; entry.argument_count()].join(","));
-        if let Some(attributes) = Attribute::parse(session.context(), &text) {
+        if let Some(attributes) = Attribute::parse(instance.context(), &text) {
             editable(function).set_attribute("arg_attrs", attributes);
         }
     }
@@ -194,7 +219,7 @@ fn pin_region_results(module: &Module) -> Result<()> {
 
 /// Gives each assertion, dynamic allocation and foreign integer division a check with a status.
 fn guard_operations<'c>(
-    session: &'c Session,
+    instance: &'c Instance,
     module: &Module<'c>,
     foreign: bool,
     messages: &mut Messages,
@@ -204,7 +229,7 @@ fn guard_operations<'c>(
         let name = operation.name();
         let name = name.as_string_ref();
         let guard = Guard {
-            session,
+            instance,
             operation,
             frame,
         };
@@ -235,7 +260,7 @@ fn guard_operations<'c>(
 
 /// Builds a check in front of `operation`.
 struct Guard<'c, 'a> {
-    session: &'c Session,
+    instance: &'c Instance,
     operation: OperationRef<'c, 'a>,
     frame: Value<'c, 'a>,
 }
@@ -258,7 +283,7 @@ impl<'c, 'a> Guard<'c, 'a> {
     }
 
     fn require(&self, condition: Value<'c, 'a>, status: i32) -> Option<()> {
-        let (context, location) = (self.session.context(), self.operation.location());
+        let (context, location) = (self.instance.context(), self.operation.location());
         let status = IntegerAttribute::new(IntegerType::new(context, 32).into(), status.into());
         let status = self.insert(arith::constant(context, status.into(), location))?;
         let callee = FlatSymbolRefAttribute::new(context, "opsmith_require");
@@ -269,7 +294,7 @@ impl<'c, 'a> Guard<'c, 'a> {
 
     /// MLIR would lower the op to `exp(x) - 1`, which loses all accuracy near zero.
     fn call_expm1(&self) -> Result<()> {
-        let (context, operand) = (self.session.context(), self.operand(0)?);
+        let (context, operand) = (self.instance.context(), self.operand(0)?);
         let callee = match operand.r#type().to_string().as_str() {
             "f32" => FlatSymbolRefAttribute::new(context, "expm1f"),
             "f64" => FlatSymbolRefAttribute::new(context, "expm1"),
@@ -292,7 +317,7 @@ impl<'c, 'a> Guard<'c, 'a> {
 
     /// Rules out dynamic sizes that are negative, or whose product would wrap around.
     fn require_size(&self) -> Result<()> {
-        let (context, location) = (self.session.context(), self.operation.location());
+        let (context, location) = (self.instance.context(), self.operation.location());
         let (whole, float) = (IntegerType::new(context, 64).into(), Type::float64(context));
         let number = |value| {
             let value = FloatAttribute::new(context, float, value).into();
@@ -323,7 +348,7 @@ impl<'c, 'a> Guard<'c, 'a> {
 
     /// Rules out the operands on which the processor traps: a zero divisor, and `MIN / -1`.
     fn require_divisor(&self, signed: bool, status: i32) -> Result<()> {
-        let (context, location) = (self.session.context(), self.operation.location());
+        let (context, location) = (self.instance.context(), self.operation.location());
         let (dividend, divisor) = (self.operand(0)?, self.operand(1)?);
         let number = divisor.r#type();
         let bits = match IntegerType::try_from(number) {
@@ -351,8 +376,8 @@ impl<'c, 'a> Guard<'c, 'a> {
 }
 
 /// Sends `malloc` and `free` through the frame, so that a call that ends early leaks nothing.
-fn track_allocations<'c>(session: &'c Session, module: &Module<'c>) -> Result<()> {
-    let context = session.context();
+fn track_allocations<'c>(instance: &'c Instance, module: &Module<'c>) -> Result<()> {
+    let context = instance.context();
     let (frame, operations) = contents(module)?;
     for call in operations {
         if !has_name(call, "llvm.call") {

@@ -6,17 +6,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use melior::ir::Module;
+use opsmith_runtime::{ErrorKind, Result};
 
-use super::link::support;
-use super::session::Session;
-use super::{Effort, Lowering, Messages, Unit, bufferize};
-use crate::back::llvm::Machine;
+use super::bufferize;
+use super::instance::Instance;
+use super::program::{Lowering, Messages, Unit};
+use crate::back::llvm::{Effort, Machine};
 use crate::back::progress::Progress;
 use crate::back::target::Target;
-use crate::error::{Result, error};
-
-/// MLIR and LLVM recurse over nested regions and long chains of values. Untouched pages are free.
-pub(crate) const STACK_BYTES: usize = 512 << 20;
+use crate::back::threads::{big_thread, join};
 
 /// Text that takes about as long to compile as a module takes to set up, many times over.
 const BYTES_PER_MODULE: usize = 16 << 10;
@@ -27,23 +25,35 @@ const VECTOR_PASSES: &str = "convert-scf-to-cf,convert-math-to-llvm{approximate-
 
 /// Takes units that share a lowering to one module in the LLVM dialect.
 pub(super) fn lower<'c>(
-    session: &'c Session,
+    instance: &'c Instance,
     units: &[&Unit],
     messages: &Mutex<Messages>,
 ) -> Result<Module<'c>> {
     let parse = |unit: &&Unit| {
-        let text = support::with_declarations(&unit.text);
-        (session.parse(&text)).map_err(|error| error.at("internal error in generated MLIR"))
+        (instance.parse(&unit.text)).map_err(|error| {
+            error
+                .or_kind(ErrorKind::Internal)
+                .at("internal error in generated MLIR")
+        })
     };
-    let mut module = session.merge(units.iter().map(parse).collect::<Result<_>>()?);
+    let mut module = instance.merge(units.iter().map(parse).collect::<Result<_>>()?);
     let passes = match &units[0].lowering {
         Lowering::Scalar => SCALAR_PASSES,
         Lowering::Vector => VECTOR_PASSES,
-        Lowering::Tensors { model, foreign } => {
-            return bufferize::lower(session, module, model, *foreign, messages);
+        Lowering::Tensors {
+            model,
+            foreign,
+            entry,
+        } => {
+            let module = bufferize::lower(instance, module, model, *foreign, messages)?;
+            return Ok(bufferize::set_apart(instance, module, *entry));
         }
     };
-    (session.run(&mut module, passes)).map_err(|error| error.at("internal error in lowering"))?;
+    (instance.run(&mut module, passes)).map_err(|error| {
+        error
+            .or_kind(ErrorKind::Internal)
+            .at("internal error in lowering")
+    })?;
     Ok(module)
 }
 
@@ -81,7 +91,7 @@ fn group(units: &[Unit], threads: usize) -> Vec<Vec<&Unit>> {
 
 /// Compiles `units` side by side on up to `threads` threads, to object files.
 ///
-/// The calling thread takes part, so it needs a stack of [`STACK_BYTES`].
+/// The calling thread takes part, so it needs a large stack.
 pub(super) fn objects(
     units: &[Unit],
     messages: &Mutex<Messages>,
@@ -93,11 +103,11 @@ pub(super) fn objects(
     let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
     progress.report("generating code", 0, groups.len());
     let work = || -> Result<Vec<Vec<u8>>> {
-        let session = std::cell::LazyCell::new(Session::new);
+        let instance = std::cell::LazyCell::new(Instance::new);
         let mut objects = Vec::new();
         while let Some(group) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let mut module = session.translate(&lower(&session, group, messages)?)?;
-            let machine = Machine::new(target, group[0].effort)?;
+            let mut module = instance.translate(&lower(&instance, group, messages)?)?;
+            let machine = Machine::new(target.processor(), group[0].effort)?;
             machine.optimize(&mut module)?;
             objects.push(machine.object(module)?);
             let done = done.fetch_add(1, Ordering::Relaxed) + 1;
@@ -118,40 +128,11 @@ pub(super) fn objects(
 
 /// Lowers `units` into a single module in the LLVM dialect.
 pub(super) fn single_module<'c>(
-    session: &'c Session,
+    instance: &'c Instance,
     units: &[Unit],
     messages: &Mutex<Messages>,
 ) -> Result<Module<'c>> {
     let groups = group(units, 1);
-    let parts = groups.iter().map(|group| lower(session, group, messages));
-    Ok(session.merge(parts.collect::<Result<_>>()?))
-}
-
-fn big_thread() -> thread::Builder {
-    thread::Builder::new().stack_size(STACK_BYTES)
-}
-
-fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
-    (thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-/// Runs `work` on a thread whose stack suits the compiler.
-pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    thread::scope(|scope| match big_thread().spawn_scoped(scope, work) {
-        Ok(thread) => join(thread),
-        Err(cause) => Err(error!("cannot start the compiler's thread: {cause}")),
-    })
-}
-
-/// Runs `work`, on a thread from [`on_large_stack`], with threads of its own for rayon's loops.
-///
-/// Rayon's global pool starts once, so a forked child would wait for threads that it lacks.
-pub(crate) fn with_workers<T>(work: impl FnOnce() -> T) -> T {
-    let pool = |threads| {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
-        builder.use_current_thread().build()
-    };
-    // This fails only once the thread belongs to a pool, in which it then works alone.
-    let _pool = pool(crate::runtime::default_threads()).or_else(|_| pool(1));
-    work()
+    let parts = groups.iter().map(|group| lower(instance, group, messages));
+    Ok(instance.merge(parts.collect::<Result<_>>()?))
 }

@@ -1,10 +1,10 @@
 //! The words of a failed check, with the sizes that the call found under the user's names for them.
 
 use indexmap::{IndexMap, IndexSet};
+use opsmith_runtime::abi::{Message, Piece};
 use rustc_hash::FxHashMap;
 
 use crate::loops::{Atom, Element, Graph, InputSymbol, Node, Operation, SymInt, Symbol};
-use crate::runtime::{Message, Piece};
 
 /// How many sizes a message lists, and how many symbols it looks through for them.
 const MAX_LISTED: usize = 12;
@@ -109,7 +109,9 @@ impl Explanations {
     pub(crate) fn of(&self, text: &str) -> Message {
         self.by_text.get(text).cloned().unwrap_or_else(|| {
             let mut message = Message::new(text);
-            message.0.extend(self.dynamic_sizes.0.iter().cloned());
+            message
+                .pieces
+                .extend(self.dynamic_sizes.pieces.iter().cloned());
             message
         })
     }
@@ -165,7 +167,9 @@ impl<'a> Explainer<'a> {
         for word in words(&abridged(text)) {
             let symbol = find(word);
             if let Some(position) = symbol.and_then(|it| self.extents.get_index_of(&it)) {
-                message.0.push(Piece::Note(self.sources.len() + position));
+                message
+                    .pieces
+                    .push(Piece::Note(self.sources.len() + position));
             } else if let Some(symbol) = symbol.filter(|&it| is_made_up(it)) {
                 let source = self.sources[&symbol];
                 let mut value = self.spelling(source);
@@ -217,7 +221,7 @@ impl<'a> Explainer<'a> {
             };
             let joint = if listed == 0 { ", where" } else { " and" };
             message.say(format!("{joint} {what} is "));
-            message.0.push(value);
+            message.pieces.push(value);
             listed += 1;
         }
     }

@@ -1,24 +1,27 @@
-//! The only user of MLIR and LLVM: emitters that write MLIR text, and the route to machine code.
+//! The only user of MLIR: emitters that write its text, and the route from that to machine code.
 
 mod bufferize;
 mod compile;
 mod explain;
 pub(crate) mod gpu;
+mod instance;
 mod link;
 mod program;
 mod read;
 pub(crate) mod reference;
 mod scalar;
-mod session;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tuned;
+mod weights;
 mod write;
 
-pub(crate) use compile::{on_large_stack, with_workers};
 pub(crate) use explain::{Explainer, Explanations, noted_symbols};
-pub(crate) use link::library::{Form, Library};
-pub(crate) use link::output::{check_function_name, generate, linalg_text, link, load, signature};
-pub(crate) use program::{Effort, Lowering, Messages, Program, Unit};
+pub use link::library::Abi;
+pub(crate) use link::library::{Form, Library, check_function_name};
+pub(crate) use link::process::{generate, link};
+pub(crate) use link::signature::signature;
+pub(crate) use program::Program;
 pub(crate) use read::foreign::{Foreign, reprint};
 pub(crate) use read::raise::raise;
+pub(crate) use write::linalg_text;

@@ -2,33 +2,88 @@
 //!
 //! # The body
 //!
-//! One unit defines the function that the entry point calls once the inputs have been checked:
+//! For each entry, one unit defines the function that is called once the inputs have been checked:
 //!
 //! ```text
-//! func.func private @body(%context: !llvm.ptr, %inputs: !llvm.ptr, %weights: !llvm.ptr,
-//!                         %symbols: !llvm.ptr) -> i32
+//! func.func private @opsmith_body_0(%context: !llvm.ptr, %inputs: !llvm.ptr, %weights: !llvm.ptr,
+//!                                   %symbols: !llvm.ptr) -> i32
 //! ```
 //!
 //! `%inputs` and `%weights` are arrays of pointers to dense, row-major data, and `%symbols` holds
 //! an `i64` for each of [`noted_symbols`](super::noted_symbols): the inputs' are given, and the
 //! body notes the extents there, for the messages. It returns 0 or a status from [`Messages`].
-//! Every unit may call the functions in `support/declarations.mlir` without declaring them.
 
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use crate::Tensor;
+use super::weights::Weights;
+use crate::back::llvm::Effort;
+use crate::loops::Graph;
 
-/// A model as MLIR text, with the data that stays outside the module.
+/// The support functions that a body may call.
+pub(super) const DECLARATIONS: &str = include_str!("declarations.mlir");
+
+/// A model as MLIR text, with the data that stays outside the module. A pipeline adds each entry.
 #[derive(Default)]
 pub(crate) struct Program {
-    pub units: Vec<Unit>,
-    /// What `%weights` points to, in order.
-    pub weights: Vec<Tensor>,
-    pub messages: Messages,
+    pub(super) bodies: Vec<Body>,
+    pub(super) units: Vec<Unit>,
+    /// The text of each distinct kernel, whose position gives its name.
+    pub(super) kernels: IndexSet<String>,
+    /// What `%weights` points to.
+    pub(super) weights: Weights,
+    pub(super) messages: Messages,
+    pub(super) needs: Needs,
+}
+
+/// The support code that is left out unless it is asked for, which saves milliseconds.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Needs {
+    pub threads: bool,
+    /// Conversions of 16-bit floats.
+    pub halves: bool,
+    /// What code lowered from memrefs calls.
+    pub memrefs: bool,
+    /// The undo log of writes in place.
+    pub log: bool,
+}
+
+/// What the caller of one entry's function must know.
+pub(super) struct Body {
+    pub name: String,
+    /// Has the inputs, the outputs and the checks.
+    pub interface: Graph,
     /// How many workspace slots `@opsmith_reserve` may be asked for.
     pub slots: usize,
+    /// The written inputs and state that the body changes itself, and makes no output for.
+    pub in_place: Vec<usize>,
+    /// Whether it only launches kernels. It may then be very long, and gains nothing from optimising.
+    pub is_brief: bool,
+}
+
+impl Body {
+    pub(super) fn new(name: &str, interface: Graph) -> Self {
+        Self {
+            name: name.to_owned(),
+            interface,
+            slots: 0,
+            in_place: Vec::new(),
+            is_brief: false,
+        }
+    }
+
+    pub(super) fn symbol(entry: usize) -> String {
+        format!("opsmith_body_{entry}")
+    }
+
+    /// The line that opens the function of `entry`.
+    pub(super) fn head(entry: usize) -> String {
+        format!(
+            "func.func private @{}(%context: !llvm.ptr, %inputs: !llvm.ptr, %weights: !llvm.ptr, %symbols: !llvm.ptr) -> i32 {{",
+            Self::symbol(entry)
+        )
+    }
 }
 
 /// Functions that can be compiled without seeing any others.
@@ -43,6 +98,17 @@ pub(crate) struct Unit {
     pub effort: Effort,
 }
 
+impl Unit {
+    /// Scalar code that is not worth optimising.
+    pub(super) fn glue(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            lowering: Lowering::Scalar,
+            effort: Effort::Minimal,
+        }
+    }
+}
+
 /// The MLIR passes that take a unit to the LLVM dialect.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Lowering {
@@ -52,18 +118,11 @@ pub(crate) enum Lowering {
     Vector,
     /// The reference pipeline. The unit's one function calls into `model`, which is linalg on
     /// tensors, and a `foreign` model gets the run-time checks that ours already have.
-    Tensors { model: Arc<str>, foreign: bool },
-}
-
-/// How hard LLVM works on a unit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Effort {
-    /// No optimisation, which compiles several times faster: for code that runs briefly.
-    Minimal,
-    /// Light clean-up and the full code generator: for kernels that are already scheduled.
-    Scheduled,
-    /// Outlining and loop passes too: for one long function of plain loop nests.
-    Loops,
+    Tensors {
+        model: Arc<str>,
+        foreign: bool,
+        entry: usize,
+    },
 }
 
 /// What each status of the compiled code means. Status 0 is success.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::bufferize::FUNCTION;
+use opsmith_runtime::{DType, Result};
+
+use super::bufferize::{FUNCTION, symbol_of};
+use super::program::{Body, DECLARATIONS, Lowering, Messages, Program, Unit};
 use super::scalar::{Code, Name, Style, Type, Value, list};
 use super::write::linalg::{self, Weights, shaped_type};
-use super::{Effort, Lowering, Messages, Program, Unit};
-use crate::DType;
-use crate::error::Result;
+use crate::back::llvm::Effort;
 use crate::loops::{Dims, Graph, Node, Operation, Predicate, TensorType};
 
 /// Below this many loop iterations, optimising takes longer than it saves.
@@ -50,7 +51,8 @@ pub(super) struct Callee {
     /// With its `@`, and quotes if it needs them.
     pub symbol: String,
     pub inputs: Vec<Port>,
-    pub weights: Vec<Port>,
+    /// Each with its position among the program's.
+    pub weights: Vec<(usize, Port)>,
     pub results: Vec<Port>,
     /// Whether an `i32` status follows the results.
     pub has_status: bool,
@@ -58,14 +60,16 @@ pub(super) struct Callee {
     pub takes_symbols: bool,
 }
 
-/// Prints `graph` as linalg on tensors, to be bufferized and lowered to plain loops.
-pub(crate) fn program(graph: &Graph) -> Result<Program> {
-    let mut messages = Messages::default();
-    let function = linalg::emit(graph, "model", Weights::Arguments, &mut messages)?;
+/// Adds `graph` as linalg on tensors, to be bufferized and lowered to plain loops.
+pub(crate) fn add(program: &mut Program, name: &str, graph: Graph) -> Result<()> {
+    let function = linalg::emit(&graph, "model", Weights::Arguments, &mut program.messages)?;
     let port = |tensor| Port::of(graph.tensors[tensor]);
     let weights = function.weights.iter().map(|data| {
         let (dtype, shape) = (data.dtype(), data.shape().into());
-        Port::of(TensorType { dtype, shape })
+        (
+            program.weights.add(data),
+            Port::of(TensorType { dtype, shape }),
+        )
     });
     let callee = Callee {
         symbol: "@model".to_owned(),
@@ -84,24 +88,57 @@ pub(crate) fn program(graph: &Graph) -> Result<Program> {
         takes_symbols: true,
     };
     let is_brief = work(&graph.nodes).is_some_and(|work| work < BRIEF_WORK);
-    let unit = Unit {
-        text: caller(graph, &callee),
-        lowering: Lowering::Tensors {
-            model: Arc::from(function.text),
-            foreign: false,
-        },
-        effort: if is_brief {
-            Effort::Minimal
-        } else {
-            Effort::Loops
-        },
+    let effort = if is_brief {
+        Effort::Minimal
+    } else {
+        Effort::Loops
     };
-    Ok(Program {
-        units: vec![unit],
-        weights: function.weights,
-        messages,
-        slots: 0,
-    })
+    program.needs.halves |= graph.has_halves();
+    callee.add(
+        program,
+        Body::new(name, graph),
+        function.text.into(),
+        false,
+        effort,
+    );
+    Ok(())
+}
+
+impl Callee {
+    /// Adds an entry that calls this function, which `model` defines.
+    pub(super) fn add(
+        &self,
+        program: &mut Program,
+        body: Body,
+        model: Arc<str>,
+        foreign: bool,
+        effort: Effort,
+    ) {
+        let entry = program.bodies.len();
+        let (head, function) = (Body::head(entry), symbol_of(entry, FUNCTION));
+        let guard = Unit::glue(format!(
+            "llvm.func @{function}(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+func.func private @opsmith_guard(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+{head}
+  %function = llvm.mlir.addressof @{function} : !llvm.ptr
+  %status = func.call @opsmith_guard(%function, %context, %inputs, %weights, %symbols)
+    : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+  return %status : i32
+}}"
+        ));
+        let unit = Unit {
+            text: caller(&body.interface, self) + DECLARATIONS,
+            lowering: Lowering::Tensors {
+                model,
+                foreign,
+                entry,
+            },
+            effort,
+        };
+        program.units.extend([unit, guard]);
+        program.bodies.push(body);
+        program.needs.memrefs = true;
+    }
 }
 
 /// The most loop iterations that `nodes` can take, if that fits an `i64`.
@@ -206,13 +243,13 @@ fn require(code: &mut Code, condition: Value, status: Value) {
 }
 
 /// The function that `support/reference.mlir` calls. `interface` defines the sizes' symbols.
-pub(super) fn caller(interface: &Graph, callee: &Callee) -> String {
+fn caller(interface: &Graph, callee: &Callee) -> String {
     let mut code = Code::new(Style::Plain);
     let parameters = list(
         callee
             .inputs
             .iter()
-            .chain(&callee.weights)
+            .chain(callee.weights.iter().map(|(_, port)| port))
             .map(Port::spelling)
             .chain(callee.takes_symbols.then(|| "!llvm.ptr".to_owned())),
     );
@@ -237,10 +274,11 @@ pub(super) fn caller(interface: &Graph, callee: &Callee) -> String {
     );
     code.bind_symbols(interface);
     let mut arguments = Vec::new();
-    for (array, ports) in [("%inputs", &callee.inputs), ("%weights", &callee.weights)] {
-        for (position, port) in ports.iter().enumerate() {
-            arguments.push(argument(&mut code, array, position, port).to_string());
-        }
+    for (position, port) in callee.inputs.iter().enumerate() {
+        arguments.push(argument(&mut code, "%inputs", position, port).to_string());
+    }
+    for (position, port) in &callee.weights {
+        arguments.push(argument(&mut code, "%weights", *position, port).to_string());
     }
     arguments.extend(callee.takes_symbols.then(|| "%symbols".to_owned()));
     let names: Vec<_> = callee.results.iter().map(|_| code.name()).collect();

@@ -2,16 +2,18 @@
 
 use std::thread;
 
+use opsmith_runtime::{DType, Model, Result, Tensor};
+
+use super::instance::Instance;
+use super::program::{Body, DECLARATIONS, Lowering, Unit};
 use super::scalar::{Code, Loader, Style, Type, Value};
-use super::session::Session;
 use super::*;
-use crate::back::llvm::Machine;
+use crate::back::llvm::{Effort, Machine};
 use crate::back::target::Target;
+use crate::back::threads::on_large_stack;
 use crate::loops::interpret::interpret;
 use crate::loops::vocabulary::{self as record, Broadcasting};
 use crate::loops::{BinaryOp, Dims, Element, Graph, Load, Number, Predicate, SymInt, UnaryOp};
-use crate::runtime::Executable;
-use crate::{DType, Result, Tensor};
 
 fn graph(build: impl FnOnce()) -> Graph {
     let recorded = record::record(Broadcasting::Static, || {
@@ -21,23 +23,22 @@ fn graph(build: impl FnOnce()) -> Graph {
     recorded.unwrap().0
 }
 
-fn compile(graph: &Graph, program: Program, target: &Target, threads: usize) -> Executable {
-    on_large_stack(|| load(graph, program, target, threads)).unwrap()
+fn compile(program: Program, target: &Target, threads: usize) -> Model {
+    on_large_stack(|| link(generate(program, target, &Default::default())?, threads)).unwrap()
 }
 
-fn reference(graph: &Graph) -> Executable {
-    compile(
-        graph,
-        reference::program(graph).unwrap(),
-        &Target::host(),
-        1,
-    )
+fn reference_for(graph: &Graph, target: &Target) -> Model {
+    let mut program = Program::default();
+    reference::add(&mut program, "forward", graph.clone()).unwrap();
+    compile(program, target, 1)
 }
 
-fn run(model: &Executable, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let mut outputs = Vec::new();
-    model.run(&mut inputs.to_vec(), &mut outputs)?;
-    Ok(outputs)
+fn reference(graph: &Graph) -> Model {
+    reference_for(graph, &Target::host())
+}
+
+fn run(model: &Model, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    model.run(&mut inputs.to_vec())
 }
 
 fn tensor(dtype: DType, shape: &[usize], values: impl IntoIterator<Item = f64>) -> Tensor {
@@ -91,11 +92,14 @@ fn assert_agrees(graph: &Graph, calls: &[&[Tensor]]) {
     for inputs in calls {
         match (run(&model, inputs), interpret(graph, inputs)) {
             (Ok(found), Ok(expected)) => assert_close(&found, &expected, |n| format!("output {n}")),
-            (found, expected) => assert_eq!(found, expected),
+            (found, expected) => assert_eq!(
+                found.map_err(|it| it.to_string()),
+                expected.map_err(|it| it.to_string())
+            ),
         }
     }
     let text = linalg_text(graph, "forward").unwrap();
-    Session::new().parse(&text).unwrap();
+    Instance::new().parse(&text).unwrap();
 }
 
 const AWKWARD: [f64; 16] = [
@@ -174,7 +178,7 @@ fn scalar_operations_match_the_interpreter() {
     let baseline = Target::new(Some(Target::host().triple()), None).unwrap();
     for dtype in SOME_DTYPES {
         let (graph, inputs, elements) = operations_graph(dtype);
-        let model = compile(&graph, reference::program(&graph).unwrap(), &baseline, 1);
+        let model = reference_for(&graph, &baseline);
         let (found, expected) = (
             run(&model, &inputs).unwrap(),
             interpret(&graph, &inputs).unwrap(),
@@ -218,7 +222,7 @@ fn vector_operations_match_the_interpreter() {
     for dtype in SOME_DTYPES {
         let (graph, inputs, elements) = operations_graph(dtype);
         let mut code = Code::new(Style::Kernel);
-        code.open("func.func private @body(%context: !llvm.ptr, %inputs: !llvm.ptr, %w: !llvm.ptr, %s: !llvm.ptr) -> i32 {");
+        code.open("func.func private @opsmith_body_0(%context: !llvm.ptr, %inputs: !llvm.ptr, %w: !llvm.ptr, %s: !llvm.ptr) -> i32 {");
         let [zero, eight, count] =
             [0, 8, AWKWARD.len().pow(2) as i64].map(|n| code.integer(DType::I64, n));
         let shape = code.words(1);
@@ -243,7 +247,7 @@ fn vector_operations_match_the_interpreter() {
         let success = code.integer(DType::I32, 0);
         code.line(format_args!("return {success} : i32"));
         code.close("}");
-        let model = compile(&graph, kernels([code.finish()]), &Target::host(), 1);
+        let model = compile(kernels(&graph, [code.finish()]), &Target::host(), 1);
         let (found, expected) = (
             run(&model, &inputs).unwrap(),
             interpret(&graph, &inputs).unwrap(),
@@ -252,17 +256,20 @@ fn vector_operations_match_the_interpreter() {
     }
 }
 
-fn kernels(texts: impl IntoIterator<Item = String>) -> Program {
-    let unit = |text| Unit {
-        text,
+fn kernels(interface: &Graph, texts: impl IntoIterator<Item = String>) -> Program {
+    let unit = |text: String| Unit {
+        text: text + DECLARATIONS,
         lowering: Lowering::Vector,
         effort: Effort::Scheduled,
     };
-    Program {
-        units: texts.into_iter().map(unit).collect(),
+    let mut program = Program::default();
+    program.units.extend(texts.into_iter().map(unit));
+    program.bodies.push(Body {
         slots: 1,
-        ..Program::default()
-    }
+        ..Body::new("forward", interface.clone())
+    });
+    (program.needs.threads, program.needs.halves) = (true, true);
+    program
 }
 
 #[test]
@@ -432,7 +439,10 @@ fn writes_reach_inputs_and_state_only_on_success() {
     let original = integers(&[0, 5]);
     let (mut inputs, mut outputs) = ([original.clone()], Vec::new());
     for (before, after) in [([10, 20], [1, 6]), ([10, 25], [2, 7])] {
-        model.run(&mut inputs, &mut outputs).unwrap();
+        model
+            .default_session()
+            .run_into(&mut inputs, &mut outputs)
+            .unwrap();
         assert_eq!(
             (&outputs[..], &inputs[0]),
             (&[integers(&before)][..], &integers(&after))
@@ -440,7 +450,8 @@ fn writes_reach_inputs_and_state_only_on_success() {
     }
     assert_eq!(
         model
-            .run(&mut inputs, &mut outputs)
+            .default_session()
+            .run_into(&mut inputs, &mut outputs)
             .unwrap_err()
             .to_string(),
         "too large"
@@ -453,7 +464,7 @@ fn writes_reach_inputs_and_state_only_on_success() {
         run(&model, std::slice::from_ref(&original)).unwrap(),
         [integers(&[11, 31])]
     );
-    model.reset();
+    model.default_session().reset().unwrap();
     assert_eq!(run(&model, &[original]).unwrap(), [integers(&[10, 20])]);
 }
 
@@ -470,7 +481,7 @@ const INCREMENT: [&str; 2] = [
   llvm.return
 }",
     r#"llvm.func @increment(!llvm.ptr, i64, i64, i64)
-func.func private @body(%context: !llvm.ptr, %inputs: !llvm.ptr, %w: !llvm.ptr, %symbols: !llvm.ptr) -> i32 {
+func.func private @opsmith_body_0(%context: !llvm.ptr, %inputs: !llvm.ptr, %w: !llvm.ptr, %symbols: !llvm.ptr) -> i32 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %eight = arith.constant 8 : i64
@@ -499,15 +510,15 @@ fn the_pool_covers_each_item_once_for_concurrent_callers() {
     });
     for threads in [1, 2, 5] {
         let model = compile(
-            &graph,
-            kernels(INCREMENT.map(String::from)),
+            kernels(&graph, INCREMENT.map(String::from)),
             &Target::host(),
             threads,
         );
         let call = |outputs: &mut Vec<Tensor>, count: i64| {
             let values: Vec<_> = (0..count + 50).collect();
             model
-                .run(&mut [integers(&values[..count as usize])], outputs)
+                .default_session()
+                .run_into(&mut [integers(&values[..count as usize])], outputs)
                 .unwrap();
             assert_eq!(outputs[..], [integers(&values[50..])]);
         };
@@ -538,18 +549,21 @@ fn each_target_uses_its_widest_registers() {
         let target = Target::new(Some(&format!("{architecture}-linux-gnu")), Some(cpu)).unwrap();
         assert_eq!(target.vector_registers(), registers);
         let ty = format!("vector<{}xf32>", target.vector_bits() / 32);
-        let program = kernels([format!(
-            "func.func @square(%p: !llvm.ptr) {{
+        let program = kernels(
+            &Graph::default(),
+            [format!(
+                "func.func @square(%p: !llvm.ptr) {{
   %x = llvm.load %p : !llvm.ptr -> {ty}
   %y = vector.fma %x, %x, %x : {ty}
   llvm.store %y, %p : {ty}, !llvm.ptr
   return
 }}"
-        )]);
-        let session = Session::new();
-        let module = compile::lower(&session, &[&program.units[0]], &Default::default()).unwrap();
-        let mut module = session.translate(&module).unwrap();
-        let machine = Machine::new(&target, Effort::Scheduled).unwrap();
+            )],
+        );
+        let instance = Instance::new();
+        let module = compile::lower(&instance, &[&program.units[0]], &Default::default()).unwrap();
+        let mut module = instance.translate(&module).unwrap();
+        let machine = Machine::new(target.processor(), Effort::Scheduled).unwrap();
         machine.optimize(&mut module).unwrap();
         let assembly = machine.assembly(module).unwrap();
         assert!(assembly.contains(mark), "{assembly}");

@@ -26,7 +26,8 @@ typedef enum {
     OPSMITH_CHECK_FAILED = 3,     /* a value, such as an index out of range */
     OPSMITH_OUT_OF_MEMORY = 4,
     OPSMITH_UNSUPPORTED_CPU = 5,
-    OPSMITH_BAD_WEIGHTS = 6
+    OPSMITH_BAD_WEIGHTS = 6,
+    OPSMITH_BAD_SESSION = 7       /* saved bytes that are damaged, or are another model's */
 } opsmith_status;
 
 typedef void opsmith_task(void *arguments, int64_t begin, int64_t end, int64_t thread);
@@ -47,16 +48,21 @@ typedef struct {
 #error "these models were compiled for different versions of opsmith's C API"
 #endif
 
+/* Code, weights and threads, and a default session. */
 typedef struct $NAME_model $NAME_model;
+
+/* One user's state, workspace and random stream. The sessions of a model run at the same time. */
+typedef struct $NAME_session $NAME_session;
 
 /* Makes a model, or sets `*model` to NULL. `options` may be NULL. */
 opsmith_status $NAME_create(const opsmith_options *options, $NAME_model **model);
 
-/* Restarts the model's random numbers, so that the same calls draw the same again. Without this,
- * each model and each forked child takes a seed from the system. NULL is ignored. */
+/* Restarts the default session's random numbers, so that the same calls draw the same again.
+ * Without this, each session and forked child takes a seed from the system. NULL is ignored. */
 void $NAME_seed($NAME_model *model, uint64_t seed);
 
-/* Runs the model. Any number of threads may call this at once, and so may a forked child.
+/* Runs the first entry in the default session. Any number of threads may call this at once, and
+ * so may a forked child. If the model has state, the calls of one session take turns.
  *
  * Inputs may have any strides. Each output's `shape` points to room for its rank, and so does its
  * `strides` unless that is NULL. Its `data` is one of:
@@ -66,8 +72,48 @@ void $NAME_seed($NAME_model *model, uint64_t seed);
  * input and no state. */
 opsmith_status $NAME_run($NAME_model *model, const DLTensor *inputs, DLTensor *outputs);
 
-/* Frees a model that no call is using. NULL is ignored. */
+/* Gives up a model whose default session no call is using. It is freed with the last of its other
+ * sessions. NULL is ignored. */
 void $NAME_destroy($NAME_model *model);
+
+/* The number of the entry called `name`, or -1. */
+int64_t $NAME_entry(const char *name);
+
+/* The session that $NAME_run uses. It is the model's to destroy. */
+$NAME_session *$NAME_default_session($NAME_model *model);
+
+/* Makes a session whose buffers have their first values, or sets `*session` to NULL. */
+opsmith_status $NAME_session_create($NAME_model *model, $NAME_session **session);
+
+/* Makes a session that goes on from the state of `session`, and from its random stream if that was
+ * seeded. On failure it sets `*copy` to NULL. */
+opsmith_status $NAME_session_copy($NAME_session *session, $NAME_session **copy);
+
+/* As $NAME_run, for any session and entry. */
+opsmith_status $NAME_session_run($NAME_session *session, int64_t entry, const DLTensor *inputs,
+                                 DLTensor *outputs);
+
+/* As $NAME_seed, for any session. */
+void $NAME_session_seed($NAME_session *session, uint64_t seed);
+
+/* Gives the buffers their first values. Random numbers start from the last seed, or a new one. */
+void $NAME_session_reset($NAME_session *session);
+
+/* Frees the memory that calls have kept for later ones. The state stays. */
+void $NAME_session_release($NAME_session *session);
+
+/* How many bytes a saved session takes. */
+int64_t $NAME_session_size(void);
+
+/* Writes the state and the random stream to the start of `bytes`, which has room for `size`. */
+opsmith_status $NAME_session_save($NAME_session *session, void *bytes, int64_t size);
+
+/* Goes on from the `size` bytes that were saved from a model with the same buffers. A failure
+ * changes nothing. */
+opsmith_status $NAME_session_restore($NAME_session *session, const void *bytes, int64_t size);
+
+/* Frees a session that no call is using. NULL and a default session are ignored. */
+void $NAME_session_destroy($NAME_session *session);
 
 /* Why this thread's latest failed call failed. */
 const char *$NAME_last_error(void);

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, io};
 
+use opsmith_runtime::{Error, Result, error, files};
 use tempfile::TempDir;
 
 use super::stubs::Stub;
 use crate::back::target::{Libc, Target};
-use crate::error::{Error, Result, error};
-use crate::files;
 
 /// A C compiler, and a folder for it to work in.
 struct Linker {

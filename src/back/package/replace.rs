@@ -7,9 +7,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
-use crate::files::Staged;
-use crate::runtime::WeightBlock;
+use opsmith_runtime::Result;
+use opsmith_runtime::abi::WeightBlock;
+use opsmith_runtime::files::Staged;
 
 /// Writes all of the files, or leaves all as they were. `interface` is a header or its like.
 pub(crate) fn replace_together(

@@ -1,10 +1,10 @@
 //! Computes at compile time what depends on weights alone.
 
+use opsmith_runtime::{Result, Tensor};
 use rustc_hash::FxHashMap;
 
 use crate::loops::interpret::Interpreter;
 use crate::loops::{Dims, Element, Graph, Load, Node, Number, Operation, TensorId, Uses};
-use crate::{Result, Tensor};
 
 /// A result may outgrow its operands up to this many elements.
 const MAX_GROWTH: i64 = 1 << 20;

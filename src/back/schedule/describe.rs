@@ -144,7 +144,10 @@ impl Picture<'_> {
                     self.cluster("else", |picture| picture.steps(otherwise));
                 }
                 Step::Loop { body, .. } => self.cluster("loop", |picture| picture.steps(body)),
-                Step::Reserve { .. } | Step::Bind { .. } | Step::Check { .. } => {}
+                Step::Reserve { .. }
+                | Step::Remember { .. }
+                | Step::Bind { .. }
+                | Step::Check { .. } => {}
             }
         }
     }

@@ -1,11 +1,11 @@
 //! Elementwise fusion: decides which maps are computed where they are read, and never stored.
 
+use opsmith_runtime::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::is_bijection;
 use super::constants::{Constants, uniform_value};
 use super::estimate;
-use crate::Result;
 use crate::loops::{
     Atom, BinaryOp, Dims, Element, Graph, Kind, Load, Node, Operation, Rewriter, Scatter, SymInt,
     TensorId, UnaryOp, Uses, Variable,
@@ -14,23 +14,30 @@ use crate::loops::{
 /// Bounds on one expression, which bound code size and the depth of recursion over it.
 const MAX_ELEMENTS: usize = 400;
 const MAX_ATOMS: usize = 32;
+/// Each nested division of an index is simplified anew by every reader that it is inlined into.
 const MAX_DEPTH: u32 = 8;
 /// An expression this cheap may be computed again by each of a few readers.
 const CHEAP: usize = 4;
 
 type Definitions = FxHashMap<TensorId, (Vec<Variable>, Element)>;
 
-pub(super) fn simplify(graph: &mut Graph) -> Result<()> {
-    inline_views(graph)?;
+/// The tensors in `stored` are computed where they stand, however cheap they are.
+pub(super) fn simplify(graph: &mut Graph, stored: &FxHashSet<TensorId>) -> Result<()> {
+    inline_views(graph, stored)?;
     let mut nodes = std::mem::take(&mut graph.nodes);
     if split_concatenations(graph, &mut nodes) {
         graph.nodes = nodes;
-        inline_views(graph)?;
+        inline_views(graph, stored)?;
         nodes = std::mem::take(&mut graph.nodes);
     }
     let mut fusion = Fusion {
         graph,
-        whole: graph.outputs.iter().map(|output| output.tensor).collect(),
+        whole: graph
+            .outputs
+            .iter()
+            .map(|output| output.tensor)
+            .chain(stored.iter().copied())
+            .collect(),
         ..Fusion::new(graph)
     };
     fusion.survey(&nodes);
@@ -62,9 +69,10 @@ fn cost(uses: &Uses) -> usize {
 }
 
 /// Inlines views and formulas of the index everywhere, and folds constants.
-fn inline_views(graph: &mut Graph) -> Result<()> {
+fn inline_views(graph: &mut Graph, stored: &FxHashSet<TensorId>) -> Result<()> {
     fn block(
         graph: &Graph,
+        stored: &FxHashSet<TensorId>,
         nodes: &mut Vec<Node>,
         state: &mut (Definitions, Constants),
         certain: bool,
@@ -84,7 +92,9 @@ fn inline_views(graph: &mut Graph) -> Result<()> {
                 .map_elements(|element| rewriter.element(element));
             drop(rewriter);
             match &node.operation {
-                Operation::Map { axes, value } if is_free(*value) => {
+                Operation::Map { axes, value }
+                    if is_free(*value) && !stored.contains(&node.results[0]) =>
+                {
                     definitions.insert(node.results[0], (axes.clone(), *value));
                     constants.defer(graph, &node);
                 }
@@ -109,14 +119,14 @@ fn inline_views(graph: &mut Graph) -> Result<()> {
                 }
             }
             for region in node.operation.regions_mut() {
-                block(graph, &mut region.nodes, state, false)?;
+                block(graph, stored, &mut region.nodes, state, false)?;
             }
             nodes.push(node);
         }
         Ok(())
     }
     let mut nodes = std::mem::take(&mut graph.nodes);
-    block(graph, &mut nodes, &mut Default::default(), true)?;
+    block(graph, stored, &mut nodes, &mut Default::default(), true)?;
     graph.nodes = nodes;
     graph.remove_dead_nodes();
     Ok(())

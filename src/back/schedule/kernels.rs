@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use opsmith_runtime::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::invert;
+use super::state::{self, InPlace};
 use super::{Buffer, Buffers, Kernel, Place, Plan, Step, Store, Strategy, walk};
-use crate::DType;
 use crate::loops::{
     Dims, Element, Fold, Graph, Load, Loop, Node, Operation, Origin, Region, Rewriter, Scatter,
     TensorId, Variable,
 };
 
-pub(super) fn plan(graph: Graph) -> Plan {
+pub(super) fn plan(graph: Graph, in_place: &InPlace) -> Plan {
     let buffers = graph
         .tensors
         .values()
@@ -20,21 +21,32 @@ pub(super) fn plan(graph: Graph) -> Plan {
         .collect();
     let mut planner = Planner {
         buffers,
-        ..Planner::default()
+        in_place,
+        shared: FxHashMap::default(),
+        defined: FxHashSet::default(),
     };
     for (position, input) in graph.inputs.iter().enumerate() {
         planner.place(input.tensor, Place::Input(position));
     }
     let results: Vec<TensorId> = graph.outputs.iter().map(|output| output.tensor).collect();
+    let inputs: Vec<TensorId> = graph.inputs.iter().map(|input| input.tensor).collect();
     let mut steps = planner.block(
         Region {
             nodes: graph.nodes,
             results: results.clone(),
         },
-        &[],
+        &inputs,
     );
+    let mut written = Vec::new();
     for (position, &result) in results.iter().enumerate() {
         let mut buffer = planner.storage(result);
+        if let Some(input) = graph.outputs[position].writes
+            && inputs[input] == buffer
+            && in_place.results.contains(&result)
+        {
+            written.push(input);
+            continue;
+        }
         if !matches!(planner.buffers[buffer].place, Place::Workspace) {
             buffer = planner.spare(result);
             steps.push(planner.copy(result, buffer, &Arc::default()));
@@ -68,12 +80,13 @@ pub(super) fn plan(graph: Graph) -> Plan {
         buffers: planner.buffers,
         steps,
         slots: 0,
+        in_place: written,
     }
 }
 
-#[derive(Default)]
-struct Planner {
+struct Planner<'a> {
     buffers: Buffers,
+    in_place: &'a InPlace,
     /// Tensors that took over the buffer of one that was dead.
     shared: FxHashMap<TensorId, TensorId>,
     /// Tensors that some node, input or loop defines.
@@ -96,7 +109,7 @@ fn reads((node, kernel): &Item) -> Vec<TensorId> {
     }
 }
 
-impl Planner {
+impl Planner<'_> {
     fn storage(&self, tensor: TensorId) -> TensorId {
         self.shared.get(&tensor).copied().unwrap_or(tensor)
     }
@@ -203,6 +216,9 @@ impl Planner {
             .into_iter()
             .find(|load| load.tensor == store.buffer)?;
         (is_elementwise && map.fold.update.is_empty()).then_some(())?;
+        self.in_place
+            .may_move(store.buffer, reading_node)
+            .then_some(())?;
         let point = invert(
             &map.fold.axes,
             load.index,
@@ -225,6 +241,7 @@ impl Planner {
     }
 
     /// Gives `to` the contents of `from`: by taking over its buffer if it is spent, else by a copy.
+    /// An input's buffer goes only to a write that will be logged.
     fn initialise(
         &mut self,
         from: TensorId,
@@ -233,7 +250,8 @@ impl Planner {
         origin: &Arc<Origin>,
         steps: &mut Vec<Step>,
     ) {
-        if is_spent {
+        let is_input = matches!(self.buffers[self.storage(from)].place, Place::Input(_));
+        if is_spent && (!is_input || self.in_place.writes.contains(&to)) {
             self.shared.insert(to, self.storage(from));
         } else if self.defined.contains(&from) {
             steps.push(self.copy(from, to, origin));
@@ -254,8 +272,18 @@ impl Planner {
         } = node;
         match operation {
             Operation::Constant(data) => self.place(results[0], Place::Constant(data)),
-            Operation::Scatter(Scatter { base, .. }) => {
-                self.initialise(base, results[0], is_spent(base), &origin, steps)
+            Operation::Scatter(scatter) => {
+                self.initialise(
+                    scatter.base,
+                    results[0],
+                    is_spent(scatter.base),
+                    &origin,
+                    steps,
+                );
+                let buffer = self.storage(results[0]);
+                if matches!(self.buffers[buffer].place, Place::Input(_)) {
+                    steps.extend(state::log(&mut self.buffers, buffer, &scatter, &origin));
+                }
             }
             Operation::Extent { symbol, value } => steps.push(Step::Bind { symbol, value }),
             Operation::Check {

@@ -68,6 +68,10 @@ impl Slots<'_> {
             step.blocks_mut()
                 .into_iter()
                 .for_each(|block| self.block(block));
+            // A log is read if any later step fails.
+            if matches!(step, Step::Remember { .. }) {
+                uses.iter().for_each(|log| _ = owned.remove(log));
+            }
             steps.push(step);
             for buffer in uses
                 .iter()

@@ -4,7 +4,6 @@
 
 mod access;
 mod constants;
-mod contraction;
 mod describe;
 mod estimate;
 mod flatten;
@@ -16,13 +15,12 @@ mod jam;
 mod kernels;
 mod layout;
 mod memory;
-mod pack;
 mod padding;
 mod plan;
 mod print;
+mod state;
 mod triangle;
 mod verify;
-mod winograd;
 
 pub(crate) use access::{mentions, separate};
 pub(crate) use describe::picture;
@@ -31,7 +29,9 @@ pub(crate) use plan::*;
 pub(crate) use print::text;
 pub(crate) use verify::verify;
 
-use crate::Result;
+use opsmith_runtime::Result;
+
+use self::state::InPlace;
 use crate::loops::{Graph, catch};
 
 /// What the schedule depends on besides the graph.
@@ -41,6 +41,9 @@ pub(crate) struct Settings {
     pub vector_registers: usize,
     /// Winograd convolution rounds more than a direct sum and stores more, so users can forbid it.
     pub winograd: bool,
+    /// Whether other entries may use the same weights. Each is then packed in one way, whatever
+    /// the number of rows that meet it, so that it is stored once.
+    pub shares_weights: bool,
 }
 
 impl Settings {
@@ -60,15 +63,16 @@ impl Settings {
 }
 
 /// Fuses `graph` into kernels whose layouts and loop orders are still open.
-pub(crate) fn fuse(mut graph: Graph) -> Result<Plan> {
-    inline::simplify(&mut graph)?;
-    Ok(kernels::plan(graph))
+fn fuse(mut graph: Graph, in_place: &InPlace) -> Result<Plan> {
+    inline::simplify(&mut graph, &in_place.stored)?;
+    Ok(kernels::plan(graph, in_place))
 }
 
-pub(crate) fn schedule(graph: Graph, settings: Settings) -> Result<Plan> {
+pub(crate) fn schedule(mut graph: Graph, settings: Settings) -> Result<Plan> {
     catch(|| {
         let interface = cfg!(debug_assertions).then(|| graph.clone());
-        let mut plan = fuse(graph)?;
+        let in_place = state::find(&mut graph);
+        let mut plan = fuse(graph, &in_place)?;
         padding::embed(&mut plan);
         layout::choose(&mut plan, settings)?;
         group::form(&mut plan, settings);

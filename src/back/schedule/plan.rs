@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use cranelift_entity::PrimaryMap;
+use opsmith_runtime::{DType, Tensor};
 
 use crate::loops::{
     BinaryOp, Dims, Element, Fold, Load, Origin, Rewriter, Summand, SymInt, Symbol, TensorId, Uses,
     Variable,
 };
-use crate::{DType, Tensor};
 
 pub(crate) struct Plan {
     pub buffers: Buffers,
     pub steps: Vec<Step>,
     /// How many workspace slots the `Reserve` steps use.
     pub slots: usize,
+    /// The written inputs that the steps change themselves, and so have no output for.
+    pub in_place: Vec<usize>,
 }
 
 pub(crate) type Buffers = PrimaryMap<TensorId, Buffer>;
@@ -52,6 +54,13 @@ pub(crate) enum Step {
         slot: usize,
     },
     Run(Kernel),
+    /// Has a failure of the call give the input `buffer` back its `values`, at those of its flat
+    /// `positions` that are not negative.
+    Remember {
+        buffer: TensorId,
+        positions: TensorId,
+        values: TensorId,
+    },
     Bind {
         symbol: Symbol,
         value: Element,
@@ -402,6 +411,14 @@ impl Step {
 
     /// The buffers that the step itself touches, without those of its blocks.
     pub(super) fn own_buffers(&self) -> Vec<TensorId> {
+        if let Self::Remember {
+            buffer,
+            positions,
+            values,
+        } = *self
+        {
+            return vec![buffer, positions, values];
+        }
         let mut loads = Uses::of(self.scalar()).loads;
         loads.extend(self.kernels().iter().flat_map(Kernel::accesses));
         loads.iter().map(|load| load.tensor).collect()

@@ -66,6 +66,13 @@ impl Printer<'_> {
                     _ => format!("reserve {declared} in slot {slot}"),
                 });
             }
+            Step::Remember {
+                buffer,
+                positions,
+                values,
+            } => listing.line(format_args!(
+                "remember that {buffer} has {values} at {positions}"
+            )),
             Step::Run(each) => kernel(listing, each),
             Step::Bind { symbol, value } => listing.scoped(|listing| {
                 listing.statement(format_args!("size {} =", symbol_name(*symbol)), *value);

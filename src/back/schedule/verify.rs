@@ -1,10 +1,9 @@
 //! Checks that a finished plan can be run as it stands. A failure is a fault of the compiler.
 
+use opsmith_runtime::{Result, bail};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Buffers, Kernel, Place, Plan, Step, Strategy};
-use crate::Result;
-use crate::error::bail;
 use crate::loops::{Bindings, Element, Graph, Load, SymInt, Symbol, TensorId};
 
 struct Verifier<'a> {
@@ -15,6 +14,9 @@ struct Verifier<'a> {
     /// The buffers that have memory, and whether a kernel may have written each.
     live: FxHashMap<TensorId, bool>,
     is_in_blocks: bool,
+    /// The input whose old values were logged last, which alone may be written.
+    logged: Option<TensorId>,
+    logs: FxHashSet<TensorId>,
 }
 
 /// `interface` has the sizes that the inputs define.
@@ -25,6 +27,8 @@ pub(crate) fn verify(plan: &Plan, interface: &Graph) -> Result<()> {
         slots: FxHashMap::default(),
         live: FxHashMap::default(),
         is_in_blocks: false,
+        logged: None,
+        logs: FxHashSet::default(),
     };
     let mut check = || {
         verifier.steps(&plan.steps)?;
@@ -62,6 +66,9 @@ impl Verifier<'_> {
                 if !matches!(self.buffers[*buffer].place, Place::Output(_))
                     && let Some(earlier) = self.slots.insert(*slot, *buffer)
                 {
+                    if self.logs.contains(&earlier) {
+                        bail!("the log {earlier} loses its slot before the call ends");
+                    }
                     self.live.remove(&earlier);
                 }
                 self.live.insert(*buffer, false);
@@ -69,6 +76,20 @@ impl Verifier<'_> {
             Step::Run(kernel) => self.kernel(kernel)?,
             Step::Bind { symbol, .. } => _ = self.symbols.insert(*symbol),
             Step::Check { .. } => {}
+            &Step::Remember {
+                buffer,
+                positions,
+                values,
+            } => {
+                if [positions, values]
+                    .iter()
+                    .any(|log| self.live.get(log) != Some(&true))
+                {
+                    bail!("the log of {buffer} has not been written");
+                }
+                self.logs.extend([positions, values]);
+                self.logged = Some(buffer);
+            }
             Step::If {
                 then, otherwise, ..
             } => {
@@ -173,7 +194,8 @@ impl Verifier<'_> {
             if matches!(
                 self.buffers[store.buffer].place,
                 Place::Input(_) | Place::Constant(_)
-            ) {
+            ) && self.logged != Some(store.buffer)
+            {
                 bail!("{} may only be read", store.buffer);
             }
             self.access(store.target())?;
@@ -196,10 +218,10 @@ impl Verifier<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::DType;
     use crate::back::schedule::{Settings, schedule};
     use crate::loops::BinaryOp;
     use crate::loops::vocabulary::{self, Broadcasting, Reduction};
+    use opsmith_runtime::DType;
 
     /// A matrix less the sums of its columns: two kernels, and a workspace buffer between them.
     fn plan() -> (Plan, Graph) {
@@ -211,6 +233,7 @@ mod tests {
         };
         let (graph, ()) = vocabulary::record(Broadcasting::Static, build).unwrap();
         let settings = Settings {
+            shares_weights: false,
             vector_bytes: 32,
             vector_registers: 16,
             winograd: true,

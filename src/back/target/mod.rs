@@ -1,7 +1,10 @@
 //! The machine that code is compiled for.
 
-use super::llvm;
-use crate::error::{Result, bail};
+pub(crate) mod features;
+
+use opsmith_runtime::{Result, bail};
+
+use super::llvm::{self, Processor};
 
 /// The CPUs that LLVM 22 knows, by vector width. Its C API cannot list or check them, and it ends
 /// the process on an x86 name that it does not know.
@@ -64,18 +67,15 @@ pub(crate) enum Libc {
 /// The triple and CPU that code is compiled for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
-    triple: String,
-    cpu: String,
-    features: String,
+    processor: Processor,
     architecture: Architecture,
-    vector_bits: usize,
 }
 
 impl Target {
     /// This machine, with every feature that its CPU has.
     pub fn host() -> Self {
-        let [triple, cpu, features] = llvm::host();
-        let has = |feature| features.split(',').any(|entry| entry == feature);
+        let [triple, cpu, switches] = llvm::host();
+        let has = |feature| switches.split(',').any(|entry| entry == feature);
         let vector_bits = match () {
             () if has("+avx512f") => 512,
             () if has("+avx") => 256,
@@ -86,11 +86,13 @@ impl Target {
             false => Architecture::X86_64,
         };
         Self {
-            triple,
-            cpu,
-            features,
+            processor: Processor {
+                triple,
+                cpu,
+                switches,
+                vector_bits,
+            },
             architecture,
-            vector_bits,
         }
     }
 
@@ -101,7 +103,7 @@ impl Target {
     pub fn new(triple: Option<&str>, cpu: Option<&str>) -> Result<Self> {
         let host = Self::host();
         let cpu = cpu.or(triple.is_none().then_some("native"));
-        let triple = triple.map_or(Ok(host.triple.clone()), llvm::normalize_triple)?;
+        let triple = triple.map_or(Ok(host.triple().to_owned()), llvm::normalize_triple)?;
         // The support code assumes 64-bit pointers and Linux's libc.
         let suits = triple.contains("-linux") && !triple.ends_with("32");
         let (architecture, cpus) = match triple.split('-').next() {
@@ -111,7 +113,14 @@ impl Target {
         };
         let cpu = cpu.unwrap_or(architecture.baseline());
         if cpu == "native" && architecture == host.architecture {
-            return Ok(Self { triple, ..host });
+            let processor = Processor {
+                triple,
+                ..host.processor
+            };
+            return Ok(Self {
+                processor,
+                architecture,
+            });
         }
         let knows = |names: &str| names.split(' ').any(|name| name == cpu);
         let Some(&(vector_bits, _)) = cpus.iter().find(|(_, names)| knows(names)) else {
@@ -120,27 +129,28 @@ impl Target {
             bail!("`{cpu}` is not a CPU of target `{triple}`\nknown CPUs: {names}");
         };
         Ok(Self {
-            triple,
-            cpu: cpu.to_owned(),
-            features: String::new(),
+            processor: Processor {
+                triple,
+                cpu: cpu.to_owned(),
+                switches: String::new(),
+                vector_bits,
+            },
             architecture,
-            vector_bits,
         })
     }
 
     /// LLVM's name for the architecture and the system, such as `x86_64-pc-linux-gnu`.
     pub fn triple(&self) -> &str {
-        &self.triple
+        &self.processor.triple
     }
 
     /// LLVM's name for the CPU, such as `x86-64-v3`.
     pub fn cpu(&self) -> &str {
-        &self.cpu
+        &self.processor.cpu
     }
 
-    /// Features switched on or off beside those that the CPU implies: `+avx2,-avx512f`.
-    pub(crate) fn features(&self) -> &str {
-        &self.features
+    pub(crate) fn processor(&self) -> &Processor {
+        &self.processor
     }
 
     pub(crate) fn architecture(&self) -> Architecture {
@@ -148,7 +158,7 @@ impl Target {
     }
 
     pub(crate) fn libc(&self) -> Libc {
-        match self.triple.split('-').nth(3) {
+        match self.triple().split('-').nth(3) {
             None | Some("gnu" | "unknown") => Libc::Gnu,
             Some("musl") => Libc::Musl,
             Some(_) => Libc::Other,
@@ -157,12 +167,12 @@ impl Target {
 
     /// The width of a vector register.
     pub(crate) fn vector_bits(&self) -> usize {
-        self.vector_bits
+        self.processor.vector_bits
     }
 
     /// How many vector registers there are.
     pub(crate) fn vector_registers(&self) -> usize {
-        match (self.architecture, self.vector_bits) {
+        match (self.architecture, self.vector_bits()) {
             (Architecture::X86_64, ..512) => 16,
             _ => 32,
         }

@@ -1,9 +1,8 @@
 //! The function's arguments as the graph's inputs: their names, dtypes and symbolic shapes.
 
+use opsmith_runtime::{DType, Result, bail, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::DType;
-use crate::error::{Result, bail, error};
 use crate::ir::{Attribute, Module, NAME, Op, STRICT_SHAPES, Size, Structural, Type, Value};
 use crate::loops::formula::Formula;
 use crate::loops::vocabulary::Broadcasting;

@@ -1,6 +1,7 @@
 //! Holds what an entry gives against the type that the model declares for it.
 
-use crate::DType;
+use opsmith_runtime::DType;
+
 use crate::ir::{ElementType, TensorType, Type};
 use crate::loops::vocabulary::{IntoValue, Tensor, Value, refuse, require};
 use crate::loops::{Dims, Element, SymInt};

@@ -3,18 +3,22 @@
 pub(crate) mod numbers;
 pub(crate) mod onnx;
 pub(crate) mod pt2;
+pub(crate) mod record;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::{Result, bail};
-use crate::files::{self, Snapshot};
+use opsmith_runtime::files::{self, Snapshot};
+use opsmith_runtime::{Result, bail};
+
 use crate::ir::Module;
 
 /// What a model's file holds.
 pub(crate) enum Contents<'a> {
     Module(Box<Module>),
     Text(&'a str),
+    /// An archive of several exported programs, which [`pt2::read`] reads one at a time.
+    Programs,
 }
 
 /// Reads `file`, which is at `path`. Its format is told by its content.
@@ -25,7 +29,10 @@ pub(crate) fn read<'a>(file: &'a Arc<Snapshot>, path: &Path) -> Result<Contents<
         );
     }
     let module = if pt2::recognises(file) {
-        pt2::read(file)?
+        if pt2::has_several_programs(file) {
+            return Ok(Contents::Programs);
+        }
+        pt2::read(file, None)?
     } else if onnx::recognises(file) {
         onnx::read(file, path)?
     } else {
@@ -33,6 +40,6 @@ pub(crate) fn read<'a>(file: &'a Arc<Snapshot>, path: &Path) -> Result<Contents<
         let text = files::as_text(file).map_err(|cause| cause.at(unknown))?;
         return Ok(Contents::Text(text));
     };
-    files::record::require_one_version()?;
+    record::require_one_version()?;
     Ok(Contents::Module(Box::new(module)))
 }

@@ -1,8 +1,7 @@
 //! Python's loosely typed operands as the torch dialect's strict ones.
 
-use crate::DType;
-use crate::dtype::Category;
-use crate::error::Result;
+use opsmith_runtime::{Category, DType, Result};
+
 use crate::ir::{Builder, TensorKind, TensorType, Type, Value};
 use crate::ops::{self, OpId, aten};
 

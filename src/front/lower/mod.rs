@@ -8,9 +8,10 @@ mod walk;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use opsmith_runtime::Result;
+
 use self::support::Liveness;
 use self::walk::Walker;
-use crate::error::Result;
 use crate::front::evaluate::{Arguments, broadcasting};
 use crate::ir::{Module, Op};
 use crate::loops::{Graph, catch, verify, vocabulary};

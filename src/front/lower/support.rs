@@ -1,9 +1,9 @@
 //! Which ops matter, and which of them can be lowered.
 
 use indexmap::IndexMap;
+use opsmith_runtime::{Error, error};
 use rustc_hash::FxHashSet;
 
-use crate::error::{Error, error};
 use crate::front::evaluate::{BUILT_IN, can_run};
 use crate::ir::{Module, Op, OpKind, Structural};
 use crate::ops::prim;
@@ -89,8 +89,8 @@ impl Liveness {
         let &(first, _) = found.first()?.1;
         let names: Vec<&str> = found.keys().map(String::as_str).collect();
         let mut error = match names[..] {
-            [name] => error!("unsupported op {name}"),
-            _ => error!("{} unsupported ops: {}", names.len(), names.join(", ")),
+            [name] => error!(Unsupported; "unsupported op {name}"),
+            _ => error!(Unsupported; "{} unsupported ops: {}", names.len(), names.join(", ")),
         };
         if !module.location(first).is_unknown() {
             error = error.at(module.location(first));

@@ -1,9 +1,10 @@
 //! The backend contract: value semantics, known ranks, known dtypes, and decompositions done.
 
+use opsmith_runtime::Result;
+
 use super::PassOptions;
 use super::decompose::decomposed;
 use super::inference::Facts;
-use crate::error::Result;
 use crate::ir::{ElementType, Module, Op, Structural, TensorKind, Type, Value};
 
 /// Names the first op that breaks the contract, and the clause.

@@ -1,8 +1,9 @@
 //! Gives functions the signatures that their callers see: `torch.type_bound` becomes the
 //! argument's type, a tuple result becomes its items, and a lone `None` result goes.
 
+use opsmith_runtime::Result;
+
 use super::inline::Functions;
-use crate::error::Result;
 use crate::ir::{Attribute, Builder, Module, Op, Position, Structural, TensorType, Type, Value};
 
 const TYPE_BOUND: &str = "torch.type_bound";

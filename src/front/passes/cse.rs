@@ -2,10 +2,10 @@
 
 use std::collections::hash_map::Entry;
 
+use opsmith_runtime::Result;
 use rustc_hash::FxHashMap;
 
 use super::dce;
-use crate::error::Result;
 use crate::ir::{
     Attribute, Block, ElementsData, Module, Op, OpKind, Structural, TensorKind, Type, Value,
 };

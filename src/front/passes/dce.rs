@@ -1,8 +1,8 @@
 //! Dead-code removal: ops whose results nothing uses, and functions that nothing names.
 
+use opsmith_runtime::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::error::Result;
 use crate::ir::{Attribute, Block, Module, Op, OpKind, Structural, TensorKind, Value};
 use crate::ops::OpId;
 

@@ -2,12 +2,12 @@
 //!
 //! Nothing here knows a decomposition. The entry is run and traced, and the trace becomes ops.
 
+use opsmith_runtime::{DType, Result};
+
 use super::PassOptions;
 use super::fold::constant;
 use super::formulas::last_step;
 use super::inference::{Facts, is_mutable};
-use crate::DType;
-use crate::error::Result;
 use crate::front::import::numbers::with_tensor_operands;
 use crate::ir::{self, Builder, Module, Op, Structural, TensorKind, Type};
 use crate::loops::SymInt;

@@ -1,9 +1,9 @@
 //! Folding: numbers that are known, ops that give back an operand, and branches that are decided.
 
+use opsmith_runtime::{DType, Result};
+
 use super::dce::has_effects;
 use super::inference::{Fact, Facts, is_mutable};
-use crate::DType;
-use crate::error::Result;
 use crate::ir::{self, Block, Builder, Constant, Module, Op, Position, Structural, Type};
 use crate::loops::vocabulary::Value;
 

@@ -1,8 +1,8 @@
 //! Formulas of sizes as the torch dialect's ops on numbers.
 
+use opsmith_runtime::DType;
 use rustc_hash::FxHashMap;
 
-use crate::DType;
 use crate::ir::{Builder, Type, Value};
 use crate::loops::{Atom, BinaryOp, Element, Kind, Predicate, SymInt};
 use crate::ops::{OpId, aten, prim};

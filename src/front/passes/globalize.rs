@@ -6,11 +6,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use opsmith_runtime::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inline::{self, Functions};
 use super::{calling_conventions, dce, inline_slots};
-use crate::error::Result;
 use crate::ir::{Attribute, Builder, Module, Op, Position, Structural, Type, Value, ValueMap};
 
 /// Leaves only public functions, with no objects, slots or calls, and with their type bounds applied.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use opsmith_runtime::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dce;
-use crate::error::Result;
 use crate::ir::{Attribute, Builder, MAX_NESTING, Module, Op, Structural, ValueMap};
 
 /// The most ops that inlining may add to one function. Calls can double a body at every level.

@@ -8,17 +8,16 @@
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
+use opsmith_runtime::{DType, Result, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inline::{self, Functions, all_ops};
 use super::{cse, dce};
-use crate::error::Result;
 use crate::ir::{
     Attribute, Block, Builder, Constant, Elements, Module, NAME, Op, OpKind, Position, Structural,
     TensorKind, Type, Value, ValueMap, is_subtype,
 };
 use crate::ops::{OpId, aten};
-use crate::{DType, Tensor};
 
 struct Slot {
     bound: Type,

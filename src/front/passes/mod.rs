@@ -17,8 +17,10 @@ pub(crate) mod onnx;
 pub(crate) mod pipeline;
 pub(crate) mod reduce_op_variants;
 pub(crate) mod refine_types;
+mod share_state;
 
-use crate::error::Result;
+use opsmith_runtime::Result;
+
 use crate::ir::Module;
 
 /// What a user may tell the passes.

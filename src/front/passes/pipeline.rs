@@ -1,9 +1,10 @@
 //! The passes in order: those that running a model needs, and those that reach the backend contract.
 
+use opsmith_runtime::{Result, bail};
+
 use super::globalize::flatten;
 use super::refine_types::{refine_mutable_types, refine_types};
 use super::{PassOptions, backend_contract, cse, dce, decompose, fold};
-use crate::error::{Result, bail};
 use crate::front::evaluate::argument_name;
 use crate::ir::{Builder, Module, Op, Position, Structural, TensorType, Type};
 
@@ -14,9 +15,11 @@ const MAX_ROUNDS: usize = 8;
 /// folds and skips dead ops by itself, so this does no more than it must.
 ///
 /// `input_type(position, name)` is asked about the arguments whose rank or dtype is not known.
+/// `shared` names the state that other entries write.
 pub(crate) fn prepare(
     module: &mut Module,
     entry: Option<&str>,
+    shared: &[&str],
     input_type: &dyn Fn(usize, &str) -> Option<TensorType>,
 ) -> Result<Op> {
     flatten(module)?;
@@ -27,6 +30,7 @@ pub(crate) fn prepare(
         }
     }
     type_arguments(module, function, input_type)?;
+    super::share_state::share_state(module, function, shared);
     resolve_writes(module)?;
     Ok(function)
 }

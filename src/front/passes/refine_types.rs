@@ -1,9 +1,9 @@
 //! RefineTypes: writes the dtypes, ranks and sizes that follow from the entries into the types.
 
+use opsmith_runtime::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inference::{Facts, join_types, meet_types};
-use crate::error::Result;
 use crate::front::evaluate::argument_sizes;
 use crate::ir::{
     Block, Builder, Module, Op, Size, Structural as S, TensorKind, TensorType, Type, Use, Value,

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use opsmith_runtime::{DType, Result};
 use rustc_hash::FxHashSet;
 
 use super::cursor::Cursor;
-use crate::DType;
-use crate::error::Result;
 use crate::ir::{Attribute, Attributes, ElementType, Location, Type};
 
 /// Builtin attributes that are kept as text, and whether `: type` follows their brackets.

@@ -5,9 +5,9 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
+use opsmith_runtime::{Error, Result, error};
 use rustc_hash::FxHashMap;
 
-use crate::error::{Error, Result, error};
 use crate::ir::{Location, MAX_NESTING};
 
 /// A position in a file's text. Every read first skips spaces and comments.

@@ -1,9 +1,10 @@
 //! Reading an op's custom form: by its template, or by hand for functions and modules.
 
+use opsmith_runtime::Result;
+
 use super::cursor::Cursor;
 use super::{Parameter, Parser};
-use crate::error::Result;
-use crate::ir::print::Commas;
+use crate::ir::commas::Commas;
 use crate::ir::syntax::{self, Piece};
 use crate::ir::{Attribute, Attributes, Builder, Op, OpKind, Structural, Type};
 
@@ -64,7 +65,7 @@ impl<'t> Parser<'t> {
             Piece::Attribute(name) => {
                 let attribute = match self.module.is(op, Structural::ConstantFloat) {
                     true => cursor.number().and_then(|number| {
-                        cursor.typed_number(number, crate::DType::F64.into(), start)
+                        cursor.typed_number(number, opsmith_runtime::DType::F64.into(), start)
                     })?,
                     false => cursor.bare_attribute()?,
                 };

@@ -2,12 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
+use opsmith_runtime::{DType, Result, Tensor};
 use rustc_hash::FxHashMap;
 
 use super::cursor::Cursor;
-use crate::error::Result;
 use crate::ir::{Attribute, ElementType, Elements, ElementsData, TensorKind, TensorType, number};
-use crate::{DType, Tensor};
 
 /// The byte that each pair of characters spells, or a larger number if they are not hex digits.
 static HEX_PAIRS: LazyLock<Vec<u16>> = LazyLock::new(|| {
@@ -206,7 +205,8 @@ impl<'t> Cursor<'t> {
 
     fn decode(&mut self, hex: Hex, dtype: DType, shape: &[usize]) -> Result<Tensor> {
         let fail = |cursor: &mut Self, error| cursor.error_at(hex.start, error);
-        let needed = crate::tensor::byte_count(dtype, shape).map_err(|error| fail(self, error))?;
+        let needed =
+            opsmith_runtime::byte_count(dtype, shape).map_err(|error| fail(self, error))?;
         let found = hex.digits.len() / 2;
         if needed != found {
             let message = format!(

@@ -1,6 +1,6 @@
 //! The line of source, with a caret, that goes under an error.
 
-use crate::error::Error;
+use opsmith_runtime::Error;
 
 /// How many bytes to show on either side of the caret. A line of hex may run to megabytes.
 const REACH: usize = 100;

@@ -9,13 +9,13 @@ mod types;
 
 use std::ops::Range;
 
+use opsmith_runtime::Result;
 use rustc_hash::FxHashMap;
 
 use self::cursor::Cursor;
 use self::elements::Resources;
 pub(crate) use self::excerpt::show_source;
 use super::{Attributes, Block, Module, Op, OpKind, Position, Structural, Type, Value, verify};
-use crate::error::Result;
 use crate::ops::OpId;
 
 /// Parses and verifies `text`. Errors name `file`, and show the line with a caret.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use opsmith_runtime::{DType, Result};
+
 use super::cursor::Cursor;
-use crate::DType;
-use crate::error::Result;
 use crate::ir::{ElementType, Size, TensorKind, TensorType, Type};
 use crate::loops::SymInt;
 

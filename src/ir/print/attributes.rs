@@ -5,10 +5,11 @@ use std::fmt::{self, Display, Formatter, Write};
 use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
+use opsmith_runtime::{DType, Tensor};
 
-use super::types::{Commas, Quoted};
+use super::types::Quoted;
+use crate::ir::commas::Commas;
 use crate::ir::{Attribute, ElementType, Elements, ElementsData, Location, number};
-use crate::{DType, Tensor};
 
 /// Beyond this many elements, a dense constant prints as hex.
 const MAX_LISTED: usize = 100;

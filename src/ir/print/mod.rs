@@ -10,9 +10,9 @@ use std::io::{self, Write as _};
 
 use self::attributes::{Dictionary, Place, Resources};
 use self::names::Names;
-pub(crate) use self::types::Commas;
 use self::types::{Quoted, ResultTypes};
 use super::{Attribute, Block, Module, Op, OpKind, Structural, Type, Value, syntax, verify};
+use crate::ir::commas::Commas;
 use crate::ops::OpId;
 
 /// How to print.

@@ -2,23 +2,10 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use crate::DType;
+use opsmith_runtime::DType;
+
+use crate::ir::commas::Commas;
 use crate::ir::{ElementType, Size, TensorKind, TensorType, Type};
-
-/// Items with `, ` between them.
-pub(crate) struct Commas<I>(pub(crate) I);
-
-impl<I: IntoIterator<Item: Display> + Clone> Display for Commas<I> {
-    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        for (index, item) in self.0.clone().into_iter().enumerate() {
-            if index > 0 {
-                out.write_str(", ")?;
-            }
-            item.fmt(out)?;
-        }
-        Ok(())
-    }
-}
 
 /// A string literal, with MLIR's escapes.
 pub(crate) struct Quoted<'a>(pub(crate) &'a str);

@@ -9,9 +9,10 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::schema::check as verify_schema;
 pub(super) use self::schema::suits_torch_mlir;
-use super::print::Commas;
+use opsmith_runtime::Result;
+
+use super::commas::Commas;
 use super::{Block, Module, Op, OpKind, Structural, Type, Value};
-use crate::error::Result;
 
 /// Returns the first fault in `module`, with its op and its place.
 pub(crate) fn verify(module: &Module) -> Result<()> {

@@ -1,9 +1,9 @@
 //! The rules that tie classes, objects, methods and global slots together.
 
+use opsmith_runtime::Result;
 use rustc_hash::FxHashSet;
 
 use super::Verifier;
-use crate::error::Result;
 use crate::ir::{Attribute, Op, Structural, Type};
 
 impl Verifier<'_> {

@@ -1,7 +1,8 @@
 //! The one verifier for every registry op, driven by the generated schemas.
 
+use opsmith_runtime::Result;
+
 use super::is_subtype;
-use crate::error::Result;
 use crate::ir::{Module, Op, TensorKind, Type};
 use crate::ops::{self, Argument, OpId};
 

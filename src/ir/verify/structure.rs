@@ -1,8 +1,9 @@
 //! The rules of the structural ops: first each one's parts, then how its types must agree.
 
+use opsmith_runtime::Result;
+
 use super::schema::{Fit, fit};
 use super::{Verifier, is_subtype};
-use crate::error::Result;
 use crate::ir::syntax::{self, Piece};
 use crate::ir::{Attribute, Block, Op, Structural, TensorKind, Type};
 use crate::ops;

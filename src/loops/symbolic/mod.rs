@@ -18,9 +18,10 @@ use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 use answers::{Answers, remembered};
 pub(crate) use bounds::Interval;
 
-use super::intern::{Interned, Pool};
+use opsmith_runtime::DType;
+
+use super::intern::{Interned, Pool, intern};
 use super::{Element, Kind};
-use crate::DType;
 
 /// An integer known when the model is compiled, or a formula for one that is known when it runs.
 ///
@@ -94,10 +95,9 @@ pub(crate) enum Atom {
     Data(Element),
 }
 
-static NAMES: Pool<Identity> = Pool::new();
-static TERMS: Pool<Terms> = Pool::new();
-
 thread_local! {
+    static NAMES: Pool<Identity> = Pool::default();
+    static TERMS: Pool<Terms> = Pool::default();
     static QUOTIENTS: Answers<SymInt> = Answers::default();
     static REMAINDERS: Answers<SymInt> = Answers::default();
     static PROOFS: Answers<bool> = Answers::default();
@@ -106,7 +106,7 @@ thread_local! {
 impl Symbol {
     pub(crate) fn new(name: &str, min: i64, max: i64) -> Self {
         let (name, definition) = (name.to_owned(), None);
-        let identity = NAMES.intern(Identity { name, definition });
+        let identity = intern(&NAMES, Identity { name, definition });
         Self { identity, min, max }
     }
 
@@ -226,7 +226,7 @@ impl SymInt {
             let range = Interval::of_terms(&list);
             let atoms = list.iter().flat_map(|term| &term.factors);
             let depth = atoms.map(|atom| atom.depth()).max().unwrap_or(0);
-            TERMS.intern(Terms { list, range, depth })
+            intern(&TERMS, Terms { list, range, depth })
         });
         Self { constant, terms }
     }

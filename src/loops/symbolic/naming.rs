@@ -10,6 +10,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::{Atom, Identity, NAMES, SymInt, Symbol};
+use crate::loops::intern::intern;
 use crate::loops::{Element, Uses};
 
 /// The most distinct parts of an atom that goes unnamed.
@@ -78,7 +79,7 @@ impl SymInt {
             definition: Some(self),
         };
         Symbol {
-            identity: NAMES.intern(identity),
+            identity: intern(&NAMES, identity),
             min: [1, 0].into_iter().find(proved).unwrap_or(min),
             max,
         }

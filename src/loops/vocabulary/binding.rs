@@ -26,8 +26,9 @@
 //! Entries call each other through `aten::add_tensor(a, b, 1)`, whose parameters are
 //! `impl Argument<T>`.
 
+use opsmith_runtime::DType;
+
 use super::Tensor;
-use crate::DType;
 use crate::loops::{Dims, Element, SymInt, refuse};
 
 /// An operand or a result of a torch op, while the model is being lowered.

@@ -1,7 +1,8 @@
 //! Conditions on sizes and data: decided now where possible, else checked in the compiled code.
 
+use opsmith_runtime::DType;
+
 use super::recorder::{Broadcasting, push, with};
-use crate::DType;
 use crate::loops::{Dims, Element, Operation, SymInt, refuse};
 
 /// Refuses the model if `condition` is false now, and fails the call if it is false then.

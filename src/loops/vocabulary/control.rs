@@ -1,8 +1,9 @@
 //! Branches and loops that run in the compiled code.
 
+use opsmith_runtime::DType;
+
 use super::recorder::{Finally, Scope, push, with};
 use super::{Tensor, extent, map, require_same_shape};
-use crate::DType;
 use crate::loops::{Dims, Element, Loop, Operation, Region, SymInt, Symbol, refuse};
 
 /// Runs `body` with `scope` open for its nodes.

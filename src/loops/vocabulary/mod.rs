@@ -29,4 +29,4 @@ pub(crate) use reduction::Reduction;
 pub(crate) use tensor::Tensor;
 
 pub(crate) use super::{BinaryOp, Dim, Dims, Element, Summand, SymInt, refuse};
-pub(crate) use crate::DType;
+pub(crate) use opsmith_runtime::DType;

@@ -1,7 +1,8 @@
 //! Type promotion, and the frame that a `pointwise:` entry runs in.
 
+use opsmith_runtime::{Category, DType};
+
 use super::{Tensor, Value, broadcast_shapes, map};
-use crate::DType;
 use crate::loops::{Dims, Element, refuse};
 
 /// The `dtype:` of a pointwise entry: what it computes in, and what it returns.
@@ -24,10 +25,10 @@ pub(crate) enum Promotion {
 /// is of a higher category. Absent optional values are skipped.
 pub(crate) fn result_type(operands: &[Value]) -> DType {
     let mut tiers: [Option<DType>; 3] = [None; 3];
-    let of_number = |number: Element| match number.dtype() {
-        DType::Bool => DType::Bool,
-        dtype if dtype.is_float() => DType::F32,
-        _ => DType::I64,
+    let of_number = |number: Element| match number.dtype().category() {
+        Category::Bool => DType::Bool,
+        Category::Float => DType::F32,
+        Category::Integer => DType::I64,
     };
     for operand in operands {
         let (tier, dtype) = match operand {

@@ -1,12 +1,13 @@
 //! The ways to define a tensor. Each records one node.
 
+use opsmith_runtime::DType;
+
 use super::checks::valid_shape;
 use super::recorder::{push, with_variables};
 use super::{Tensor, require_same_shape};
-use crate::DType;
 use crate::loops::{BinaryOp, Dim, Dims, Element, Fold, Operation, Scatter, refuse};
 
-pub(crate) fn constant(data: crate::Tensor) -> Tensor {
+pub(crate) fn constant(data: opsmith_runtime::Tensor) -> Tensor {
     let types = [(data.dtype(), data.shape().into())];
     push(Operation::Constant(data), &types)[0]
 }

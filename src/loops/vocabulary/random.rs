@@ -1,10 +1,10 @@
 //! What random ops make their numbers from: state that each call moves on.
 
+use opsmith_runtime::DType;
 use rustc_hash::FxHashMap;
 
 use super::recorder::{state, with, write_back};
 use super::{Tensor, map};
-use crate::DType;
 use crate::loops::{Dims, Element, SymInt, raise};
 
 /// A linear congruential step of full period. A step of 1 would take each seed to its neighbour.
@@ -31,7 +31,7 @@ pub(crate) fn set_seed(seed: Option<i64>) {
 
 /// A word of state, and its position among the inputs.
 fn new_word(name: &str) -> (Tensor, usize) {
-    let zero = crate::Tensor::zeros(DType::U64, &[]).unwrap_or_else(|error| raise(error));
+    let zero = opsmith_runtime::Tensor::zeros(DType::U64, &[]).unwrap_or_else(|error| raise(error));
     let position = with(|recorder| recorder.graph.inputs.len());
     (state(name, zero), position)
 }

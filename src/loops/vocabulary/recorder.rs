@@ -3,16 +3,15 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use opsmith_runtime::{DType, Result, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tensor;
 use super::random::{self, Draws};
-use crate::error::error;
 use crate::loops::{
     Dims, Element, Graph, Input, Node, Operation, Origin, Output, SymInt, Symbol, TensorId,
     TensorType, Uses, Variable, catch, check_rank, raise,
 };
-use crate::{DType, Result};
 
 /// What happens where a dynamic size meets a different one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -199,7 +198,12 @@ pub(crate) fn forget_checks() {
     with(|recorder| recorder.scope().checked.clear());
 }
 
-fn add_input(name: &str, dtype: DType, shape: Dims, initial: Option<crate::Tensor>) -> Tensor {
+fn add_input(
+    name: &str,
+    dtype: DType,
+    shape: Dims,
+    initial: Option<opsmith_runtime::Tensor>,
+) -> Tensor {
     with(|recorder| {
         let tensor = recorder.declare(dtype, shape);
         let input = Input {
@@ -218,7 +222,7 @@ pub(crate) fn input(name: &str, dtype: DType, shape: impl Into<Dims>) -> Tensor 
 }
 
 /// A tensor that the compiled model keeps between calls; [`write_back`] changes it.
-pub(crate) fn state(name: &str, initial: crate::Tensor) -> Tensor {
+pub(crate) fn state(name: &str, initial: opsmith_runtime::Tensor) -> Tensor {
     add_input(name, initial.dtype(), initial.shape().into(), Some(initial))
 }
 

@@ -1,8 +1,9 @@
 //! A tensor of the graph: its type, its elements, and views of it.
 
+use opsmith_runtime::DType;
+
 use super::checks::{may_broadcast, require_broadcasts};
 use super::{map, require, require_equal};
-use crate::DType;
 use crate::loops::{Dim, Dims, Element, SymInt, TensorId, refuse};
 
 /// A tensor that the graph defines. It never changes, and has no strides.

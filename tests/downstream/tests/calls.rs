@@ -1,4 +1,4 @@
-use downstream::{counter, narrow, noise, nothing};
+use downstream::{counter, history, narrow, noise, nothing};
 use half::f16;
 use ndarray::{array, s, Array2, ArrayD};
 
@@ -56,4 +56,27 @@ fn models_draw_alike_only_from_one_seed() {
     assert_ne!(draw(&models[0]), draw(&models[1]));
     models.iter().for_each(|model| model.seed(7));
     assert_eq!(draw(&models[0]), draw(&models[1]));
+}
+
+#[test]
+fn sessions_have_their_own_state_and_outlive_the_model() {
+    let append = |session: &history::Session, value: f32| {
+        let (row, index) = (array![[value, 1.0]], array![0]);
+        let inputs = history::append::Inputs { row: row.view(), index: index.view() };
+        history::append::run(session, inputs).unwrap();
+    };
+    let total = |session: &history::Session| history::total::run(session, history::total::Inputs {}).unwrap().output_0;
+    let model = history::Model::new().unwrap();
+    let first = model.session().unwrap();
+    append(model.default_session(), 100.0);
+    drop(model);
+    append(&first, 2.0);
+    let (second, saved) = (first.try_clone().unwrap(), first.save().unwrap());
+    append(&second, 3.0);
+    assert_eq!([total(&first), total(&second)], [array![2.0, 1.0], array![5.0, 2.0]]);
+    second.restore(&saved).unwrap();
+    assert_eq!(second.restore(&saved[1..]).unwrap_err().status, 7);
+    first.reset();
+    second.release_workspace();
+    assert_eq!([total(&first), total(&second)], [array![0.0, 0.0], array![2.0, 1.0]]);
 }

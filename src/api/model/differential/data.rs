@@ -1,10 +1,10 @@
 //! What a random program's tensors hold.
 
+use opsmith_runtime::{DType, Tensor};
 use proptest::prelude::RngExt;
 use proptest::test_runner::TestRng;
 
 use crate::loops::Number;
-use crate::{DType, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Data {

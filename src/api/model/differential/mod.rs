@@ -9,15 +9,18 @@ mod tolerance;
 use std::ops::Range;
 use std::panic::catch_unwind;
 
-use tolerance::values;
+use opsmith_runtime::abi::Image;
+use opsmith_runtime::{Result, Tensor};
 
-use super::{Lowered, Model, Options, Pipeline};
-use crate::back::mlir::{self, on_large_stack};
+use self::tolerance::values;
+use super::Model;
+use super::lowering::{self, Lowered};
+use super::options::{Options, Pipeline};
+use crate::back::mlir;
 use crate::back::target::Target;
+use crate::back::threads::on_large_stack;
 use crate::loops::Graph;
 use crate::loops::interpret::interpret;
-use crate::runtime::Image;
-use crate::{Result, Tensor};
 
 /// Each vector width that this machine can run has its own tiles and tails.
 fn targets() -> Vec<Target> {
@@ -56,19 +59,18 @@ fn assert_close(found: &[Tensor], expected: &[Tensor], tolerances: &[Vec<f64>], 
 }
 
 fn compare(program: &programs::Program, target: Target, is_large: bool) -> Result<()> {
-    let lowered = Model::parse(&program.text, "random.mlir")?.lower(&Options::new())?;
+    let model = Model::parse(&program.text, "random.mlir")?;
+    let (_, lowered) = model.lower(&Options::new(), "the test")?;
     let Lowered::Loops(graph) = &lowered else {
         unreachable!("the text is in the torch dialect");
     };
     let compile = |graph: &Graph, options: Options| {
-        let code = Lowered::Loops(graph.clone()).program(&options)?;
-        mlir::generate(graph, code, &options.target, &options.progress)
+        let code = lowering::program(vec![("forward", Lowered::Loops(graph.clone()))], &options)?;
+        mlir::generate(code, &options.target, &options.progress)
     };
     let run = |image: &Image, threads: usize, last: Option<Tensor>| -> Result<Vec<Tensor>> {
         let mut inputs: Vec<Tensor> = program.inputs.iter().cloned().chain(last).collect();
-        let mut outputs = Vec::new();
-        mlir::link(image.clone(), threads)?.run(&mut inputs, &mut outputs)?;
-        Ok(outputs)
+        mlir::link(image.clone(), threads)?.run(&mut inputs)
     };
     let mut tolerances = Vec::new();
     if !program.data.is_whole() {

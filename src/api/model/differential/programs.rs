@@ -4,11 +4,11 @@
 
 use std::fmt::Write;
 
+use opsmith_runtime::{DType, Tensor};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::data::Data;
-use crate::{DType, Tensor};
 
 const TENSOR: &str = "!torch.vtensor";
 

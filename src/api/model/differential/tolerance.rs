@@ -5,14 +5,14 @@
 //! to an element is that element's own scale of error, whatever its neighbours hold. An element
 //! that no such step reaches gets no tolerance at all.
 
+use opsmith_runtime::DType::{BF16, F16, F32, F64, I32, U32};
+use opsmith_runtime::{Result, Tensor};
 use rustc_hash::FxHashSet;
 
-use crate::DType::{BF16, F16, F32, F64, I32, U32};
 use crate::loops::{
     BinaryOp, Dims, Element, Graph, Input, Kind, Number, Operation, Rewriter, TensorType, UnaryOp,
     Uses,
 };
-use crate::{Result, Tensor};
 
 /// Enough that an element is next to certain to be moved well by one of them.
 const TRIALS: u32 = 8;

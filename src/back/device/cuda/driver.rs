@@ -8,8 +8,7 @@ use std::ptr;
 use std::sync::LazyLock;
 
 use libloading::Library;
-
-use crate::error::{Result, error};
+use opsmith_runtime::{Result, error};
 
 pub(super) type Handle = *mut c_void;
 pub(super) type Address = u64;

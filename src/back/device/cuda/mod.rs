@@ -5,11 +5,11 @@ mod driver;
 use std::ffi::{CStr, CString, c_int};
 use std::ptr;
 
+use opsmith_runtime::{Error, Result, error};
 use rustc_hash::FxHashMap;
 
 use self::driver::{Address, Driver, Handle};
 use super::Gpu;
-use crate::error::{Error, Result, error};
 
 pub(crate) struct Cuda {
     driver: &'static Driver,

@@ -3,21 +3,13 @@
 use std::sync::OnceLock;
 
 use ash::vk;
+use opsmith_runtime::{Error, Result, bail, error};
 
-use crate::error::{Error, Result, bail, error};
+use crate::back::mlir::gpu::instructions;
 
 /// The numbers of SPIR-V's `OpCapability`, and of its capability `Float64`.
 const CAPABILITY: u32 = 17;
 const FLOAT_64: u32 = 10;
-
-/// The opcode and the operands of each instruction in the body of a SPIR-V module.
-pub(crate) fn instructions(mut words: &[u32]) -> impl Iterator<Item = (u32, &[u32])> {
-    std::iter::from_fn(move || {
-        let instruction;
-        (instruction, words) = words.split_at_checked((*words.first()? >> 16) as usize)?;
-        Some((instruction.first()? & 0xffff, &instruction[1..]))
-    })
-}
 
 pub(super) fn failed(action: &str) -> impl Fn(vk::Result) -> Error {
     move |cause| error!("Vulkan cannot {action}: {cause:?}")

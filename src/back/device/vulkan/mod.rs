@@ -3,17 +3,16 @@
 
 mod adapter;
 
+use adapter::{Adapter, failed};
+
 use std::ffi::CString;
 use std::ptr;
 
 use ash::vk;
+use opsmith_runtime::{Result, bail, error};
 use rustc_hash::FxHashMap;
 
-pub(crate) use adapter::instructions;
-use adapter::{Adapter, failed};
-
 use super::Gpu;
-use crate::error::{Result, bail, error};
 
 /// The host memory that copies and the values of sizes pass through.
 const STAGING_BYTES: usize = 16 << 20;

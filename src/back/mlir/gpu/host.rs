@@ -1,11 +1,11 @@
 //! A whole launch plan in the gpu dialect: the kernels, and host functions that launch them.
 
 use indexmap::IndexSet;
+use opsmith_runtime::DType;
 
 use super::device_module;
 use super::printer::buffer_type;
-use crate::DType;
-use crate::back::mlir::Messages;
+use crate::back::mlir::program::Messages;
 use crate::back::mlir::scalar::{Code, Loader, Name, Style, Type, Value, list};
 use crate::back::mlir::write::linalg::resource_section;
 use crate::back::schedule::Place;
@@ -43,7 +43,7 @@ impl Loader for ReadBack {
 
 /// One module with the kernels, the weights, and the functions `name` and `name_weights`.
 pub(crate) fn dialect_text(plan: &LaunchPlan, interface: &Graph, name: &str) -> String {
-    let kernels = device_module(plan);
+    let kernels = device_module(plan, Style::Gpu);
     let mut host = Host {
         code: Code::new(Style::Plain),
         plan,

@@ -1,8 +1,9 @@
 //! A launch's kernel as a `gpu.func`, for each of the mappings.
 
+use opsmith_runtime::DType;
+
 use super::printer::{Memory, Printer, buffer_type};
 use super::{NAME, Shared};
-use crate::DType;
 use crate::back::mlir::scalar::{Code, Style, Value, list};
 use crate::back::schedule::gpu::{
     Arithmetic, DEPTH, GRID_WIDTH, Launch, Mapping, SIDE, THREADS, Tiling,
@@ -22,9 +23,10 @@ pub(super) fn emit(
     launch: &Launch,
     arithmetic: Arithmetic,
     shared: Shared,
+    style: Style,
 ) -> String {
     let mut printer = Printer {
-        code: Code::new(Style::Gpu),
+        code: Code::new(style),
         memory: Memory::default(),
         arithmetic,
         shared: Vec::new(),
@@ -227,7 +229,7 @@ fn tiled(printer: &mut Printer, kernel: &Kernel, position: Position, tiling: Til
                 let at = depth.index() * pitch[side] + own[side] + pair[side] * SIDE;
                 printer.element(Element::load(DType::F32, blocks[side], [at].into()))
             });
-            (printer.code).pure(DType::F32, format!("math.fma {left}, {right}, {sum} : f32"))
+            printer.code.apply("math.fma", &[left, right, sum])
         };
         pairs().zip(sums).map(add).collect()
     };

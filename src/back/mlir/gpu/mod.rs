@@ -13,12 +13,13 @@ use melior::ir::attribute::{ArrayAttribute, AttributeLike};
 use melior::ir::operation::OperationLike;
 
 pub(crate) use host::dialect_text;
-pub(crate) use spirv::spirv;
+pub(crate) use spirv::{instructions, spirv};
 
-use super::scalar::list;
-use super::session::{Session, has_name, top_level};
+use opsmith_runtime::{Result, error};
+
+use super::instance::{Instance, has_name, top_level};
+use super::scalar::Style;
 use crate::back::schedule::gpu::{Arithmetic, LaunchPlan};
-use crate::error::{Result, error};
 
 /// Stands for a kernel's name until equal kernels have been merged.
 const NAME: &str = "@?";
@@ -43,9 +44,14 @@ pub(crate) struct Kernels<T> {
 }
 
 /// The text of a `gpu.func` for each distinct kernel.
-fn functions(plan: &LaunchPlan, arithmetic: Arithmetic, shared: Shared) -> Kernels<Vec<String>> {
+fn functions(
+    plan: &LaunchPlan,
+    arithmetic: Arithmetic,
+    shared: Shared,
+    style: Style,
+) -> Kernels<Vec<String>> {
     let mut texts = IndexSet::new();
-    let emit = |launch| kernel::emit(&plan.buffers, launch, arithmetic, shared);
+    let emit = |launch| kernel::emit(&plan.buffers, launch, arithmetic, shared, style);
     let numbers = (plan.launches.iter().map(emit))
         .map(|text| texts.insert_full(text).0)
         .collect();
@@ -57,45 +63,25 @@ fn functions(plan: &LaunchPlan, arithmetic: Arithmetic, shared: Shared) -> Kerne
 }
 
 /// Every kernel in one `gpu.module @kernels`.
-fn device_module(plan: &LaunchPlan) -> Kernels<String> {
-    let Kernels { code, numbers } = functions(plan, Arithmetic::Native, Shared::Attributed);
+fn device_module(plan: &LaunchPlan, style: Style) -> Kernels<String> {
+    let Kernels { code, numbers } = functions(plan, Arithmetic::Native, Shared::Attributed, style);
     let code = format!("gpu.module @kernels {{\n{}}}\n", code.concat());
     Kernels { code, numbers }
 }
 
 /// One PTX module that needs no library, with the launch plan as a comment.
 pub(crate) fn ptx(plan: &LaunchPlan) -> Result<Kernels<String>> {
-    let Kernels { code, numbers } = device_module(plan);
-    let session = Session::new();
+    let Kernels { code, numbers } = device_module(plan, Style::Ptx);
+    let instance = Instance::new();
     let lower = || {
-        let lines: Vec<_> = code
-            .lines()
-            .map(|line| as_intrinsic(line).unwrap_or(line.into()))
-            .collect();
-        let mut module = session.parse(&lines.join("\n"))?;
-        session.run(&mut module, PTX_PASSES)?;
+        let mut module = instance.parse(&code)?;
+        instance.run(&mut module, PTX_PASSES)?;
         binaries(&module)
     };
     let binaries = lower().map_err(|error| error.at("internal error in lowering to PTX"))?;
     let assembly = String::from_utf8_lossy(&binaries.concat()).replace('\0', "");
     let code = listing::comment(plan, &numbers) + &assembly;
     Ok(Kernels { code, numbers })
-}
-
-/// A line that holds a float `math` op, as a call of the intrinsic that PTX has an instruction for.
-///
-/// MLIR's own lowering would call NVIDIA's libdevice, even for these.
-fn as_intrinsic(line: &str) -> Option<String> {
-    let (result, operation) = line.split_once(" = math.")?;
-    let (operation, ty) = operation
-        .split_once(" : ")
-        .filter(|(_, ty)| ty.starts_with('f'))?;
-    let (name, operands) = operation.split_once(' ')?;
-    let name = if name == "absf" { "fabs" } else { name };
-    let types = list(operands.split(',').map(|_| ty));
-    Some(format!(
-        "{result} = llvm.call_intrinsic \"llvm.{name}\"({operands}) : ({types}) -> {ty}"
-    ))
 }
 
 /// What `gpu-module-to-binary` made of each `gpu.module`.

@@ -1,9 +1,9 @@
 //! The loops, branches and memory accesses that GPU kernels are made of.
 
 use cranelift_entity::EntityRef;
+use opsmith_runtime::DType;
 use rustc_hash::FxHashMap;
 
-use crate::DType;
 use crate::back::mlir::scalar::{Code, Loader, Name, Type, Value, list};
 use crate::back::schedule::Store;
 use crate::back::schedule::gpu::{Arithmetic, stored_as};

@@ -2,11 +2,12 @@
 
 use melior::ir::operation::OperationLike;
 use melior::ir::{BlockLike, RegionLike};
+use opsmith_runtime::{Result, error};
 
 use super::{Kernels, Shared, binaries, functions};
-use crate::back::mlir::session::{Session, detach, has_name, top_level};
+use crate::back::mlir::instance::{Instance, detach, has_name, top_level};
+use crate::back::mlir::scalar::Style;
 use crate::back::schedule::gpu::{Arithmetic, LaunchPlan};
-use crate::error::{Result, error};
 
 /// All that a kernel may use. Each module declares what it does use, for the device to check.
 const TARGET: &str = "#spirv.target_env<#spirv.vce<v1.3, \
@@ -17,16 +18,25 @@ const TARGET: &str = "#spirv.target_env<#spirv.vce<v1.3, \
 const PASSES: &str = "gpu.module(convert-math-to-spirv),convert-gpu-to-spirv,\
     reconcile-unrealized-casts,spirv.module(spirv-lower-abi-attrs,spirv-update-vce)";
 
+/// The opcode and the operands of each instruction in the body of a SPIR-V module.
+pub(crate) fn instructions(mut words: &[u32]) -> impl Iterator<Item = (u32, &[u32])> {
+    std::iter::from_fn(move || {
+        let instruction;
+        (instruction, words) = words.split_at_checked((*words.first()? >> 16) as usize)?;
+        Some((instruction.first()? & 0xffff, &instruction[1..]))
+    })
+}
+
 /// The words of each distinct kernel. Its buffers and then its sizes are bindings 0, 1, … of set 0.
 pub(crate) fn spirv(plan: &LaunchPlan, arithmetic: Arithmetic) -> Result<Kernels<Vec<Vec<u32>>>> {
-    let Kernels { code, numbers } = functions(plan, arithmetic, Shared::Allocated);
-    let session = Session::new();
+    let Kernels { code, numbers } = functions(plan, arithmetic, Shared::Allocated, Style::Gpu);
+    let instance = Instance::new();
     let lower = |function: &String| {
-        let mut module = session.parse(&format!(
+        let mut module = instance.parse(&format!(
             "module attributes {{gpu.container_module, spirv.target_env = {TARGET}}} {{\n\
              gpu.module @kernels [{TARGET}] {{\n{function}}}\n}}"
         ))?;
-        session.run(&mut module, PASSES)?;
+        instance.run(&mut module, PASSES)?;
         // The conversion puts its result beside the gpu.module, and the serialiser looks inside.
         let parts = top_level(&module);
         let find = |name| parts.iter().copied().find(|&part| has_name(part, name));
@@ -35,7 +45,7 @@ pub(crate) fn spirv(plan: &LaunchPlan, arithmetic: Arithmetic) -> Result<Kernels
             return Err(error!("the conversion made no module"));
         };
         body.append_operation(detach(converted));
-        session.run(&mut module, "gpu-module-to-binary")?;
+        instance.run(&mut module, "gpu-module-to-binary")?;
         Ok(with_strict_floats(&words(&binaries(&module)?.concat())))
     };
     let code = code.iter().map(lower).collect::<Result<_>>();
@@ -59,7 +69,7 @@ fn with_strict_floats(module: &[u32]) -> Vec<u32> {
     const PRESERVE_CAPABILITY: u32 = 4466;
 
     let (header, body) = module.split_at(5);
-    let instructions: Vec<_> = crate::back::device::instructions(body).collect();
+    let instructions: Vec<_> = instructions(body).collect();
     let all = |wanted: &'static [u32]| {
         let found = instructions.iter().filter(|(op, _)| wanted.contains(op));
         found.map(|&(_, operands)| operands)

@@ -1,6 +1,9 @@
 //! Gives programs their entry points and support code, for this process or as a library.
 
-pub(super) mod entry;
+mod entry;
 pub(super) mod library;
-pub(super) mod output;
-pub(super) mod support;
+pub(super) mod process;
+pub(super) mod signature;
+mod state;
+mod support;
+mod whole;

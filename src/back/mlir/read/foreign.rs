@@ -6,16 +6,17 @@ use melior::ir::attribute::{StringAttribute, TypeAttribute};
 use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef};
 use melior::ir::r#type::{DimSize, FunctionType, RankedTensorType};
 use melior::ir::{Attribute, AttributeLike, Module, ShapedTypeLike, Type};
+use opsmith_runtime::{DType, Result, bail, error};
 use rustc_hash::FxHashMap;
 
-use crate::DType;
-use crate::back::mlir::reference::{self, Callee, Port};
-use crate::back::mlir::session::{
-    Session, editable, has_name, is_declaration, nested, position, string_attribute, symbol_name,
+use crate::back::llvm::Effort;
+use crate::back::mlir::instance::{
+    Instance, editable, has_name, is_declaration, nested, position, string_attribute, symbol_name,
     top_level,
 };
-use crate::back::mlir::{Effort, Lowering, Program, Unit, scalar};
-use crate::error::{Result, bail, error};
+use crate::back::mlir::program::{Body, Program};
+use crate::back::mlir::reference::{Callee, Port};
+use crate::back::mlir::scalar;
 use crate::loops::{Graph, Input, Output, SymInt, TensorType, check_rank};
 
 /// One function of an MLIR text in upstream dialects.
@@ -30,8 +31,8 @@ pub(crate) struct Foreign {
 impl Foreign {
     /// Parses `text`. Unless named, the entry is its only public function, else `forward` or `main`.
     pub(crate) fn parse(text: &Arc<str>, entry: Option<&str>) -> Result<Self> {
-        let session = Session::new();
-        let module = session.parse_foreign(text)?;
+        let instance = Instance::new();
+        let module = instance.parse_foreign(text)?;
         let mut functions = top_level(&module);
         functions.retain(|operation| operation.has_attribute("function_type"));
         for &function in &functions {
@@ -106,9 +107,9 @@ impl Foreign {
         let Some(name) = name.filter(|&name| name != self.name) else {
             return Ok(self.text.to_string());
         };
-        let session = Session::new();
-        let module = session.parse(&self.text)?;
-        let new_name = StringAttribute::new(session.context(), name).into();
+        let instance = Instance::new();
+        let module = instance.parse(&self.text)?;
+        let new_name = StringAttribute::new(instance.context(), name).into();
         for operation in top_level(&module) {
             if symbol_name(operation).as_ref() == Some(&self.name) {
                 editable(operation).set_attribute("sym_name", new_name);
@@ -124,19 +125,11 @@ impl Foreign {
     }
 
     /// The function as a program of the reference pipeline.
-    pub(crate) fn program(&self) -> Program {
-        let unit = Unit {
-            text: reference::caller(&self.interface, &self.callee),
-            lowering: Lowering::Tensors {
-                model: self.text.clone(),
-                foreign: true,
-            },
-            effort: Effort::Loops,
-        };
-        Program {
-            units: vec![unit],
-            ..Program::default()
-        }
+    pub(crate) fn add_to(&self, program: &mut Program, name: &str) {
+        let body = Body::new(name, self.interface.clone());
+        program.needs.halves |= self.text.contains("f16");
+        self.callee
+            .add(program, body, self.text.clone(), true, Effort::Loops);
     }
 }
 
@@ -304,7 +297,7 @@ pub(crate) fn describe(ty: Type<'_>, label: &str) -> Result<(Port, DType)> {
 
 /// Any text in upstream dialects, verified and as MLIR prints it.
 pub(crate) fn reprint(text: &str) -> Result<String> {
-    Ok(Session::new()
+    Ok(Instance::new()
         .parse_foreign(text)?
         .as_operation()
         .to_string())

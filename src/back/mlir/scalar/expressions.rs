@@ -5,8 +5,9 @@
 
 use std::mem;
 
+use opsmith_runtime::DType;
+
 use super::{Code, Scope, Style, Value};
-use crate::DType;
 use crate::loops::{Atom, BinaryOp, Element, Kind, Load, Predicate, SymInt, UnaryOp};
 
 /// Prints a load. It may call [`Code::index`] with itself, and must respect [`Code::mask`].
@@ -215,7 +216,8 @@ impl Code {
         }
         if dividend.is_at_least(0) {
             let fits = |operand: SymInt| operand.range().max <= u32::MAX.into();
-            let is_narrow = self.style == Style::Gpu && fits(dividend) && fits(divisor);
+            let is_narrow =
+                matches!(self.style, Style::Gpu | Style::Ptx) && fits(dividend) && fits(divisor);
             let dtype = if is_narrow { DType::U32 } else { DType::I64 };
             let [left, right] = [left, right].map(|operand| self.cast(operand, dtype));
             let op = if wants_remainder {

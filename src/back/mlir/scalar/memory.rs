@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
+use opsmith_runtime::DType;
+
 use super::{Code, Name, Value};
-use crate::DType;
 use crate::loops::{Atom, Graph};
 
 impl Code {

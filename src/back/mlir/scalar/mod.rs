@@ -14,7 +14,8 @@ use rustc_hash::FxHashMap;
 pub(crate) use expressions::Loader;
 pub(crate) use operations::literal;
 
-use crate::DType;
+use opsmith_runtime::{DType, Encoding};
+
 use crate::loops::{Atom, Element};
 
 /// A scalar if `lanes` is 1, else a vector. A bool is an `i1`, and integers print without sign.
@@ -38,12 +39,18 @@ impl From<DType> for Type {
 
 impl Display for Type {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.lanes, self.dtype) {
-            (1, DType::Bool) => formatter.write_str("i1"),
-            (1, DType::BF16) => formatter.write_str("bf16"),
-            (1, dtype) if dtype.is_float() => write!(formatter, "f{}", dtype.bits()),
-            (1, dtype) => write!(formatter, "i{}", dtype.bits()),
-            (lanes, dtype) => write!(formatter, "vector<{lanes}x{}>", Self::from(dtype)),
+        match (self.lanes, self.dtype.encoding()) {
+            (1, Encoding::Bool) => formatter.write_str("i1"),
+            (1, Encoding::BF16) => formatter.write_str("bf16"),
+            (1, Encoding::F16 | Encoding::F32 | Encoding::F64) => {
+                write!(formatter, "f{}", self.dtype.bits())
+            }
+            (1, Encoding::Signed | Encoding::Unsigned) => {
+                write!(formatter, "i{}", self.dtype.bits())
+            }
+            (lanes @ (0 | 2..), _) => {
+                write!(formatter, "vector<{lanes}x{}>", Self::from(self.dtype))
+            }
         }
     }
 }
@@ -94,6 +101,9 @@ pub(crate) enum Style {
     Kernel,
     /// As `Plain`, but indices that fit are divided in 32 bits: GPUs emulate 64-bit division.
     Gpu,
+    /// As `Gpu`, with an intrinsic for each float `math` op. MLIR's own lowering would call NVIDIA's
+    /// libdevice, even where PTX has an instruction.
+    Ptx,
 }
 
 /// The text of a function as it is written.

@@ -2,8 +2,10 @@
 //!
 //! They compute what `loops::Number` does. A scalar beside a vector is broadcast.
 
+use opsmith_runtime::DType;
+
+use super::list;
 use super::{Code, Style, Type, Value};
-use crate::DType;
 use crate::loops::{BinaryOp, Number, Predicate, UnaryOp};
 
 /// A constant as MLIR spells it.
@@ -73,7 +75,21 @@ impl Code {
     /// An op such as `arith.divui`, whose operands and result have one type.
     pub(crate) fn simple(&mut self, op: &str, left: Value, right: Value) -> Value {
         let (left, right) = self.widened(left, right);
-        self.pure(left.ty, format!("{op} {left}, {right} : {}", left.ty))
+        self.apply(op, &[left, right])
+    }
+
+    /// As [`simple`](Self::simple), for any number of operands that are equally wide.
+    pub(crate) fn apply(&mut self, op: &str, operands: &[Value]) -> Value {
+        let (ty, values) = (operands[0].ty, list(operands));
+        let text = match op.strip_prefix("math.") {
+            Some(name) if self.style == Style::Ptx && ty.dtype.is_float() => {
+                let name = if name == "absf" { "fabs" } else { name };
+                let types = list(operands.iter().map(|_| ty));
+                format!("llvm.call_intrinsic \"llvm.{name}\"({values}) : ({types}) -> {ty}")
+            }
+            _ => format!("{op} {values} : {ty}"),
+        };
+        self.pure(ty, text)
     }
 
     fn convert(&mut self, op: &str, value: Value, dtype: DType) -> Value {
@@ -134,7 +150,7 @@ impl Code {
             UnaryOp::Erf => "math.erf",
             UnaryOp::Erfc => "math.erfc",
         };
-        self.pure(ty, format!("{name} {value} : {ty}"))
+        self.apply(name, &[value])
     }
 
     /// The kernel passes would turn `math.expm1` into `exp(x) - 1`. Kahan's form stays accurate

@@ -1,23 +1,31 @@
 //! The model's own function: reserves memory, checks, branches, loops and launches the kernels.
 
 use indexmap::IndexSet;
+use opsmith_runtime::DType;
+use rustc_hash::FxHashMap;
 
-use super::kernel::{Parameters, Printer};
+use super::function::Parameters;
 use super::launch::{Callee, Launcher, scratch_bytes};
 use super::memory::Memory;
+use super::printer::Printer;
 use super::profile::{Row, Table};
-use crate::DType;
+use crate::back::llvm::Effort;
+use crate::back::mlir::explain::noted_symbols;
+use crate::back::mlir::program::{self, DECLARATIONS, Lowering, Messages, Needs, Program, Unit};
 use crate::back::mlir::scalar::{Code, Name, Style, Value};
-use crate::back::mlir::{Effort, Lowering, Messages, Program, Unit};
+use crate::back::mlir::weights::Weights;
 use crate::back::schedule::{Place, Plan, Settings, Step};
 use crate::loops::{Atom, Element, Graph, SymInt, Symbol, TensorId};
 
 struct Body<'a> {
     printer: Printer,
     launcher: Launcher<'a>,
-    messages: Messages,
+    messages: &'a mut Messages,
+    needs: &'a mut Needs,
     noted: IndexSet<Symbol>,
-    weights: IndexSet<TensorId>,
+    weights: &'a mut Weights,
+    /// Where among those each constant is.
+    positions: FxHashMap<TensorId, usize>,
     called: Vec<usize>,
     /// The argument block, and the most words that anything has put in it.
     words: (Name, usize),
@@ -30,18 +38,20 @@ const LAUNCHES_PER_BLOCK: usize = 32;
 const WORDS: &str = "?words";
 
 pub(super) fn emit(
+    program: &mut Program,
+    name: &str,
+    interface: Graph,
     plan: Plan,
-    interface: &Graph,
     settings: Settings,
     table: Option<Table>,
-) -> (Program, Vec<Row>) {
+) -> Vec<Row> {
     let mut code = Code::new(Style::Plain);
-    code.open("func.func private @body(%context: !llvm.ptr, %inputs: !llvm.ptr, %weights: !llvm.ptr, %symbols: !llvm.ptr) -> i32 {");
+    code.open(program::Body::head(program.bodies.len()));
     let count = code.assign(format_args!("arith.constant {WORDS} : i64"));
     let words = code.assign(format_args!(
         "llvm.alloca {count} x i64 : (i64) -> !llvm.ptr"
     ));
-    code.bind_symbols(interface);
+    code.bind_symbols(&interface);
     let mut body = Body {
         printer: Printer {
             code,
@@ -50,12 +60,15 @@ pub(super) fn emit(
         launcher: Launcher {
             buffers: &plan.buffers,
             settings,
-            functions: Default::default(),
+            functions: &mut program.kernels,
+            units: &mut program.units,
             table: None,
         },
-        messages: Messages::default(),
-        noted: crate::back::mlir::noted_symbols(interface),
-        weights: IndexSet::new(),
+        messages: &mut program.messages,
+        needs: &mut program.needs,
+        noted: noted_symbols(&interface),
+        weights: &mut program.weights,
+        positions: FxHashMap::default(),
         called: Vec::new(),
         words: (words, 1),
     };
@@ -72,25 +85,24 @@ pub(super) fn emit(
     code.line(format_args!("return {status} : i32"));
     code.close("}");
 
+    let is_brief = !body.called.is_empty();
     let text = body.launcher.declarations(body.called)
+        + DECLARATIONS
         + &code.finish().replacen(WORDS, &body.words.1.to_string(), 1);
-    let unit = Unit {
+    let rows = body.launcher.table.map(|table| table.rows);
+    program.units.push(Unit {
         text,
         lowering: Lowering::Vector,
         effort: Effort::Minimal,
-    };
-    let data = |&weight: &TensorId| match &plan.buffers[weight].place {
-        Place::Constant(data) => data.clone(),
-        _ => unreachable!("only constants are listed as weights"),
-    };
-    let rows = body.launcher.table.take().map(|table| table.rows);
-    let program = Program {
-        units: body.launcher.units().chain([unit]).collect(),
-        weights: body.weights.iter().map(data).collect(),
-        messages: body.messages,
+    });
+    program.needs.halves |= interface.has_halves();
+    program.bodies.push(program::Body {
         slots: plan.slots,
-    };
-    (program, rows.unwrap_or_default())
+        in_place: plan.in_place,
+        is_brief,
+        ..program::Body::new(name, interface)
+    });
+    rows.unwrap_or_default()
 }
 
 impl Body<'_> {
@@ -114,6 +126,11 @@ impl Body<'_> {
                 let callee = self.launcher.group(*counter, *count, body);
                 self.launch(&callee);
             }
+            &Step::Remember {
+                buffer,
+                positions,
+                values,
+            } => self.remember(buffer, positions, values),
             Step::Bind { symbol, value } => {
                 let value = self.scalar(*value);
                 self.printer.code.bind_atom(Atom::Symbol(*symbol), value);
@@ -201,12 +218,15 @@ impl Body<'_> {
     /// Fetches the pointers of the inputs and weights among `buffers`, close to their use.
     fn find(&mut self, buffers: impl Iterator<Item = TensorId>) {
         for buffer in buffers {
-            let word = match self.launcher.buffers[buffer].place {
-                Place::Input(position) => self.printer.code.word("%inputs", position),
-                Place::Constant(_) => self
-                    .printer
-                    .code
-                    .word("%weights", self.weights.insert_full(buffer).0),
+            let word = match &self.launcher.buffers[buffer].place {
+                Place::Input(position) => self.printer.code.word("%inputs", *position),
+                Place::Constant(data) => {
+                    let position = self
+                        .positions
+                        .entry(buffer)
+                        .or_insert_with(|| self.weights.add(data));
+                    self.printer.code.word("%weights", *position)
+                }
                 _ => continue,
             };
             let pointer = self.printer.code.load_pointer(word);
@@ -216,6 +236,7 @@ impl Body<'_> {
 
     fn launch(&mut self, callee: &Callee) {
         self.called.push(callee.number);
+        self.needs.threads |= callee.shares().as_bool() != Some(false);
         self.words.1 = self.words.1.max(Parameters::len(&callee.parameters));
         self.scoped(|body| {
             body.find(callee.parameters.buffers.iter().copied());
@@ -226,6 +247,21 @@ impl Body<'_> {
             self.printer.code.line(format_args!("cf.br ^{next}"));
             self.printer.code.label(next);
         }
+    }
+
+    fn remember(&mut self, buffer: TensorId, positions: TensorId, values: TensorId) {
+        self.needs.log = true;
+        let log = &self.launcher.buffers[values];
+        self.scoped(|body| {
+            body.find([buffer].into_iter());
+            let printer = &mut body.printer;
+            let [buffer, positions, values] = [buffer, positions, values].map(|it| printer.memory.pointers[&it]);
+            let (count, element) = (printer.index(log.shape.product()), printer.index(log.dtype.size()));
+            printer.code.line(format_args!(
+                "func.call @opsmith_remember(%context, {buffer}, {positions}, {values}, {count}, {element}) \
+                 : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> ()"
+            ));
+        });
     }
 
     fn exit_unless(&mut self, condition: Value, status: i32) {
@@ -249,6 +285,7 @@ impl Body<'_> {
             );
             self.exit_unless(fits, Messages::OUT_OF_MEMORY);
         }
+        self.needs.threads |= matches!(buffer.place, Place::Scratch);
         let (words, printer) = (self.words.0, &mut self.printer);
         let pointer = printer.scoped(|printer| {
             if let Place::Output(position) = buffer.place {

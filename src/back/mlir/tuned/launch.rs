@@ -1,13 +1,16 @@
 //! Calls kernels, alone or as a group, and keeps one copy of each distinct function.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
+use opsmith_runtime::DType;
 
-use super::kernel::{self, Function, NAME, Parameters, Printer};
+use super::function::{Function, NAME, Parameters};
+use super::kernel;
 use super::memory::Memory;
+use super::printer::Printer;
 use super::profile::{self, Meter, Table};
-use crate::DType;
+use crate::back::llvm::Effort;
+use crate::back::mlir::program::{Lowering, Unit};
 use crate::back::mlir::scalar::{Code, Name, Style};
-use crate::back::mlir::{Effort, Lowering, Unit};
 use crate::back::schedule::{Buffer, Buffers, Kernel, Place, Settings, Strategy};
 use crate::loops::{Atom, Element, SymInt, Symbol, Uses, Variable};
 
@@ -22,7 +25,8 @@ pub(super) struct Launcher<'a> {
     pub buffers: &'a Buffers,
     pub settings: Settings,
     /// The text of each function, whose position gives its name.
-    pub functions: IndexMap<String, Effort>,
+    pub functions: &'a mut IndexSet<String>,
+    pub units: &'a mut Vec<Unit>,
     /// Where calls are timed, if they are.
     pub table: Option<Table>,
 }
@@ -54,19 +58,15 @@ impl Launcher<'_> {
         kernels.chain(clocks).collect()
     }
 
-    pub(super) fn units(self) -> impl Iterator<Item = Unit> + use<> {
-        self.functions
-            .into_iter()
-            .enumerate()
-            .map(|(number, (text, effort))| Unit {
-                text: text.replace(NAME, &format!("@kernel_{number}")),
+    fn name(&mut self, function: Function, effort: Effort, is_heavy: Element) -> Callee {
+        let (number, is_new) = self.functions.insert_full(function.text);
+        if is_new {
+            self.units.push(Unit {
+                text: self.functions[number].replace(NAME, &format!("@kernel_{number}")),
                 lowering: Lowering::Vector,
                 effort,
-            })
-    }
-
-    fn name(&mut self, function: Function, effort: Effort, is_heavy: Element) -> Callee {
-        let (number, _) = self.functions.insert_full(function.text, effort);
+            });
+        }
         Callee {
             number,
             parameters: function.parameters,
@@ -175,6 +175,11 @@ impl Launcher<'_> {
 }
 
 impl Callee {
+    /// Whether the tasks are worth sharing among threads.
+    pub(super) fn shares(&self) -> Element {
+        self.is_heavy & self.tasks.greater(1)
+    }
+
     /// Fills the argument block `words` and runs every task, on the pool if `may_share` and it pays.
     pub(super) fn call(&self, printer: &mut Printer, words: Name, may_share: bool) {
         match self.meter {
@@ -199,7 +204,7 @@ impl Callee {
             printer.code.store_number(value, word);
         }
         let (number, zero, tasks) = (self.number, printer.index(0), printer.index(self.tasks));
-        let shares = self.is_heavy & self.tasks.greater(1) & may_share;
+        let shares = self.shares() & may_share;
         printer.only_if(shares, |printer| {
             let function = printer.code.assign(format_args!(
                 "llvm.mlir.addressof @kernel_{number} : !llvm.ptr"

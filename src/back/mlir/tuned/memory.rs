@@ -1,8 +1,8 @@
 //! Loads and stores at flat addresses: scalar, contiguous or gathered, as the address moves with the lane.
 
+use opsmith_runtime::DType;
 use rustc_hash::FxHashMap;
 
-use crate::DType;
 use crate::back::mlir::scalar::{Code, Loader, Name, Type, Value, list};
 use crate::back::schedule::Store;
 use crate::loops::{Atom, Element, Load, Number, Predicate, SymInt, TensorId, Variable};

@@ -1,36 +1,35 @@
 //! The tuned pipeline: prints a schedule as `scf` and `vector` code over plain pointers.
 
 mod body;
+mod function;
 mod kernel;
 mod launch;
 mod memory;
 mod nest;
+mod printer;
 mod profile;
 mod tile;
 
 pub(crate) use profile::Row;
 
-use super::Program;
-use crate::Result;
-use crate::back::schedule::{self, Settings, schedule};
+use super::program::Program;
+use crate::back::schedule::{Plan, Settings};
 use crate::loops::Graph;
 
-pub(crate) fn emit(graph: &Graph, settings: Settings) -> Result<Program> {
-    Ok(body::emit(schedule(graph.clone(), settings)?, graph, settings, None).0)
+/// Adds the entry that runs `plan`, which was made from `graph`.
+pub(crate) fn add(program: &mut Program, name: &str, graph: Graph, plan: Plan, settings: Settings) {
+    body::emit(program, name, graph, plan, settings, None);
 }
 
-/// As [`emit`], but `graph` gains a first output: two integers for each of the rows.
-pub(crate) fn emit_timed(graph: &mut Graph, settings: Settings) -> Result<(Program, Vec<Row>)> {
-    let mut plan = schedule(graph.clone(), settings)?;
-    let table = profile::Table::add_to(&mut plan, graph);
-    let (mut program, rows) = body::emit(plan, graph, settings, Some(table));
+/// As [`add`], but the entry gains a first output: two integers for each of the rows.
+pub(crate) fn add_timed(
+    program: &mut Program,
+    name: &str,
+    mut graph: Graph,
+    mut plan: Plan,
+    settings: Settings,
+) -> Vec<Row> {
+    let table = profile::Table::add_to(&mut plan, &mut graph);
     program.units.push(profile::support(settings));
-    Ok((program, rows))
-}
-
-pub(crate) fn picture(graph: &Graph, settings: Settings) -> Result<String> {
-    Ok(schedule::picture(
-        &schedule(graph.clone(), settings)?,
-        graph,
-    ))
+    body::emit(program, name, graph, plan, settings, Some(table))
 }

@@ -1,7 +1,8 @@
 //! The general kernel: any map, fold, scan or scatter, with one loop vectorised.
 
-use super::kernel::Printer;
-use crate::DType;
+use opsmith_runtime::DType;
+
+use super::printer::Printer;
 use crate::back::mlir::scalar::{Type, Value, list};
 use crate::back::schedule::{Kernel, Settings, Store, Strategy, estimate, stride};
 use crate::loops::{

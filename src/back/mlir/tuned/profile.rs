@@ -1,9 +1,11 @@
 //! Makes a model time its own kernels, into a table that it returns as its first output.
 
-use super::kernel::Printer;
-use crate::DType::{F32, I64};
+use opsmith_runtime::DType::{F32, I64};
+
+use super::printer::Printer;
+use crate::back::llvm::Effort;
+use crate::back::mlir::program::{Lowering, Unit};
 use crate::back::mlir::scalar::{Name, Type, list};
-use crate::back::mlir::{Effort, Lowering, Unit};
 use crate::back::schedule::{Buffer, Kernel, Place, Plan, Settings, Step};
 use crate::loops::{BinaryOp, Graph, Output, Summand, SymInt, TensorId, TensorType, Uses};
 

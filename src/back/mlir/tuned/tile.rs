@@ -3,9 +3,10 @@
 //! A task is one panel of columns against one block of rows. Each tile of rows is summed in
 //! registers. A short epilogue runs there too; otherwise a rolled loop runs it from the stack.
 
-use super::kernel::Printer;
+use opsmith_runtime::DType::{F32, I64, U8};
+
 use super::nest;
-use crate::DType::{F32, I64, U8};
+use super::printer::Printer;
 use crate::back::mlir::scalar::{Name, Type, Value};
 use crate::back::schedule::{Kernel, Settings, Tile, estimate, mentions, separate};
 use crate::loops::{Atom, Dims, Element, Predicate, Rewriter, SymInt, Uses, Variable};

@@ -2,9 +2,10 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, PI};
 
-use super::single::WIDE_ROUNDER;
+use opsmith_runtime::DType::{F64, I32, I64};
+
+use super::series::{factorial, integer, leading, series};
 use super::trigonometry::{angle, of_any_angle};
-use crate::DType::{F64, I32, I64};
 use crate::loops::{BinaryOp, Element, Kind, UnaryOp};
 
 /// ln 2 to 21 bits, so that its product with an exponent is exact, and the rest of it.
@@ -12,11 +13,6 @@ const LN_2_HIGH: f64 = leading(LN_2, 21);
 const LN_2_LOW: f64 = (LN_2 - LN_2_HIGH) + 2.319_046_813_846_299_6e-17;
 /// What `LOG10_E` lacks.
 const LOG10_E_LOW: f64 = 1.098_319_650_216_765e-17;
-
-/// The first `bits` significant bits of `value`.
-pub(super) const fn leading(value: f64, bits: u32) -> f64 {
-    f64::from_bits(value.to_bits() & (u64::MAX << (53 - bits)))
-}
 
 pub(super) fn expand(element: Element) -> Element {
     let dtype = element.dtype();
@@ -82,20 +78,6 @@ fn unary(op: UnaryOp) -> Option<fn(Element) -> Element> {
             x.abs().less(0.5).select(1.0 - near_erf(x), far)
         },
     })
-}
-
-/// The sum of `coefficient(n) * x^n` for `n` below `terms`.
-pub(super) fn series(x: Element, terms: i32, coefficient: impl Fn(i32) -> f64) -> Element {
-    x.polynomial(&(0..terms).rev().map(coefficient).collect::<Vec<_>>())
-}
-
-pub(super) fn factorial(n: i32) -> f64 {
-    (1..=n).map(f64::from).product()
-}
-
-/// A whole number below 2^51 as an `I64`. AVX2 would convert it one lane at a time.
-pub(super) fn integer(whole: Element) -> Element {
-    (whole + WIDE_ROUNDER).bitcast(I64) - WIDE_ROUNDER.to_bits() as i64
 }
 
 /// `value * 2^exponent`. Two steps reach subnormals and infinity.

@@ -5,10 +5,12 @@
 //! function's accuracy. Both rules replace an element itself, not its operands.
 
 mod double;
+mod series;
 mod single;
 mod trigonometry;
 
-use crate::DType::{F32, F64};
+use opsmith_runtime::DType::{F32, F64};
+
 use crate::loops::{BinaryOp, Element, Kind, UnaryOp};
 
 /// For a CPU, which leaves to libm what is rare and long: huge angles, `fmod`, and `pow` in f64.

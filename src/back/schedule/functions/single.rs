@@ -2,7 +2,8 @@
 
 use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, LOG10_E, PI};
 
-use crate::DType::{F32, F64, I32, I64};
+use opsmith_runtime::DType::{F32, F64, I32, I64};
+
 use crate::loops::{BinaryOp, Element, Kind, UnaryOp};
 
 /// Adding this to a small f32 rounds it to an integer, which the low bits of the sum then hold.

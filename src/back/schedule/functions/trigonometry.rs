@@ -2,8 +2,9 @@
 
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, PI, SQRT_2, TAU};
 
-use super::double::{factorial, integer, leading, series};
-use crate::DType::{F64, I64, U64};
+use opsmith_runtime::DType::{F64, I64, U64};
+
+use super::series::{factorial, integer, leading, series};
 use crate::loops::{Element, UnaryOp};
 
 /// What `FRAC_PI_2` lacks, and what that lacks.

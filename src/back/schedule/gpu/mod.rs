@@ -15,9 +15,10 @@ use std::sync::Arc;
 pub(crate) use mapping::{DEPTH, Mapping, SIDE, THREADS, Tiling};
 pub(crate) use primitives::{Arithmetic, stored_as};
 
+use opsmith_runtime::{Result, Tensor};
+
 use super::{Buffer, Buffers, Kernel, Place, Step, Store, fuse, locate, memory};
 use crate::loops::{Element, Graph, Load, Rewriter, SymInt, Symbol, TensorId, Uses, catch};
-use crate::{Result, Tensor};
 
 /// Workgroups are numbered row by row in a grid this wide. Vulkan promises 65535 each way.
 pub(crate) const GRID_WIDTH: i64 = 1 << 15;
@@ -104,7 +105,7 @@ impl Launch {
 
 pub(crate) fn plan(graph: &Graph) -> Result<LaunchPlan> {
     catch(|| {
-        let mut plan = fuse(graph.clone())?;
+        let mut plan = fuse(graph.clone(), &Default::default())?;
         plan.steps = prepare(&mut plan.buffers, plan.steps);
         memory::assign_slots(&mut plan);
         let mut launches = Vec::new();
@@ -193,7 +194,9 @@ fn commands(steps: Vec<Step>, launches: &mut Vec<Launch>) -> Vec<Command> {
                 proceed,
                 body: commands(body, launches),
             },
-            Step::Parallel { .. } => unreachable!("only the CPU schedule forms groups"),
+            Step::Parallel { .. } | Step::Remember { .. } => {
+                unreachable!("only the CPU schedule has these")
+            }
         })
     };
     steps.into_iter().filter_map(command).collect()

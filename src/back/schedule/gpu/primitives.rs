@@ -4,7 +4,8 @@
 //! NaN open. PTX has no such functions without NVIDIA's library. What is left after this file is
 //! integer arithmetic, comparisons, conversions, `+ - * /`, square roots and rounding.
 
-use crate::DType::{self, BF16, Bool, F16, F32, F64, I32, I64, U8, U16, U32};
+use opsmith_runtime::DType::{self, BF16, Bool, F16, F32, F64, I32, I64, U8, U16, U32};
+
 use crate::back::schedule::functions;
 use crate::loops::{BinaryOp, Element, Kind, Rewriter, UnaryOp};
 

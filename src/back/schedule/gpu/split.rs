@@ -2,8 +2,9 @@
 //!
 //! One workgroup is too few for a long reduction, and drivers end a kernel that runs for seconds.
 
+use opsmith_runtime::DType;
+
 use super::mapping::{Mapping, arrange, count};
-use crate::DType;
 use crate::back::schedule::{Buffer, Buffers, Kernel, Step, Store};
 use crate::loops::{Dims, Element, Rewriter, SymInt, Symbol, TensorId, Variable};
 

@@ -1,5 +1,7 @@
 //! The expanded functions against libm, through the interpreter.
 
+use opsmith_runtime::{DType, Tensor};
+
 use super::Arithmetic;
 use crate::back::schedule::functions;
 use crate::loops::interpret::interpret;
@@ -7,7 +9,6 @@ use crate::loops::{
     BinaryOp, Dims, Element, Graph, Input, Kind, Node, Number, Operation, Output, TensorType,
     UnaryOp,
 };
-use crate::{DType, Tensor};
 
 /// Special values, whole numbers, and a spread of moderate and extreme magnitudes of both signs.
 fn samples(count: usize) -> Vec<f64> {

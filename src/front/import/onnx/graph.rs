@@ -1,17 +1,16 @@
 //! Graphs, nodes and attributes as ops.
 
+use opsmith_runtime::{DType, Result, Tensor, bail, error};
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::order::{label, sorted};
 use super::tensors::Store;
 use super::{ENTRY_POINT, GRAPHS, NO_VALUE, OPSET, PREFIX, proto, types};
-use crate::error::{Result, bail, error};
 use crate::ir::{
     Attribute, Block, Builder, Elements, Location, Module, Op, OpKind, Structural, TensorKind,
     Type, Value,
 };
-use crate::{DType, Tensor};
 
 /// How deep subgraphs and calls of local functions may nest.
 pub(super) const MAX_DEPTH: usize = 30;

@@ -16,8 +16,9 @@ use prost::bytes::Bytes;
 
 pub(crate) use types::{dtype, dtype_number};
 
-use crate::error::{Result, bail};
-use crate::files::Snapshot;
+use opsmith_runtime::files::Snapshot;
+use opsmith_runtime::{Result, bail};
+
 use crate::ir::Module;
 
 /// The prefix of every op's name.

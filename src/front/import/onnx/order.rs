@@ -1,9 +1,9 @@
 //! An order of a graph's nodes in which each comes after those it reads.
 
+use opsmith_runtime::{Result, bail};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::proto;
-use crate::error::{Result, bail};
 
 /// What errors call a node: its name, or else its first output's.
 pub(super) fn label(node: &proto::Node) -> String {

@@ -4,14 +4,13 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use opsmith_runtime::files::Snapshot;
+use opsmith_runtime::{DType, Result, Tensor, bail, byte_count, error};
 use rustc_hash::FxHashMap;
 
 use super::{proto, types};
-use crate::error::{Result, bail, error};
-use crate::files::Snapshot;
+use crate::front::import::record;
 use crate::loops::{SymInt, check_rank};
-use crate::tensor::byte_count;
-use crate::{DType, Tensor, files};
 
 /// `TensorProto.DataLocation.EXTERNAL`.
 const EXTERNAL: i32 = 1;
@@ -172,7 +171,7 @@ impl<'f> Store<'f> {
         if !target.is_file() {
             bail!("it is not a regular file");
         }
-        let file = files::read_model(&target)?;
+        let file = record::read_model(&target)?;
         self.external.insert(location.to_owned(), file.clone());
         Ok(file)
     }

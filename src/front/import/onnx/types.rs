@@ -1,8 +1,8 @@
 //! ONNX's element types and declared shapes.
 
+use opsmith_runtime::{DType, Result, bail};
+
 use super::proto;
-use crate::DType;
-use crate::error::{Result, bail};
 use crate::ir::{Size, TensorKind, TensorType};
 use crate::loops::{SymInt, check_rank};
 

@@ -5,11 +5,9 @@ use std::io::{Cursor, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
+use opsmith_runtime::files::Snapshot;
+use opsmith_runtime::{DType, Result, Tensor, bail, error};
 use zip::{CompressionMethod, ZipArchive};
-
-use crate::error::{Result, bail, error};
-use crate::files::Snapshot;
-use crate::{DType, Tensor};
 
 pub(super) const HOW_TO_EXPORT: &str =
     "export the model with `torch.export.save(torch.export.export(model, inputs), \"model.pt2\")`";

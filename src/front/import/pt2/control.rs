@@ -1,8 +1,9 @@
 //! Higher-order ops: nodes that hold graphs.
 
+use opsmith_runtime::{Result, bail};
+
 use super::nodes::{Importer, Scope};
 use super::schema::{Argument, Graph, Node};
-use crate::error::{Result, bail};
 use crate::ir::{Structural, TensorKind, Type, Value};
 
 impl<'a> Importer<'a, '_> {

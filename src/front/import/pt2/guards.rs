@@ -1,12 +1,12 @@
 //! The conditions on the inputs' sizes that PyTorch checks before it runs a loaded program.
 
+use opsmith_runtime::{Result, bail, error};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::nodes::Importer;
 use super::schema::{GraphModule, Program};
 use super::sizes::accepted;
-use crate::error::{Result, bail, error};
 use crate::ir::{Constant, Type, Value};
 use crate::loops::SymInt;
 use crate::loops::formula::Formula;

@@ -18,11 +18,12 @@ mod weights;
 
 use std::sync::Arc;
 
+use opsmith_runtime::files::Snapshot;
+use opsmith_runtime::{Error, Result, bail, error};
+
 use self::archive::{Archive, HOW_TO_EXPORT};
 use self::schema::{MAJOR_VERSION, Program, Versions};
 use self::weights::Weights;
-use crate::error::{Error, Result, bail, error};
-use crate::files::Snapshot;
 use crate::ir::Module;
 
 const FLAT_PROGRAM: &str = "serialized_exported_program.json";
@@ -36,8 +37,13 @@ fn is_pickle(bytes: &[u8]) -> bool {
     matches!(bytes, [0x80, 2..=5, ..])
 }
 
-/// Reads an exported program. Weights that are not compressed stay in the mapped file.
-pub(crate) fn read(file: &Arc<Snapshot>) -> Result<Module> {
+pub(crate) fn has_several_programs(file: &[u8]) -> bool {
+    Archive::open(file, None).is_ok_and(|archive| program_paths(&archive).len() > 1)
+}
+
+/// Reads an exported program: the one called `name`, else the only one, else `model`. Weights that
+/// are not compressed stay in the mapped file.
+pub(crate) fn read(file: &Arc<Snapshot>, name: Option<&str>) -> Result<Module> {
     let instead = |what| error!("this is {what}, not an exported program").note(HOW_TO_EXPORT);
     if is_pickle(file) {
         return Err(instead(
@@ -52,7 +58,7 @@ pub(crate) fn read(file: &Arc<Snapshot>) -> Result<Module> {
         let program = parse(&archive.read(&name)?.bytes)?;
         return with_pickled_weights(&program, archive, &files);
     }
-    let Some((root, model)) = program_path(&archive)? else {
+    let Some((root, model)) = program_path(&archive, name)? else {
         return Err(instead(archive.describe()));
     };
     archive.require_little_endian(&root)?;
@@ -90,20 +96,38 @@ fn parse(text: &[u8]) -> Result<Program> {
     }
 }
 
-/// The root folder, and the name of the program under it: the only one, else `model`.
-fn program_path(archive: &Archive) -> Result<Option<(String, String)>> {
+/// Each program's root folder, and its name.
+fn program_paths(archive: &Archive) -> Vec<(String, String)> {
     let split = |name: &str| {
         let (root, model) = name.strip_suffix(".json")?.rsplit_once("models/")?;
         let is_program = (root.is_empty() || root.ends_with('/')) && !model.contains('/');
         is_program.then(|| (root.to_owned(), model.to_owned()))
     };
-    let mut programs: Vec<_> = archive.names().filter_map(split).collect();
-    if let Some(position) = programs.iter().position(|(_, model)| model == "model") {
+    archive.names().filter_map(split).collect()
+}
+
+fn program_path(archive: &Archive, name: Option<&str>) -> Result<Option<(String, String)>> {
+    let mut programs = program_paths(archive);
+    // The default program's function has this name.
+    let name =
+        name.filter(|&name| name != "main" || programs.iter().any(|(_, model)| model == name));
+    if let Some(position) = programs
+        .iter()
+        .position(|(_, model)| model == name.unwrap_or("model"))
+    {
         return Ok(Some(programs.swap_remove(position)));
     }
     if programs.len() > 1 {
         let names: Vec<String> = programs.into_iter().map(|(_, model)| model).collect();
-        bail!("the archive holds several programs ({})", names.join(", "));
+        let names = names.join(", ");
+        match name {
+            Some(name) => {
+                bail!(InvalidArgument; "the archive has no program `{name}`; it has {names}")
+            }
+            None => {
+                bail!(InvalidArgument; "the archive holds several programs ({names}); name the entry")
+            }
+        }
     }
     Ok(programs.pop())
 }

@@ -1,10 +1,10 @@
 //! A graph's nodes as ops.
 
+use opsmith_runtime::{Result, bail, error};
 use rustc_hash::FxHashMap;
 
 use super::schema::{self, Argument, Graph, Node};
 use super::sizes::Sizes;
-use crate::error::{Result, bail, error};
 use crate::front::import::numbers::{item_type, with_tensor_operands};
 use crate::ir::{Builder, Constant, Location, OpKind, Structural, TensorKind, Type, Value};
 use crate::ops::{self, Aliasing, OpId, aten};

@@ -3,10 +3,10 @@
 //! A pickle is a stack program that may call anything. Nothing is called here: the few calls that
 //! describe a tensor are recognised by name, and any other gives an opaque object.
 
+use opsmith_runtime::{Result, bail, error};
 use rustc_hash::FxHashMap;
 
 use super::schema::{STRIDED, Size, TensorMeta};
-use crate::error::{Result, bail, error};
 use crate::loops::MAX_RANK;
 
 /// Each dtype's storage class or name, with the export schema's number for it.

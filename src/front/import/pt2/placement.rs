@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
+use opsmith_runtime::{DType, Result, Tensor, bail, byte_count};
+
 use super::archive::Member;
 use super::schema::{self, Size, TensorMeta};
-use crate::error::{Result, bail};
-use crate::tensor::byte_count;
-use crate::{DType, Tensor};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Placement {

@@ -1,7 +1,8 @@
 //! Python's operators on sizes and other numbers, as the registry's scalar ops.
 
+use opsmith_runtime::{Result, bail};
+
 use super::nodes::Importer;
-use crate::error::{Result, bail};
 use crate::ir::{Attribute, Block, Builder, Constant, Position, Structural, Type, Value};
 use crate::ops::{self, OpId, aten};
 

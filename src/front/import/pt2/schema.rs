@@ -1,10 +1,10 @@
 //! The parts of `torch/_export/serde/schema.yaml` that a compiler needs.
 
+use opsmith_runtime::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::DType;
 use crate::ir::ElementType;
 
 /// The schema's major version. Minor versions only add to it.

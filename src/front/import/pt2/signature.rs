@@ -1,5 +1,6 @@
 //! The function around the graph: its inputs, stored tensors, results and what it writes back.
 
+use opsmith_runtime::{Result, bail};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::guards::Input;
@@ -7,7 +8,6 @@ use super::nodes::{Importer, Scope, has_writes};
 use super::schema::{InputSpec, OutputSpec, Program};
 use super::sizes::Sizes;
 use super::weights::Weights;
-use crate::error::{Result, bail};
 use crate::ir::{
     Attribute, Builder, Module, NAME, Op, STRICT_SHAPES, Structural, TensorKind, Type, Value,
 };

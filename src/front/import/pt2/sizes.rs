@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use opsmith_runtime::{Result, bail, error};
 use rustc_hash::FxHashMap;
 
 use super::schema::{self, Range, Size, TensorMeta};
-use crate::error::{Result, bail, error};
 use crate::ir::{Layout, TensorKind, TensorType};
 use crate::loops::SymInt;
 use crate::loops::formula::Formula;

@@ -5,6 +5,7 @@
 //! who sees it.
 
 use indexmap::IndexMap;
+use opsmith_runtime::{Result, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::nodes::{Importer, Scope};
@@ -12,7 +13,6 @@ use super::placement::Placement;
 use super::schema::{Argument, InputSpec, OutputSpec, Program};
 use super::signature::Destinations;
 use super::weights::{Contents, View, Weights};
-use crate::error::{Result, error};
 use crate::ir::{Attribute, Elements, Location, NAME, Structural, TensorKind, Type, Value};
 use crate::loops::Dims;
 use crate::ops::aten;
@@ -143,7 +143,7 @@ impl<'a> Importer<'a, '_> {
         let mut literals: FxHashMap<Placement, (Value, Value)> = FxHashMap::default();
         let mut values = Vec::new();
         for (stored, placement) in all() {
-            let (name, at) = (stored.name, |error: crate::Error| {
+            let (name, at) = (stored.name, |error: opsmith_runtime::Error| {
                 error.at(place(stored.name))
             });
             self.builder.location = Location::Unknown.named(name);
@@ -196,7 +196,12 @@ impl<'a> Importer<'a, '_> {
     }
 
     /// A literal that, if it is mutable, keeps what is written to it from one call to the next.
-    fn named_literal(&mut self, name: &str, tensor: crate::Tensor, is_written: bool) -> Value {
+    fn named_literal(
+        &mut self,
+        name: &str,
+        tensor: opsmith_runtime::Tensor,
+        is_written: bool,
+    ) -> Value {
         let elements = match tensor.bytes().len() {
             0..=INLINE_BYTES => Elements::dense(tensor),
             _ => Elements::resource(name, tensor),

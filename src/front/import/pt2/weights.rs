@@ -1,13 +1,12 @@
 //! Parameters, buffers and constants: strided views of whole storages.
 
+use opsmith_runtime::{Result, Tensor, bail, error};
 use rustc_hash::FxHashMap;
 
 use super::archive::{Archive, Member};
 use super::pickle::{self, Described};
 use super::placement::Placement;
 use super::schema::{Payloads, TensorMeta};
-use crate::Tensor;
-use crate::error::{Result, bail, error};
 
 const WITHOUT_DATA: &str = "it has no data: it was exported on the meta device or as a fake tensor; \
     load the real weights first";

@@ -9,6 +9,8 @@ mod probe;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::fact::{Fact, is_mutable, join_types, meet_types};
+use opsmith_runtime::{DType, Error};
+
 use self::probe::{probe, some_number, some_tensor};
 use super::cse::may_change_container;
 use crate::front::evaluate::{argument_sizes, broadcasting, can_run, conform, run, scalar_value};
@@ -16,7 +18,6 @@ use crate::ir::{self, Block, Module, Op, OpKind, Structural, TensorKind, TensorT
 use crate::loops::catch;
 use crate::loops::vocabulary::{self, Value};
 use crate::ops::{self, Call, OpId, VariantKind, prim};
-use crate::{DType, Error};
 
 /// A literal of no more elements than this may decide a shape, so its contents are kept.
 const SMALL: usize = 64;

@@ -3,8 +3,9 @@
 //! An entry needs ranks and dtypes. Where one is missing the entry is run on each possibility,
 //! and what all the runs that succeed agree on is kept.
 
+use opsmith_runtime::DType;
+
 use super::fact::Fact;
-use crate::DType;
 use crate::front::evaluate::run;
 use crate::ir::{ElementType, Size, TensorType, Type};
 use crate::loops::catch;

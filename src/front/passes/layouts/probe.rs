@@ -1,9 +1,9 @@
 //! Finds the strides of a view by running its entry, so that no view's rule is written twice.
 
+use opsmith_runtime::DType;
 use rustc_hash::FxHashMap;
 
 use super::Geometry;
-use crate::DType;
 use crate::ir::{Constant, Module, Op, Value};
 use crate::loops::vocabulary::{self, Broadcasting, IntoValue, input, output, record};
 use crate::loops::{Dims, Element, Graph, Operation, TensorId};

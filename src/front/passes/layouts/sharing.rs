@@ -4,9 +4,10 @@
 //! `x` has one row. The usual answer is compiled, and where a write could tell the two apart, the
 //! sizes that give the other fail the call. An empty tensor is never an exception: nothing can tell.
 
+use opsmith_runtime::DType;
+
 use super::strides::{CHANNELS_LAST, CHANNELS_LAST_3D, CONTIGUOUS, PRESERVE};
 use super::{Geometry, Layouts, is_fixed_list, named_operand, probe, sizes_of};
-use crate::DType;
 use crate::ir::{Constant, Module, Op, Value};
 use crate::loops::{Atom, Element, Rewriter, SymInt, Symbol};
 use crate::ops::{self, AliasCondition, Aliasing, OpId};

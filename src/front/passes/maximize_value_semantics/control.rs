@@ -1,10 +1,11 @@
 //! `prim.If` and `prim.Loop`: a storage that a region writes becomes one more result.
 
+use opsmith_runtime::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Rewrite;
-use super::memory::{Origin, Region, View, undecided};
-use crate::error::Result;
+use super::link::View;
+use super::memory::{Origin, Region, undecided};
 use crate::ir::{Block, Builder, Op, Structural, Value};
 
 /// What a block passes on in one position.

@@ -1,8 +1,10 @@
 //! Checks, when the model runs, the sharing that the rewrite has relied on: see Note "Exceptions".
 
+use opsmith_runtime::Result;
+
 use super::Rewrite;
-use super::memory::{Time, View, undecided};
-use crate::error::Result;
+use super::link::View;
+use super::memory::{Time, undecided};
 use crate::front::passes::formulas;
 use crate::front::passes::layouts::Sharing;
 use crate::ir::{Attribute, Builder, Op, Structural, Value};

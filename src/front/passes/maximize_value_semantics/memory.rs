@@ -10,15 +10,11 @@
 //! at all but a few sizes, such a use is no error, but relies on the copy: see Note "Exceptions".
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+use opsmith_runtime::Result;
 use rustc_hash::FxHashSet;
 
-use super::link::{Link, Step};
-use crate::error::Result;
+use super::link::{Link, Step, View};
 use crate::ir::{Builder, Module, Op, Structural, Type, Value};
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct View(u32);
-entity_impl!(View);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Storage(u32);
@@ -441,7 +437,7 @@ impl Memory {
 }
 
 /// The error for a `write` whose effect on some other tensor is not known.
-pub(super) fn undecided(module: &Module, write: Op) -> crate::Error {
+pub(super) fn undecided(module: &Module, write: Op) -> opsmith_runtime::Error {
     let message = "a write that may or may not change another tensor that is used later: whether \
         the two share memory depends on strides, types or choices that are not known here";
     module.error(write, message)

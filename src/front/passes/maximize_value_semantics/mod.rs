@@ -10,19 +10,22 @@ mod link;
 mod memory;
 #[cfg(test)]
 mod tests;
+mod undo;
 
+use exceptions::Exception;
+use link::{Step, View};
+use memory::{Memory, Origin, undecided};
+use undo::OVERLAP;
+
+use opsmith_runtime::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layouts::{Layouts, Sharing, gives_item, is_fixed_list, is_state, item_at};
 use super::reduce_op_variants::reduce_to_functional;
-use crate::error::Result;
 use crate::ir::{
     Attribute, Block, Builder, Module, Op, Position, Structural, TensorKind, Type, Value,
 };
 use crate::ops::{self, OpId};
-use exceptions::Exception;
-use link::{OVERLAP, Step};
-use memory::{Memory, Origin, View, undecided};
 
 pub(crate) fn maximize_value_semantics(module: &mut Module) -> Result<()> {
     let mut called = FxHashSet::default();

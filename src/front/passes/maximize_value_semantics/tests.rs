@@ -2,14 +2,14 @@
 
 use std::fmt::Write;
 
+use opsmith_runtime::{Result, Tensor};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::error::Result;
 use crate::front::lower;
 use crate::front::passes::pipeline::prepare;
+use crate::ir;
 use crate::loops::interpret::interpret;
-use crate::{Tensor, ir};
 
 const TENSOR: &str = "!torch.tensor";
 const INT: &str = "!torch.int";
@@ -451,7 +451,7 @@ fn run(text: &str, is_refined: bool) -> Result<Vec<Vec<i64>>> {
         super::maximize_value_semantics(&mut module)?;
         ir::verify(&module)?;
     }
-    let function = prepare(&mut module, None, &|_, _| None)?;
+    let function = prepare(&mut module, None, &[], &|_, _| None)?;
     ir::verify(&module)?;
     let graph = lower::lower(&module, function)?;
     let input = Tensor::from_slice(&SHAPE.map(|size| size as usize), &first_contents())?;

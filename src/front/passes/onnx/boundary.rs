@@ -1,7 +1,8 @@
 //! The passes that finish a conversion: function types, casts and the entry point.
 
+use opsmith_runtime::Result;
+
 use super::is;
-use crate::error::Result;
 use crate::front::import::onnx::ENTRY_POINT;
 use crate::ir::{Builder, Module, Position, Structural, TensorKind, TensorType, Type, Value};
 

@@ -1,9 +1,10 @@
 //! Branches and loops that run in the compiled code, as `prim.If` and `prim.Loop`.
 
+use opsmith_runtime::Result;
+
 use super::emit::{Emitter, tensor_type, with};
 use super::prelude::{Tensor, aten};
 use super::sizes::Origin;
-use crate::error::Result;
 use crate::ir::{self, Block, Op, Position, Structural, Type};
 use crate::loops::vocabulary::{placeholder, unknown_size};
 use crate::loops::{Dims, Element, SymInt, catch, refuse};

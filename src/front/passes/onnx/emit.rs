@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use opsmith_runtime::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::node::Operand;
 use super::sizes::Origin;
+use super::tensor::Operand;
 use super::tensor::Tensor;
-use crate::DType;
 use crate::front::import::numbers::{item_type, scalar_overload};
-use crate::ir::{self, Builder, Elements, Module, Op, Position, TensorKind, Type};
+use crate::ir::{self, Builder, Elements, Module, Op, Position, Structural, TensorKind, Type};
 use crate::loops::vocabulary::{self, IntoValue, Value, result_type};
 use crate::loops::{Dims, Element, refuse};
 use crate::ops::{self, OpId, aten};
@@ -83,7 +83,7 @@ pub(super) fn tensor_type(tensor: Tensor) -> Type {
 impl Emitter {
     pub(super) fn new(mut module: Module, function: Op, budget: usize) -> Self {
         Self {
-            first_new: super::walk::marker(&mut module),
+            first_new: marker(&mut module),
             position: Position::End(module.body(function, 0)),
             module,
             function,
@@ -258,4 +258,12 @@ pub(crate) fn seeded(seed: Option<i64>, draw: impl FnOnce() -> Tensor) -> Tensor
         }
     });
     tensor
+}
+
+/// An op that is newer than all of `module`'s, and is in no block.
+pub(super) fn marker(module: &mut Module) -> Op {
+    let top = module.top();
+    let op = Builder::at_end(module, top).op(Structural::ConstantNone, &[], []);
+    module.erase(op);
+    op
 }

@@ -19,9 +19,9 @@ mod walk;
 
 pub(crate) use boundary::{convert_function_types, erase_entry_point, remove_casts};
 
+use opsmith_runtime::{Result, Tensor, bail};
+
 use super::dce::remove_dead_code;
-use crate::Tensor;
-use crate::error::{Result, bail};
 use crate::front::evaluate::argument_name;
 use crate::front::import::onnx::{ENTRY_POINT, PREFIX};
 use crate::ir::{Attribute, Module, Op, OpKind, TensorType};
@@ -30,12 +30,12 @@ use crate::ir::{Attribute, Module, Op, OpKind, TensorType};
 mod prelude {
     pub(crate) use super::control::{Trip, attempt, branch, repeat};
     pub(crate) use super::emit::seeded;
-    pub(crate) use super::node::Operand;
     pub(crate) use super::sizes::require;
+    pub(crate) use super::tensor::Operand;
     pub(crate) use super::tensor::Tensor;
     pub(crate) use super::walk::Graph;
-    pub(crate) use crate::DType;
     pub(crate) use crate::loops::vocabulary::{Argument, Dim, Dims, Element, SymInt, refuse};
+    pub(crate) use opsmith_runtime::DType;
 
     use super::emit::call;
     use crate::loops::vocabulary::{Returned, Value};

@@ -1,8 +1,8 @@
 //! Sizes that pass through narrow integers, as TensorFlow's exporter writes them.
 
+use opsmith_runtime::DType;
 use rustc_hash::FxHashMap;
 
-use crate::DType;
 use crate::loops::{BinaryOp, Element, Kind, UnaryOp};
 
 /// Repeats arithmetic in `int64`, where it folds to formulas of sizes.

@@ -1,5 +1,6 @@
 //! How an op's inputs and attributes become an entry's variables, and its value the op's results.
 
+use super::tensor::Operand;
 use super::tensor::Tensor;
 use super::walk::Graph;
 use crate::front::import::onnx::dtype_number;
@@ -56,32 +57,6 @@ impl Literal {
             Self::Text(text) => Attribute::string(text),
             Self::List(items) => Attribute::Array(items.iter().flat_map(Self::attribute).collect()),
         })
-    }
-}
-
-/// A value of an ONNX graph. The length of a sequence is fixed when the model is compiled.
-#[derive(Clone, Debug)]
-pub(crate) enum Operand {
-    /// An input that is left out, or an optional that holds nothing.
-    Absent,
-    Tensor(Tensor),
-    Sequence(Vec<Tensor>),
-}
-
-impl Operand {
-    pub(crate) fn tensor(&self) -> Tensor {
-        match self {
-            Self::Tensor(tensor) => *tensor,
-            Self::Absent => refuse!("expected a tensor, found nothing"),
-            Self::Sequence(_) => refuse!("expected a tensor, found a sequence"),
-        }
-    }
-
-    pub(crate) fn sequence(self) -> Vec<Tensor> {
-        match self {
-            Self::Sequence(items) => items,
-            _ => refuse!("expected a sequence"),
-        }
     }
 }
 
@@ -142,7 +117,7 @@ impl Node {
             }
         }
         // Torch ops would promote, and so give a type that ONNX does not.
-        let mut dtypes: Vec<(&str, &str, crate::DType)> = Vec::new();
+        let mut dtypes: Vec<(&str, &str, opsmith_runtime::DType)> = Vec::new();
         for (position, &Input(name, variable, _)) in inputs.iter().enumerate() {
             for operand in self.inputs_at(position) {
                 let (Operand::Tensor(tensor), false) = (operand, variable.is_empty()) else {

@@ -1,9 +1,11 @@
 //! The rule for 16-bit floats: an entry computes in `float32`, and its results are rounded once.
 
+use opsmith_runtime::DType;
+
 use super::emit::with;
-use super::node::{Entry, Node, Operand};
+use super::node::{Entry, Node};
+use super::tensor::Operand;
 use super::tensor::Tensor;
-use crate::DType;
 
 impl Entry {
     /// The node's outputs. An op whose result does not take its type from an operand, such as a

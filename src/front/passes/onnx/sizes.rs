@@ -1,16 +1,16 @@
 //! Integers that are known before the model runs, in full or as formulas of its sizes.
 
+use opsmith_runtime::DType;
 use rustc_hash::FxHashSet;
 
 use super::emit::{Emitter, Source, with};
 use super::narrow::Widening;
 use super::prelude;
 use super::tensor::Tensor;
-use crate::DType;
 use crate::ir::{self, Attribute, Definition, Elements, Structural, Type};
-use crate::loops::vocabulary;
 use crate::loops::{
     Atom, BinaryOp, Dims, Element, Kind, Predicate, SymInt, Symbol, UnaryOp, raise, refuse,
+    vocabulary,
 };
 use crate::ops::{OpId, aten, prim};
 
@@ -219,7 +219,8 @@ impl Tensor {
             self.shape().as_constants(),
         ) {
             let shape: Vec<usize> = shape.into_iter().map(|size| size as usize).collect();
-            let mut data = crate::Tensor::zeros(dtype, &shape).unwrap_or_else(|error| raise(error));
+            let mut data =
+                opsmith_runtime::Tensor::zeros(dtype, &shape).unwrap_or_else(|error| raise(error));
             for (position, number) in numbers.into_iter().enumerate() {
                 number.write(dtype, data.bytes_mut(), position);
             }

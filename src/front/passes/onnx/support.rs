@@ -1,11 +1,11 @@
 //! Which entry serves an op, and one error for all the ops that have none.
 
 use indexmap::IndexMap;
+use opsmith_runtime::{Result, error};
 
 use super::entries::ENTRIES;
 use super::node::{Entry, Signature};
 use super::onnx_name;
-use crate::error::{Result, error};
 use crate::front::import::onnx::OPSET;
 use crate::ir::{Attribute, Module, Op};
 
@@ -63,8 +63,8 @@ pub(super) fn check(module: &Module) -> Result<()> {
     };
     let names: Vec<&str> = missing.keys().map(String::as_str).collect();
     let mut error = match names[..] {
-        [name] => error!("unsupported ONNX op {name}"),
-        _ => error!("{} unsupported ONNX ops: {}", names.len(), names.join(", ")),
+        [name] => error!(Unsupported; "unsupported ONNX op {name}"),
+        _ => error!(Unsupported; "{} unsupported ONNX ops: {}", names.len(), names.join(", ")),
     };
     error = error.at(module.location(first));
     let notes = missing.iter().map(|(name, &(op, count))| {

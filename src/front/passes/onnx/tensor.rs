@@ -2,12 +2,13 @@
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
+use opsmith_runtime::{DType, Primitive};
+
 use super::emit::{Source, with};
 use super::prelude::aten;
 use crate::ir::{Elements, TensorKind, TensorType};
 use crate::loops::vocabulary::{self, Argument, FromValue, IntoValue, Returned, Value};
 use crate::loops::{Dim, Dims, Element, SymInt, raise, refuse};
-use crate::{DType, Primitive};
 
 /// A value of the function, by its counterpart in the scratch graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,7 +34,8 @@ impl Tensor {
     }
 
     pub(crate) fn from_values<T: Primitive>(shape: &[usize], values: &[T]) -> Self {
-        let data = crate::Tensor::from_slice(shape, values).unwrap_or_else(|error| raise(error));
+        let data =
+            opsmith_runtime::Tensor::from_slice(shape, values).unwrap_or_else(|error| raise(error));
         Self::literal(&Elements::dense(data))
     }
 
@@ -263,3 +265,29 @@ impl Argument<Tensor> for SymInt {}
 impl Argument<Tensor> for f64 {}
 impl Argument<Tensor> for i64 {}
 impl Argument<Tensor> for i32 {}
+
+/// A value of an ONNX graph. The length of a sequence is fixed when the model is compiled.
+#[derive(Clone, Debug)]
+pub(crate) enum Operand {
+    /// An input that is left out, or an optional that holds nothing.
+    Absent,
+    Tensor(Tensor),
+    Sequence(Vec<Tensor>),
+}
+
+impl Operand {
+    pub(crate) fn tensor(&self) -> Tensor {
+        match self {
+            Self::Tensor(tensor) => *tensor,
+            Self::Absent => refuse!("expected a tensor, found nothing"),
+            Self::Sequence(_) => refuse!("expected a tensor, found a sequence"),
+        }
+    }
+
+    pub(crate) fn sequence(self) -> Vec<Tensor> {
+        match self {
+            Self::Sequence(items) => items,
+            _ => refuse!("expected a sequence"),
+        }
+    }
+}

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use opsmith_runtime::Result;
+
 use super::boundary::torch_type;
 use super::emit::{self, Emitter, Notes, with};
-use super::node::{Node, Operand};
+use super::node::Node;
 use super::prelude::{Tensor, aten};
+use super::tensor::Operand;
 use super::{is, onnx_name, support};
-use crate::error::Result;
 use crate::front::evaluate::{Arguments, argument_name};
 use crate::front::import::onnx::{GRAPHS, NO_VALUE};
 use crate::ir::{
-    Attribute, Block, Builder, Elements, Module, Op, Position, Structural, TensorKind, TensorType,
-    Type, Value,
+    Attribute, Block, Elements, Module, Op, Position, Structural, TensorKind, TensorType, Type,
+    Value,
 };
 use crate::loops::vocabulary::{self, Broadcasting};
 use crate::loops::{catch, refuse};
@@ -28,9 +30,9 @@ const MAX_FIXED_BYTES: usize = 1 << 16;
 pub(super) fn known_input<'k>(
     module: &Module,
     function: Op,
-    known: &'k [(String, crate::Tensor)],
+    known: &'k [(String, opsmith_runtime::Tensor)],
     position: usize,
-) -> Option<&'k crate::Tensor> {
+) -> Option<&'k opsmith_runtime::Tensor> {
     let find = |name: String| known.iter().find(|one| one.0 == name).map(|one| &one.1);
     let named = |position| find(argument_name(module, function, position));
     let numbered = |stem| find(format!("{stem}_{position}"));
@@ -44,7 +46,7 @@ pub(super) fn known_input<'k>(
 pub(super) fn convert(
     module: &mut Module,
     function: Op,
-    known: &[(String, crate::Tensor)],
+    known: &[(String, opsmith_runtime::Tensor)],
 ) -> Result<Notes> {
     let mut arguments = Arguments::of(module, function)?;
     let (mut fixed, mut rounds) = (BTreeMap::new(), 0);
@@ -86,7 +88,11 @@ pub(super) fn convert(
     }
 }
 
-fn function_body(function: Op, arguments: &Arguments, fixed: &BTreeMap<usize, crate::Tensor>) {
+fn function_body(
+    function: Op,
+    arguments: &Arguments,
+    fixed: &BTreeMap<usize, opsmith_runtime::Tensor>,
+) {
     let (body, old) = with(|emitter| {
         let (module, body) = (&emitter.module, emitter.module.body(function, 0));
         let old: Vec<Op> = module.ops(body).collect();
@@ -131,7 +137,7 @@ fn function_body(function: Op, arguments: &Arguments, fixed: &BTreeMap<usize, cr
 }
 
 /// `value` in place of `input`, with a check that each call passes just that.
-fn fixed_input(input: Tensor, value: &crate::Tensor, name: &str) -> Tensor {
+fn fixed_input(input: Tensor, value: &opsmith_runtime::Tensor, name: &str) -> Tensor {
     if (input.dtype(), input.rank()) != (value.dtype(), value.shape().len()) {
         let (dtype, shape) = (input.dtype(), input.shape());
         refuse!("the input `{name}` must be {dtype}{shape}, found {value:?}");
@@ -280,12 +286,4 @@ fn convert_op(op: Op) {
             emitter.operands.insert(result, output);
         });
     }
-}
-
-/// An op that is newer than all of `module`'s, and is in no block.
-pub(super) fn marker(module: &mut Module) -> Op {
-    let top = module.top();
-    let op = Builder::at_end(module, top).op(Structural::ConstantNone, &[], []);
-    module.erase(op);
-    op
 }

@@ -3,9 +3,9 @@
 //! `t_` changes a tensor under every name that it has. The names that casts and in-place ops give
 //! it are rewritten. Any other way to reach it, such as an earlier list, is refused if it is used.
 
+use opsmith_runtime::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::error::Result;
 use crate::front::passes::layouts::is_state;
 use crate::ir::{Builder, Module, Op, Structural, TensorKind, Value};
 use crate::ops::{AliasCondition, Aliasing, VariantKind};
@@ -22,7 +22,7 @@ pub(super) struct Identities {
     sources: FxHashMap<Value, Vec<Value>>,
     holders: FxHashMap<Value, Vec<Value>>,
     /// Values that may reach a changed tensor, with the message for a use of one.
-    stale: FxHashMap<Value, crate::Error>,
+    stale: FxHashMap<Value, opsmith_runtime::Error>,
 }
 
 impl Identities {

@@ -6,8 +6,9 @@ mod statistics;
 mod strided;
 mod variants;
 
+use opsmith_runtime::Result;
+
 use super::layouts::is_fixed_list;
-use crate::error::Result;
 use crate::ir::{self, Builder, Module, Op, OpKind, Structural, TensorKind, Type, Value};
 use crate::ops::{self, Aliasing, OpId, aten};
 

@@ -1,7 +1,8 @@
 //! Spells out the update of running statistics that a normalisation makes in training.
 
+use opsmith_runtime::Result;
+
 use super::{any_value_tensor, assign};
-use crate::error::Result;
 use crate::front::passes::layouts::named_operand;
 use crate::ir::{Builder, Constant, Module, Op, Position, Structural, TensorKind, Type, Value};
 use crate::ops::{HiddenWrites, OpId, aten};

@@ -3,7 +3,8 @@
 //! `as_strided` reads the storage, not the operand, and may reach outside it. Each call is moved
 //! to the tensor that owns the storage, with its dimensions in memory order, as its entry expects.
 
-use crate::error::Result;
+use opsmith_runtime::Result;
+
 use crate::front::passes::layouts::{Geometry, Layouts, named_operand};
 use crate::front::passes::refine_types::refine_mutable_types;
 use crate::ir::{Attribute, Builder, Constant, Module, Op, TensorType, Type, Value};

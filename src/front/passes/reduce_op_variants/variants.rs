@@ -1,8 +1,9 @@
 //! Replaces in-place, `out=` and `_copy` forms with their functional partners.
 
+use opsmith_runtime::Result;
+
 use super::identity::Identities;
 use super::{any_value_tensor, assign, erase_unused_lists, keep_layout, snapshot};
-use crate::error::Result;
 use crate::front::passes::layouts::{is_fixed_list, sizes_of};
 use crate::ir::{
     Builder, Constant, ElementType, Module, Op, Structural, TensorKind, TensorType, Type, Value,

@@ -3,17 +3,18 @@
 
 use std::ops::Range;
 
+use opsmith_runtime::DType;
+use opsmith_runtime::abi::{Message, Piece, Status, dlpack};
+
 use super::{TENSOR, Writer};
-use crate::DType;
-use crate::back::mlir::Messages;
-use crate::back::mlir::link::library::Status;
+use crate::back::mlir::program::Messages;
 use crate::back::mlir::scalar::{Name, Value};
-use crate::runtime::{Message, Piece, dlpack};
 
 pub(super) const DECLARATIONS: &str = "
 func.func private @opsmith_is_valid(!llvm.ptr) -> i1
 func.func private @opsmith_gather(!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_scatter(!llvm.ptr, i64, !llvm.ptr)
+func.func private @opsmith_put_back(!llvm.ptr, !llvm.ptr)
 func.func private @opsmith_is_apart(!llvm.ptr, !llvm.ptr, i64) -> i1
 func.func private @opsmith_is_room(!llvm.ptr, i64, i32) -> i1
 func.func private @opsmith_offer_room(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
@@ -158,6 +159,14 @@ impl Writer<'_> {
         let dtype = (self.code).integer(DType::I32, dlpack::dtype_word(dtype).into());
         self.code.line(format_args!(
             "func.call @opsmith_hand_over(%context, {index}, {tensor}, {dtype}) : (!llvm.ptr, i64, !llvm.ptr, i32) -> ()"
+        ));
+    }
+
+    /// Gives the caller's `input` what was written in place to its dense `data`, if that is a copy.
+    pub(super) fn put_back(&mut self, input: usize, data: Name) {
+        let tensor = self.tensor("%inputs", input);
+        self.code.line(format_args!(
+            "func.call @opsmith_put_back({tensor}, {data}) : (!llvm.ptr, !llvm.ptr) -> ()"
         ));
     }
 

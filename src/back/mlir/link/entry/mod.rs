@@ -6,30 +6,34 @@
 //! void opsmith_run_destroy_pool(void *pool);
 //! void *opsmith_run_create_context(void *pool, void **weights, void **state);
 //! void opsmith_run_destroy_context(void *context);
-//! int32_t opsmith_run(void *context, const DLTensor *inputs, DLTensor *outputs);
-//! void opsmith_run_commit(void *context);
+//! int32_t opsmith_run(void *context, int64_t entry, const DLTensor *inputs, DLTensor *outputs);
+//! void opsmith_run_settle(void *context);
+//! void opsmith_run_undo(void *context);
 //! const int64_t *opsmith_run_notes(void *context);
 //! ```
 //!
-//! `runtime::executable` states the rules of a call from this process, and `package/api.h` those
-//! of a call from another program.
+//! The run-time crate's `engine::linked` states the rules of a call from this process, and
+//! `package/api.h` those of a call from another program.
 
+mod dispatch;
 mod foreign;
+mod lifetime;
 
+use opsmith_runtime::DType;
+use opsmith_runtime::abi::{Message, Piece, Status, dlpack};
 use rustc_hash::FxHashMap;
 
-use super::library::Status;
-use crate::DType;
+use super::state::State;
+use crate::back::mlir::explain::{Explainer, noted_symbols};
+use crate::back::mlir::program::{Body, Messages, Program};
 use crate::back::mlir::scalar::{Code, Name, Style, Value};
-use crate::back::mlir::{Explainer, Messages, noted_symbols};
 use crate::loops::{Atom, Graph, InputSymbol, Predicate};
-use crate::runtime::{Message, Piece, dlpack};
 
 /// What the entry points' names start with.
-pub(crate) const NAME: &str = "opsmith_run";
+pub(super) const NAME: &str = "opsmith_run";
 
 /// `DLTensor`, with the fields that [`Field`] names.
-pub(crate) const TENSOR: &str = "!llvm.struct<(ptr, i32, i32, i32, i32, ptr, ptr, i64)>";
+pub(super) const TENSOR: &str = "!llvm.struct<(ptr, i32, i32, i32, i32, ptr, ptr, i64)>";
 
 #[derive(Clone, Copy)]
 enum Field {
@@ -44,167 +48,56 @@ enum Field {
 }
 
 const DECLARATIONS: &str = "
-func.func private @body(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64, i64) -> !llvm.ptr
 func.func private @opsmith_notes(!llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_destroy_context(!llvm.ptr)
 func.func private @opsmith_offer(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
 func.func private @opsmith_result(!llvm.ptr, i64) -> !llvm.ptr
-func.func private @opsmith_mark_commit(!llvm.ptr, i64)
-func.func private @opsmith_must_commit(!llvm.ptr) -> i1
 func.func private @opsmith_write_back(!llvm.ptr, i64, !llvm.ptr)
 ";
 
-/// The exported functions as MLIR text.
-pub(crate) struct Entry {
-    pub text: String,
-    pub refusals: Refusals,
-}
-
-/// For each status that is the caller's fault: what the C API calls it, and what it says.
-pub(crate) type Refusals = FxHashMap<i32, (Status, Message)>;
+/// What each status that is the caller's fault says.
+pub(super) type Refusals = FxHashMap<i32, Message>;
 
 /// Who passes the tensors.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Caller {
-    /// `runtime::executable`, whose tensors are dense and distinct.
+pub(super) enum Caller {
+    /// The run-time crate, whose tensors are dense and distinct.
     Own,
     /// Any program, through a library.
     Foreign,
 }
 
-/// What the exported functions must know about the program behind them.
-pub(crate) struct Needs {
-    pub slots: usize,
-    pub threads: bool,
-    pub caller: Caller,
-}
-
-/// Emits the functions for the inputs and outputs of `graph`, whose nodes do not matter here.
-pub(crate) fn emit(graph: &Graph, needs: &Needs, messages: &mut Messages) -> Entry {
-    let mut writer = Writer {
-        code: Code::new(Style::Plain),
-        graph,
-        messages,
-        explainer: Explainer::new(graph),
-        refusals: Refusals::default(),
-        notes: noted_symbols(graph).len(),
-        is_foreign: needs.caller == Caller::Foreign,
-    };
-    writer.run_function(needs.slots);
-    // A foreign caller's inputs may each need a slot for a dense copy.
-    let (copies, declarations) = match needs.caller {
-        Caller::Own => (0, ""),
-        Caller::Foreign => (graph.inputs.len(), foreign::DECLARATIONS),
-    };
-    let lifetime = lifetime_functions(
-        needs.threads,
-        [needs.slots + copies, graph.outputs.len(), writer.notes],
-    );
-    Entry {
-        text: writer.code.finish()
-            + &commit_function(graph)
-            + &lifetime
-            + DECLARATIONS
-            + declarations,
-        refusals: writer.refusals,
+/// The exported functions as MLIR text.
+pub(super) fn emit(program: &mut Program, state: &State, caller: Caller) -> (String, Refusals) {
+    let (mut text, mut refusals) = (DECLARATIONS.to_owned(), Refusals::default());
+    let is_foreign = caller == Caller::Foreign;
+    // The entries take turns with one context.
+    let mut room = [0; 3];
+    for (entry, (body, buffers)) in program.bodies.iter().zip(&state.buffers).enumerate() {
+        let graph = &body.interface;
+        let mut writer = Writer {
+            code: Code::new(Style::Plain),
+            graph,
+            messages: &mut program.messages,
+            explainer: Explainer::new(graph),
+            refusals: &mut refusals,
+            notes: noted_symbols(graph).len(),
+            is_foreign,
+        };
+        writer.function(entry, body, buffers);
+        // A foreign caller's inputs may each need a slot for a dense copy.
+        let copies = if is_foreign { graph.given() } else { 0 };
+        let needed = [body.slots + copies, graph.outputs.len(), writer.notes];
+        room = [0, 1, 2].map(|kind| room[kind].max(needed[kind]));
+        text += &writer.code.finish();
     }
-}
-
-/// Copies a finished call's results over the state. The context is marked while that is due, so a
-/// child that was forked half way through can do it again.
-fn commit_function(graph: &Graph) -> String {
-    let mut code = Code::new(Style::Plain);
-    let given = graph
-        .inputs
-        .iter()
-        .filter(|it| it.initial.is_none())
-        .count();
-    code.open(format_args!(
-        "func.func private @opsmith_write_state(%context: !llvm.ptr) {{"
-    ));
-    let address = code.word("%context", 2);
-    let state = code.load_pointer(address);
-    for (position, output) in graph.outputs.iter().enumerate() {
-        if let Some(buffer) = output.writes.and_then(|input| input.checked_sub(given)) {
-            let (index, address) = (
-                code.integer(DType::I64, position as i64),
-                code.word(state, buffer),
-            );
-            let data = code.load_pointer(address);
-            code.line(format_args!(
-                "func.call @opsmith_write_back(%context, {index}, {data}) : (!llvm.ptr, i64, !llvm.ptr) -> ()"
-            ));
-        }
+    text += &dispatch::functions(&program.bodies, state, program.needs.log);
+    text += &lifetime::functions(program.needs.threads, room);
+    if is_foreign {
+        text += foreign::DECLARATIONS;
     }
-    code.line("return");
-    code.close("}");
-    code.finish()
-        + &format!(
-            "func.func @{NAME}_commit(%context: !llvm.ptr) {{
-  %is_due = func.call @opsmith_must_commit(%context) : (!llvm.ptr) -> i1
-  scf.if %is_due {{
-    %done = arith.constant 0 : i64
-    func.call @opsmith_write_state(%context) : (!llvm.ptr) -> ()
-    func.call @opsmith_mark_commit(%context, %done) : (!llvm.ptr, i64) -> ()
-  }}
-  return
-}}
-"
-        )
-}
-
-fn lifetime_functions(threads: bool, [slots, outputs, notes]: [usize; 3]) -> String {
-    let (declarations, create, revive, destroy) = match threads {
-        true => (
-            "func.func private @opsmith_create_pool(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
-func.func private @opsmith_revive_pool(!llvm.ptr)
-func.func private @opsmith_destroy_pool(!llvm.ptr)",
-            "func.call @opsmith_create_pool(%threads, %host, %user) \
-             : (i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr",
-            "func.call @opsmith_revive_pool(%pool) : (!llvm.ptr) -> ()",
-            "func.call @opsmith_destroy_pool(%pool) : (!llvm.ptr) -> ()",
-        ),
-        // Serial code never looks at its pool, which only has to differ from null.
-        false => (
-            "llvm.mlir.global private constant @opsmith_no_pool(0 : i8) : i8",
-            "llvm.mlir.addressof @opsmith_no_pool : !llvm.ptr",
-            "",
-            "",
-        ),
-    };
-    format!(
-        "{declarations}
-func.func @{NAME}_create_pool(%threads: i64, %host: !llvm.ptr, %user: !llvm.ptr) -> !llvm.ptr {{
-  %pool = {create}
-  return %pool : !llvm.ptr
-}}
-func.func @{NAME}_revive_pool(%pool: !llvm.ptr) {{
-  {revive}
-  return
-}}
-func.func @{NAME}_destroy_pool(%pool: !llvm.ptr) {{
-  {destroy}
-  return
-}}
-func.func @{NAME}_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr) -> !llvm.ptr {{
-  %slots = arith.constant {slots} : i64
-  %outputs = arith.constant {outputs} : i64
-  %notes = arith.constant {notes} : i64
-  %context = func.call @opsmith_create_context(%pool, %weights, %state, %slots, %outputs, %notes)
-    : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64, i64) -> !llvm.ptr
-  return %context : !llvm.ptr
-}}
-func.func @{NAME}_notes(%context: !llvm.ptr) -> !llvm.ptr {{
-  %notes = func.call @opsmith_notes(%context) : (!llvm.ptr) -> !llvm.ptr
-  return %notes : !llvm.ptr
-}}
-func.func @{NAME}_destroy_context(%context: !llvm.ptr) {{
-  func.call @opsmith_destroy_context(%context) : (!llvm.ptr) -> ()
-  return
-}}
-"
-    )
+    (text, refusals)
 }
 
 struct Writer<'a> {
@@ -212,17 +105,21 @@ struct Writer<'a> {
     graph: &'a Graph,
     messages: &'a mut Messages,
     explainer: Explainer<'a>,
-    refusals: Refusals,
+    refusals: &'a mut Refusals,
     /// How many words the context keeps for the messages.
     notes: usize,
     is_foreign: bool,
 }
 
 impl Writer<'_> {
-    fn run_function(&mut self, slots: usize) {
-        let graph = self.graph;
+    /// `buffers` says where in the session each of the graph's state inputs is.
+    fn function(&mut self, entry: usize, body: &Body, buffers: &[usize]) {
+        let (graph, symbol) = (self.graph, Body::symbol(entry));
+        let ty = "(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32";
+        self.code
+            .line(format_args!("func.func private @{symbol}{ty}"));
         self.code.open(format_args!(
-            "func.func @{NAME}(%context: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {{"
+            "func.func private @opsmith_enter_{entry}(%context: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {{"
         ));
         let pointers = self.code.words(graph.inputs.len());
         let symbols =
@@ -251,7 +148,7 @@ impl Writer<'_> {
         let (mut data, mut sizes) = (Vec::new(), Vec::new());
         for (position, input) in graph.inputs.iter().enumerate() {
             let pointer = if input.initial.is_some() {
-                let address = self.code.word(state, position - sizes.len());
+                let address = self.code.word(state, buffers[position - sizes.len()]);
                 self.code.load_pointer(address)
             } else {
                 let (pointer, shape) = self.accept(position);
@@ -274,7 +171,7 @@ impl Writer<'_> {
         if self.is_foreign {
             self.require_room();
             for (input, pointer) in data.iter_mut().enumerate().take(sizes.len()) {
-                *pointer = self.gather(input, slots + input);
+                *pointer = self.gather(input, body.slots + input);
             }
         }
         for (position, pointer) in data.iter().enumerate() {
@@ -292,8 +189,7 @@ impl Writer<'_> {
         }
         let status = self.code.fresh(DType::I32);
         self.code.line(format_args!(
-            "{status} = func.call @body(%context, {pointers}, {weights}, {symbols}) \
-             : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32"
+            "{status} = func.call @{symbol}(%context, {pointers}, {weights}, {symbols}) : {ty}"
         ));
         let success = self.code.integer(DType::I32, 0);
         let succeeded = self.code.compare(Predicate::Equal, status, success);
@@ -304,19 +200,14 @@ impl Writer<'_> {
         for (position, output) in graph.outputs.iter().enumerate() {
             match (self.is_foreign, output.writes) {
                 (true, None) => self.hand_over(position),
-                (true, Some(input)) if input < sizes.len() => self.scatter(position, input),
                 (_, Some(input)) if input >= sizes.len() => {}
-                _ => self.deliver(position, &data),
+                (true, Some(input)) if body.in_place.contains(&input) => {
+                    self.put_back(input, data[input])
+                }
+                (true, Some(input)) => self.scatter(position, input),
+                (false, Some(input)) if body.in_place.contains(&input) => {}
+                (false, _) => self.deliver(position, &data),
             }
-        }
-        if data.len() > sizes.len() {
-            let is_due = self.code.integer(DType::I64, 1);
-            self.code.line(format_args!(
-                "func.call @opsmith_mark_commit(%context, {is_due}) : (!llvm.ptr, i64) -> ()"
-            ));
-            (self.code).line(format_args!(
-                "func.call @{NAME}_commit(%context) : (!llvm.ptr) -> ()"
-            ));
         }
         self.code.line(format_args!("return {success} : i32"));
         let status = self.code.failed_block();
@@ -351,7 +242,7 @@ impl Writer<'_> {
         let own = self
             .messages
             .status(format!("\0refusal {}", self.refusals.len()));
-        self.refusals.insert(own, (status, message));
+        self.refusals.insert(own, Message { status, ..message });
         let own = self.code.integer(DType::I32, own.into());
         self.code.exit_unless(condition, own);
     }
@@ -390,7 +281,7 @@ impl Writer<'_> {
             };
             if let Some(lead) = lead {
                 message.say(lead);
-                message.0.push(Piece::Input(input));
+                message.pieces.push(Piece::Input(input));
             }
             self.require(matches, message);
         }

@@ -3,12 +3,13 @@
 //! A descriptor is a row of words: allocated, aligned, offset, the sizes, the strides. Results are
 //! returned through a hidden pointer, as C returns any struct of their size.
 
-use crate::back::mlir::Unit;
+use opsmith_runtime::abi::dlpack;
+use opsmith_runtime::{DType, Signature, TensorSpec};
+
 use crate::back::mlir::link::entry::TENSOR;
 use crate::back::mlir::link::support;
+use crate::back::mlir::program::Unit;
 use crate::back::mlir::scalar::{Code, Name, Style, list};
-use crate::runtime::dlpack;
-use crate::{DType, Signature, TensorSpec};
 
 const DECLARATIONS: &str = "
 func.func private @opsmith_library_call(!llvm.ptr, !llvm.ptr)
@@ -27,7 +28,7 @@ pub(super) fn units(name: &str, signature: &Signature) -> [Unit; 2] {
     by_pointer(&mut code, name, signature, result_words);
     expanded(&mut code, name, signature, result_words);
     let text = code.finish() + DECLARATIONS;
-    [support::glue(text), support::memref_unit()]
+    [Unit::glue(text), support::memref_unit()]
 }
 
 /// Fills item `position` of `tensors` from a descriptor, and gives that item.

@@ -8,23 +8,21 @@ use std::ffi::CString;
 
 use melior::ir::operation::{OperationLike, OperationMutLike};
 use melior::ir::{Attribute, Module};
+use opsmith_runtime::abi::{Image, WeightBlock};
+use opsmith_runtime::{DType, Result, Tensor, bail, error};
 
 use super::entry::Caller;
-use super::output::Whole;
 use super::support;
-use crate::back::llvm::Machine;
+use super::whole::Whole;
+use crate::back::llvm::{Effort, Machine};
 use crate::back::mlir::compile::single_module;
-use crate::back::mlir::session::{
-    Session, editable, has_name, is_declaration, symbol_name, top_level,
+use crate::back::mlir::instance::{
+    Instance, editable, has_name, is_declaration, symbol_name, top_level,
 };
+use crate::back::mlir::program::{Body, Program, Unit};
 use crate::back::mlir::write::linalg::resource_section;
-use crate::back::mlir::{Effort, Program, Unit};
 use crate::back::progress::Progress;
 use crate::back::target::Target;
-use crate::error::{Result, bail, error};
-use crate::loops::Graph;
-use crate::runtime::{Abi, Image, WeightBlock};
-use crate::{DType, Tensor};
 
 /// A linker reaches data with 32-bit offsets, and the rest of the program needs some of them.
 const MAX_EMBEDDED_BYTES: usize = 3 << 29;
@@ -49,14 +47,16 @@ pub(crate) struct Library<'a> {
     pub embeds_weights: bool,
 }
 
-/// The statuses of the C API that generated code returns. `package/api.h` has them all.
-#[derive(Clone, Copy)]
-pub(crate) enum Status {
-    InvalidArgument = 1,
-    OutputTooSmall = 2,
-    CheckFailed = 3,
-    OutOfMemory = 4,
-    UnsupportedCpu = 5,
+/// The functions that a compiled library exports.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Abi {
+    /// `NAME_create`, `NAME_run`, `NAME_destroy` and those for sessions, over DLPack tensors.
+    #[default]
+    Dlpack,
+    /// MLIR's conventions: `NAME` takes expanded memref descriptors, and `_mlir_ciface_NAME`
+    /// pointers to them.
+    Memref,
 }
 
 /// An exported function's suffix, the suffix of the support function that it passes its arguments
@@ -77,71 +77,87 @@ const DLPACK_EXPORTS: &[Export] = &[
     ("seed", "seed", &[POINTER, "i64"], ""),
     ("run", "run", &[POINTER; 3], "i32"),
     ("destroy", "destroy", &[POINTER], ""),
+    ("entry", "entry", &[POINTER], "i64"),
+    ("default_session", "default_session", &[POINTER], POINTER),
+    ("session_create", "session_create", &[POINTER; 2], "i32"),
+    ("session_copy", "session_copy", &[POINTER; 2], "i32"),
+    (
+        "session_run",
+        "session_run",
+        &[POINTER, "i64", POINTER, POINTER],
+        "i32",
+    ),
+    ("session_seed", "session_seed", &[POINTER, "i64"], ""),
+    ("session_reset", "session_reset", &[POINTER], ""),
+    ("session_release", "session_release", &[POINTER], ""),
+    ("session_size", "session_size", &[], "i64"),
+    (
+        "session_save",
+        "session_save",
+        &[POINTER, POINTER, "i64"],
+        "i32",
+    ),
+    (
+        "session_restore",
+        "session_restore",
+        &[POINTER, POINTER, "i64"],
+        "i32",
+    ),
+    ("session_destroy", "session_destroy", &[POINTER], ""),
 ];
 const MEMREF_EXPORTS: &[Export] = &[LAST_ERROR, SIGNATURE, ("seed", "seed_shared", &["i64"], "")];
 
 impl Library<'_> {
-    /// An image whose one object is the library in the chosen form. It has weights and state only
-    /// if they are not embedded.
-    pub(crate) fn generate(
-        &self,
-        interface: &Graph,
-        program: Program,
-        progress: &Progress,
-    ) -> Result<Image> {
+    /// An image whose one object is the library in the chosen form. It has weights only if they
+    /// are not embedded.
+    pub(crate) fn generate(&self, program: Program, progress: &Progress) -> Result<Image> {
         let symbols = self.symbols()?;
-        let whole = Whole::new(interface, program, Caller::Foreign, self.target);
-        let session = Session::new();
+        let whole = Whole::new(program, Caller::Foreign, self.target)?;
+        let instance = Instance::new();
         progress.report("generating code", 0, 3);
         // Lowering adds to the messages, so the tables come after it.
-        let code = single_module(&session, &whole.units, &whole.messages)?;
+        let code = single_module(&instance, &whole.units, &whole.messages)?;
         let effort = whole.units.iter().map(|unit| unit.effort).max();
-        let statuses = (whole
-            .refusals
-            .iter()
-            .map(|(&own, refusal)| (own, refusal.0)))
-        .collect();
-        let is_body_brief = whole.units.iter().any(is_brief_body);
+        let brief = (0..whole.bodies.len()).filter(|&entry| whole.bodies[entry].is_brief);
+        let brief: Vec<_> = brief.map(Body::symbol).collect();
         let mut image = whole.into_image(Vec::new());
-        let block = WeightBlock::new(&image.weights, &image.state);
+        let block = WeightBlock::new(&image.weights);
         let embedded = (self.embeds_weights.then(|| embed(&block))).transpose()?;
 
         let mut units = support::library_units(self.target);
         let texts = [
             self.exports(),
-            tables::signature(&image.signature)?,
-            tables::messages(&image.messages, &statuses),
-            tables::weights(&block, image.weights.len()),
-            tables::random(image.random),
+            tables::entries(&image.entries)?,
+            tables::messages(&image.behaviours),
+            tables::weights(&block),
+            tables::state(&image.state),
             self.block_text(embedded.as_ref()),
         ];
-        units.extend(texts.map(support::glue));
+        units.extend(texts.map(Unit::glue));
         // Whoever compiles the LLVM dialect chooses the CPU, so it needs no features yet.
         let features = match self.form {
             Form::LlvmDialect => Vec::new(),
-            _ => cpu::needed(&session, self.target)?,
+            _ => self.target.features()?,
         };
         units.extend(cpu::check(self.target, &features));
         if self.abi == Abi::Memref {
-            units.extend(memref::units(self.name, &image.signature));
+            units.extend(memref::units(self.name, &image.entries[0].signature));
         }
-        let api = single_module(&session, &units, &Default::default())?;
-        let module = session.merge(vec![code, api]);
-        hide(&session, &module, &symbols)?;
+        let api = single_module(&instance, &units, &Default::default())?;
+        let module = instance.merge(vec![code, api]);
+        hide(&instance, &module, &symbols)?;
 
         let bytes = if self.form == Form::LlvmDialect {
             module.as_operation().to_string().into_bytes()
         } else {
             progress.report("generating code", 1, 3);
-            let mut module = session.translate(&module)?;
-            module.keep_to_baseline(self.target, |symbol| {
+            let mut module = instance.translate(&module)?;
+            module.keep_to_baseline(self.target.architecture().baseline(), |symbol| {
                 symbol.starts_with("opsmith_library_") || symbols.iter().any(|own| own == symbol)
             });
-            if is_body_brief {
-                module.leave_unoptimized("body");
-            }
+            brief.iter().for_each(|body| module.leave_unoptimized(body));
             let effort = effort.unwrap_or(Effort::Loops).max(Effort::Scheduled);
-            let machine = Machine::new(self.target, effort)?;
+            let machine = Machine::new(self.target.processor(), effort)?;
             machine.optimize(&mut module)?;
             if let Some(data) = embedded {
                 module.define_constant(BLOCK, data.bytes())?;
@@ -154,7 +170,7 @@ impl Library<'_> {
         };
         image.objects.push(bytes);
         if self.embeds_weights {
-            (image.weights, image.state) = Default::default();
+            image.weights.clear();
         }
         Ok(image)
     }
@@ -167,7 +183,7 @@ impl Library<'_> {
     }
 
     /// The exported symbols, unless one of them would take another function's place.
-    fn symbols(&self) -> Result<Vec<String>> {
+    pub(crate) fn symbols(&self) -> Result<Vec<String>> {
         let name = self.name;
         let suffixed = |(suffix, ..): &Export| format!("{name}_{suffix}");
         let mut symbols: Vec<_> = self.functions().iter().map(suffixed).collect();
@@ -178,14 +194,14 @@ impl Library<'_> {
             let number = symbol.strip_prefix("kernel_");
             symbol.starts_with("opsmith_")
                 || symbol.starts_with("dealloc_helper")
-                || ["body", "memrefCopy"].contains(&symbol)
+                || symbol == "memrefCopy"
                 || number.is_some_and(|number| number.parse::<usize>().is_ok())
         };
         for symbol in &symbols {
             if is_ours(symbol) {
-                bail!("the function name `{name}` is taken by the compiled code itself");
+                bail!(InvalidArgument; "the function name `{name}` is taken by the compiled code itself");
             } else if is_in_libc(symbol) {
-                bail!("the function name `{name}` is taken: the C library defines `{symbol}`");
+                bail!(InvalidArgument; "the function name `{name}` is taken: the C library defines `{symbol}`");
             }
         }
         Ok(symbols)
@@ -248,12 +264,15 @@ func.func @{name}_{suffix}({typed}) -> ({result}) {{
     }
 }
 
-/// Whether this is a body that only launches kernels. It may be very long, and gains nothing from
-/// the optimiser.
-fn is_brief_body(unit: &Unit) -> bool {
-    unit.effort == Effort::Minimal
-        && unit.text.contains("@body(%")
-        && unit.text.contains("@kernel_")
+/// Refuses a name that cannot be a C function.
+pub(crate) fn check_function_name(name: &str) -> Result<()> {
+    let is_word = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if !is_word || !name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') {
+        bail!(InvalidArgument; "the function name {name:?} is not a C identifier");
+    }
+    Ok(())
 }
 
 fn embed(block: &WeightBlock) -> Result<Tensor> {
@@ -273,9 +292,9 @@ fn is_in_libc(symbol: &str) -> bool {
 }
 
 /// Makes every function but `exported` local, so that any number of models link into one program.
-fn hide(session: &Session, module: &Module<'_>, exported: &[String]) -> Result<()> {
+fn hide(instance: &Instance, module: &Module<'_>, exported: &[String]) -> Result<()> {
     let parse = |text| {
-        Attribute::parse(session.context(), text).ok_or_else(|| error!("MLIR cannot read {text}"))
+        Attribute::parse(instance.context(), text).ok_or_else(|| error!("MLIR cannot read {text}"))
     };
     let (weak, internal) = (
         parse("#llvm.linkage<weak>")?,

@@ -1,13 +1,9 @@
 //! The constant data of a library, and the functions through which the support code reads it.
 
-use rustc_hash::FxHashMap;
+use opsmith_runtime::abi::{Behaviour, Description, Piece, StateLayout, WeightBlock};
+use opsmith_runtime::{Entry, Result, error};
 
-use super::Status;
-use crate::Signature;
-use crate::back::mlir::Messages;
 use crate::back::mlir::scalar::list;
-use crate::error::{Result, error};
-use crate::runtime::{Description, Message, Piece, RandomState, WeightBlock};
 
 /// A private global that holds `text` as a C string. Any bytes stay data.
 pub(super) fn string(name: &str, text: &str) -> String {
@@ -21,7 +17,10 @@ pub(super) fn string(name: &str, text: &str) -> String {
 
 /// A private array of `i64`s. It ends with a spare zero, so it is never empty.
 fn words(name: &str, values: &[usize]) -> String {
-    let (count, values) = (values.len() + 1, list(values.iter().chain(&[0])));
+    let (count, values) = (
+        values.len() + 1,
+        list(values.iter().chain(&[0]).map(|&it| it as i64)),
+    );
     format!(
         "llvm.mlir.global private constant @{name}(dense<[{values}]> : tensor<{count}xi64>) \
          : !llvm.array<{count} x i64>\n"
@@ -47,27 +46,39 @@ fn constant_function<const N: usize>(name: &str, values: [u64; N]) -> String {
     text + &format!("  return {names} : {types}\n}}\n")
 }
 
-pub(super) fn random(state: RandomState) -> String {
-    let word = |position: Option<usize>| position.map_or(u64::MAX, |it| it as u64);
-    constant_function(
-        "opsmith_random_state",
-        [state.stream, state.calls].map(word),
-    )
+/// What `support/session.mlir` and `support/random.mlir` read. -1 stands for none.
+pub(super) fn state(layout: &StateLayout) -> String {
+    let word = |position: Option<usize>| position.unwrap_or(usize::MAX);
+    let rows = (layout.buffers.iter()).flat_map(|it| [it.offset, it.bytes, word(it.first)]);
+    let random = [layout.random.stream, layout.random.calls].map(|it| word(it) as u64);
+    let totals = [
+        layout.buffers.len() as u64,
+        layout.bytes as u64,
+        layout.fingerprint,
+    ];
+    words("opsmith_buffers", &rows.collect::<Vec<_>>())
+        + &address_function("opsmith_state_buffers", "opsmith_buffers")
+        + &constant_function("opsmith_state_layout", totals)
+        + &constant_function("opsmith_random_state", random)
 }
 
-pub(super) fn signature(signature: &Signature) -> Result<String> {
-    let json = serde_json::to_string(&Description::from(signature));
+pub(super) fn entries(entries: &[Entry]) -> Result<String> {
+    let json = serde_json::to_string(&Description::of(entries));
     let json = json.map_err(|cause| error!("{cause}"))?;
+    let names: Vec<_> = entries.iter().map(|entry| entry.name.as_str()).collect();
     Ok(string("opsmith_text_signature", &json)
-        + &address_function("opsmith_library_signature", "opsmith_text_signature"))
+        + &address_function("opsmith_library_signature", "opsmith_text_signature")
+        + &string("opsmith_text_entries", &names.join("\0"))
+        + &address_function("opsmith_entry_names", "opsmith_text_entries")
+        + &constant_function("opsmith_entry_count", [entries.len() as u64]))
 }
 
 /// What `support/message.mlir` reads. A piece of kind 0 ends a message, and has the API's status.
-pub(super) fn messages(messages: &[Message], statuses: &FxHashMap<i32, Status>) -> String {
+pub(super) fn messages(behaviours: &[Behaviour]) -> String {
     let (mut texts, mut starts, mut pieces) = (String::new(), Vec::new(), Vec::new());
-    for (own, message) in (1..).zip(messages) {
+    for message in behaviours.iter().flat_map(|it| &it.messages) {
         starts.push(pieces.len());
-        for piece in &message.0 {
+        for piece in &message.pieces {
             pieces.push(match *piece {
                 Piece::Text(ref text) => {
                     let start = texts.len();
@@ -80,11 +91,7 @@ pub(super) fn messages(messages: &[Message], statuses: &FxHashMap<i32, Status>) 
                 Piece::Input(input) => [4, input, 0],
             });
         }
-        let status = match own {
-            Messages::OUT_OF_MEMORY => Status::OutOfMemory,
-            _ => statuses.get(&own).copied().unwrap_or(Status::CheckFailed),
-        };
-        pieces.push([0, status as usize, 0]);
+        pieces.push([0, message.status as usize, 0]);
     }
     string("opsmith_texts", &texts)
         + &words("opsmith_starts", &starts)
@@ -92,14 +99,15 @@ pub(super) fn messages(messages: &[Message], statuses: &FxHashMap<i32, Status>) 
         + &address_function("opsmith_message_texts", "opsmith_texts")
         + &address_function("opsmith_message_starts", "opsmith_starts")
         + &address_function("opsmith_message_pieces", "opsmith_pieces")
+        + &constant_function(
+            "opsmith_message_count",
+            [behaviours[0].messages.len() as u64],
+        )
 }
 
-/// Where things are in `block`, whose first `count` tensors are weights and the rest state.
-pub(super) fn weights(block: &WeightBlock, count: usize) -> String {
-    let state_bytes = block.length - block.state_start;
-    let layout = [count, block.offsets.len(), block.state_start, state_bytes];
+pub(super) fn weights(block: &WeightBlock) -> String {
     words("opsmith_offsets", &block.offsets)
         + &address_function("opsmith_weight_offsets", "opsmith_offsets")
-        + &constant_function("opsmith_weight_layout", layout.map(|word| word as u64))
+        + &constant_function("opsmith_weight_count", [block.offsets.len() as u64])
         + &constant_function("opsmith_weight_header", block.header)
 }

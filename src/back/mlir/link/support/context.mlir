@@ -1,8 +1,8 @@
 // A call's context: its workspace and its outputs. It belongs to one call at a time.
 
-// pool, weights, state, results, slots, slot count, workspace slot count, whether a commit is due,
-// and the notes: sizes that the call has worked out, which a message may give
-!context = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64, i64, ptr)>
+// pool, weights, state, results, slots, slot count, workspace slot count, the mark (see
+// entry/dispatch.rs), the notes (sizes that a message may give), and the undo log's latest record
+!context = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64, i64, ptr, ptr)>
 // data, capacity in bytes
 !slot = !llvm.struct<(ptr, i64)>
 // data, bytes (the capacity until the output is made), sizes, rank, bytes per element
@@ -17,7 +17,7 @@ llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
 func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr,
                                           %workspace: i64, %outputs: i64, %note_count: i64) -> !llvm.ptr {
   %one = arith.constant 1 : i64
-  %header_bytes = arith.constant 72 : i64
+  %header_bytes = arith.constant 80 : i64
   %slot_bytes = arith.constant 16 : i64
   %result_bytes = arith.constant 40 : i64
   %null = llvm.mlir.zero : !llvm.ptr
@@ -220,18 +220,42 @@ func.func private @opsmith_write_back(%context: !llvm.ptr, %index: i64, %destina
   return
 }
 
-// The fences keep the mark around the copies, as a forked child sees memory.
-func.func private @opsmith_mark_commit(%context: !llvm.ptr, %is_due: i64) {
-  %field = llvm.getelementptr %context[0, 7] : (!llvm.ptr) -> !llvm.ptr, !context
-  llvm.fence seq_cst
-  llvm.store %is_due, %field atomic monotonic {alignment = 8} : i64, !llvm.ptr
-  llvm.fence seq_cst
+// Copies a finished output over one of the session's buffers.
+func.func private @opsmith_write_state(%context: !llvm.ptr, %index: i64, %buffer: i64) {
+  %state_field = llvm.getelementptr %context[0, 2] : (!llvm.ptr) -> !llvm.ptr, !context
+  %state = llvm.load %state_field : !llvm.ptr -> !llvm.ptr
+  %field = llvm.getelementptr %state[%buffer] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
+  %data = llvm.load %field : !llvm.ptr -> !llvm.ptr
+  func.call @opsmith_write_back(%context, %index, %data) : (!llvm.ptr, i64, !llvm.ptr) -> ()
   return
 }
 
-func.func private @opsmith_must_commit(%context: !llvm.ptr) -> i1 {
+// The fences keep the mark between the writes, as a forked child sees memory.
+func.func private @opsmith_set_mark(%context: !llvm.ptr, %mark: i64) {
+  %field = llvm.getelementptr %context[0, 7] : (!llvm.ptr) -> !llvm.ptr, !context
+  llvm.fence release
+  llvm.store %mark, %field atomic monotonic {alignment = 8} : i64, !llvm.ptr
+  llvm.fence release
+  return
+}
+
+func.func private @opsmith_mark(%context: !llvm.ptr) -> i64 {
   %field = llvm.getelementptr %context[0, 7] : (!llvm.ptr) -> !llvm.ptr, !context
   %mark = llvm.load %field : !llvm.ptr -> i64
-  %is_due = arith.trunci %mark : i64 to i1
-  return %is_due : i1
+  return %mark : i64
+}
+
+func.func private @opsmith_undo_log(%context: !llvm.ptr) -> !llvm.ptr {
+  %field = llvm.getelementptr %context[0, 9] : (!llvm.ptr) -> !llvm.ptr, !context
+  return %field : !llvm.ptr
+}
+
+// Starts a call that has written nothing yet.
+func.func private @opsmith_begin(%context: !llvm.ptr) {
+  %zero = arith.constant 0 : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %log = func.call @opsmith_undo_log(%context) : (!llvm.ptr) -> !llvm.ptr
+  llvm.store %null, %log : !llvm.ptr, !llvm.ptr
+  func.call @opsmith_set_mark(%context, %zero) : (!llvm.ptr, i64) -> ()
+  return
 }

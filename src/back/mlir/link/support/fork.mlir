@@ -1,4 +1,4 @@
-// Tells a forked child from its parent, as `runtime::fork` does.
+// Tells a forked child from its parent, as the run-time crate's `engine::fork` does.
 //
 // A child has only the thread that forked, and whatever the others held stays held. So a thing with
 // locks has an owner word: the generation that it is fit for, or its negative during a repair.

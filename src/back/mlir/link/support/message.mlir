@@ -1,4 +1,4 @@
-// Turns the body's status into the API's and a last error, as `runtime::message` does.
+// Turns the body's status into the API's and a last error, as the run-time crate's `Message` does.
 
 // As in tensors.mlir.
 !tensor = !llvm.struct<(ptr, i32, i32, i32, i32, ptr, ptr, i64)>
@@ -11,12 +11,14 @@ func.func private @opsmith_library_last_error() -> !llvm.ptr
 func.func private @opsmith_message_starts() -> !llvm.ptr
 func.func private @opsmith_message_pieces() -> !llvm.ptr
 func.func private @opsmith_message_texts() -> !llvm.ptr
+// How many messages each entry has.
+func.func private @opsmith_message_count() -> i64
 
 llvm.mlir.global private constant @opsmith_text_words("%s\00")
 llvm.mlir.global private constant @opsmith_text_number("%ld\00")
 llvm.mlir.global private constant @opsmith_text_unknown("?\00")
 
-func.func private @opsmith_explain(%own: i32, %inputs: !llvm.ptr, %notes: !llvm.ptr) -> i32 {
+func.func private @opsmith_explain(%entry: i64, %own: i32, %inputs: !llvm.ptr, %notes: !llvm.ptr) -> i32 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %capacity = arith.constant 1024 : i64
@@ -24,7 +26,10 @@ func.func private @opsmith_explain(%own: i32, %inputs: !llvm.ptr, %notes: !llvm.
   %starts = func.call @opsmith_message_starts() : () -> !llvm.ptr
   %pieces = func.call @opsmith_message_pieces() : () -> !llvm.ptr
   %wide = arith.extsi %own : i32 to i64
-  %index = arith.subi %wide, %one : i64
+  %each = func.call @opsmith_message_count() : () -> i64
+  %skipped = arith.muli %entry, %each : i64
+  %within = arith.subi %wide, %one : i64
+  %index = arith.addi %skipped, %within : i64
   %start_field = llvm.getelementptr %starts[%index] : (!llvm.ptr, i64) -> !llvm.ptr, i64
   %start = llvm.load %start_field : !llvm.ptr -> i64
   cf.br ^next(%start, %zero : i64, i64)

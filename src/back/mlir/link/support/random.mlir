@@ -1,7 +1,7 @@
-// Where a library's random numbers start from, as in `runtime::random`.
+// Where a library's random numbers start from, as in the run-time crate's `engine::seed`.
 //
-// A model's `seeded` word is 0 at first, -1 once the caller gave a seed, and else the generation
-// that took one from the system. `state` lists the state's data. The caller has the model's turn.
+// A session's `seeded` word is 0 at first, -1 once the caller gave a seed, and else the generation
+// that took one from the system. `state` lists the state's data. The caller has the session's turn.
 
 llvm.func @getentropy(!llvm.ptr, i64) -> i32
 func.func private @opsmith_library_generation() -> i64

@@ -15,10 +15,9 @@ llvm.func @malloc(i64) -> !llvm.ptr
 llvm.func @free(!llvm.ptr)
 llvm.func @_setjmp(!llvm.ptr) -> i32 attributes {passthrough = ["returns_twice"]}
 llvm.func @_longjmp(!llvm.ptr, i32)
-func.func private @opsmith_reference(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
 
-func.func private @body(%context: !llvm.ptr, %inputs: !llvm.ptr, %weights: !llvm.ptr,
-                        %symbols: !llvm.ptr) -> i32 {
+func.func private @opsmith_guard(%function: !llvm.ptr, %context: !llvm.ptr, %inputs: !llvm.ptr,
+                                 %weights: !llvm.ptr, %symbols: !llvm.ptr) -> i32 {
   %one = arith.constant 1 : i64
   %success = arith.constant 0 : i32
   %frame = llvm.alloca %one x !frame {alignment = 16} : (i64) -> !llvm.ptr
@@ -30,8 +29,8 @@ func.func private @body(%context: !llvm.ptr, %inputs: !llvm.ptr, %weights: !llvm
   %is_start = arith.cmpi eq, %thrown, %success : i32
   cf.cond_br %is_start, ^run, ^sweep(%thrown : i32)
 ^run:
-  %returned = func.call @opsmith_reference(%frame, %context, %inputs, %weights, %symbols)
-    : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+  %returned = llvm.call %function(%frame, %context, %inputs, %weights, %symbols)
+    : !llvm.ptr, (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
   cf.br ^sweep(%returned : i32)
 ^sweep(%status: i32):
   %live = llvm.load volatile %first : !llvm.ptr -> !llvm.ptr

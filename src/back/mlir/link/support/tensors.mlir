@@ -7,6 +7,7 @@
 
 func.func private @opsmith_byte_count(!llvm.ptr, i64, i64) -> i64
 func.func private @opsmith_offer(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
+func.func private @opsmith_reserve(!llvm.ptr, i64, i64) -> !llvm.ptr
 func.func private @opsmith_result(!llvm.ptr, i64) -> !llvm.ptr
 func.func private @opsmith_surrender(!llvm.ptr, i64)
 
@@ -226,65 +227,20 @@ func.func private @opsmith_scatter(%context: !llvm.ptr, %index: i64, %tensor: !l
   return
 }
 
-// The addresses that bound a tensor's elements, and its bytes. All are 0 if it has no elements.
-func.func private @opsmith_span(%tensor: !llvm.ptr) -> (i64, i64, i64) {
+// Copies what `@opsmith_gather` gave back to the input, unless that was its own memory.
+func.func private @opsmith_put_back(%tensor: !llvm.ptr, %dense: !llvm.ptr) {
   %zero = arith.constant 0 : i64
-  %one = arith.constant 1 : i64
-  %null = llvm.mlir.zero : !llvm.ptr
+  %false = arith.constant false
   %first, %shape, %strides, %rank, %element = func.call @opsmith_unpack(%tensor)
     : (!llvm.ptr) -> (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)
-  %has_data = llvm.icmp "ne" %first, %null : !llvm.ptr
-  cf.cond_br %has_data, ^count, ^nothing
-^count:
   %bytes = func.call @opsmith_byte_count(%shape, %rank, %element) : (!llvm.ptr, i64, i64) -> i64
-  %is_empty = arith.cmpi eq, %bytes, %zero : i64
-  cf.cond_br %is_empty, ^nothing, ^measure
-^nothing:
-  return %zero, %zero, %zero : i64, i64, i64
-^measure:
-  %start = llvm.ptrtoint %first : !llvm.ptr to i64
-  %has_strides = llvm.icmp "ne" %strides, %null : !llvm.ptr
-  %axes = arith.select %has_strides, %rank, %zero : i64
-  %least = arith.select %has_strides, %element, %bytes : i64
-  %end = arith.addi %start, %least : i64
-  %bounds:2 = scf.for %axis = %zero to %axes step %one iter_args(%low = %start, %high = %end) -> (i64, i64) : i64 {
-    %size_field = llvm.getelementptr %shape[%axis] : (!llvm.ptr, i64) -> !llvm.ptr, i64
-    %stride_field = llvm.getelementptr %strides[%axis] : (!llvm.ptr, i64) -> !llvm.ptr, i64
-    %size = llvm.load %size_field : !llvm.ptr -> i64
-    %stride = llvm.load %stride_field : !llvm.ptr -> i64
-    %last = arith.subi %size, %one : i64
-    %elements = arith.muli %last, %stride : i64
-    %reach = arith.muli %elements, %element : i64
-    %down = arith.minsi %reach, %zero : i64
-    %up = arith.maxsi %reach, %zero : i64
-    %lower = arith.addi %low, %down : i64
-    %higher = arith.addi %high, %up : i64
-    scf.yield %lower, %higher : i64, i64
+  %is_filled = arith.cmpi ne, %bytes, %zero : i64
+  %is_copy = llvm.icmp "ne" %dense, %first : !llvm.ptr
+  %is_due = arith.andi %is_filled, %is_copy : i1
+  scf.if %is_due {
+    func.call @opsmith_transfer(%tensor, %dense, %false) : (!llvm.ptr, !llvm.ptr, i1) -> ()
   }
-  return %bounds#0, %bounds#1, %bytes : i64, i64, i64
-}
-
-// Whether a tensor has room for all its elements, and shares no span with the others in `array`.
-func.func private @opsmith_is_apart(%tensor: !llvm.ptr, %array: !llvm.ptr, %count: i64) -> i1 {
-  %zero = arith.constant 0 : i64
-  %one = arith.constant 1 : i64
-  %low, %high, %bytes = func.call @opsmith_span(%tensor) : (!llvm.ptr) -> (i64, i64, i64)
-  %room = arith.subi %high, %low : i64
-  %has_room = arith.cmpi ule, %bytes, %room : i64
-  %is_empty = arith.cmpi eq, %bytes, %zero : i64
-  %rivals = arith.select %is_empty, %zero, %count : i64
-  %answer = scf.for %index = %zero to %rivals step %one iter_args(%so_far = %has_room) -> i1 : i64 {
-    %other = llvm.getelementptr %array[%index] : (!llvm.ptr, i64) -> !llvm.ptr, !tensor
-    %its:3 = func.call @opsmith_span(%other) : (!llvm.ptr) -> (i64, i64, i64)
-    %is_self = llvm.icmp "eq" %other, %tensor : !llvm.ptr
-    %is_below = arith.cmpi ule, %its#1, %low : i64
-    %is_above = arith.cmpi uge, %its#0, %high : i64
-    %is_outside = arith.ori %is_below, %is_above : i1
-    %is_fine = arith.ori %is_self, %is_outside : i1
-    %next = arith.andi %so_far, %is_fine : i1
-    scf.yield %next : i1
-  }
-  return %answer : i1
+  return
 }
 
 // Whether an output has room for its shape, and has no data or else data that the model can fill.

@@ -1,4 +1,4 @@
-// Reads a weights file, and checks it against the code. `runtime::weights` has the format.
+// Reads a weights file, and checks it against the code. The run-time crate's `abi::weights` has the format.
 //
 // A mapping of the file would change when the file does, and raise SIGBUS once it is shorter.
 
@@ -150,21 +150,31 @@ func.func private @opsmith_weight_fault(%file: i32, %result: !llvm.ptr) -> !llvm
   %is_copied = arith.cmpi eq, %total, %length : i64
   cf.cond_br %is_copied, ^sum, ^copy(%total : i64)
 ^sum:
+  %sum = func.call @opsmith_checksum(%mapping, %length) : (!llvm.ptr, i64) -> i64
+  %is_intact = arith.cmpi eq, %sum, %checksum : i64
+  cf.cond_br %is_intact, ^done(%null : !llvm.ptr), ^done(%corrupt : !llvm.ptr)
+^done(%fault: !llvm.ptr):
+  return %fault : !llvm.ptr
+}
+
+// Of the whole words from byte 32 on.
+func.func private @opsmith_checksum(%bytes: !llvm.ptr, %length: i64) -> i64 {
+  %zero = arith.constant 0 : i64
+  %start = arith.constant 32 : i64
   %word = arith.constant 8 : i64
+  %whole_words = arith.constant -8 : i64
   %factor = arith.constant 0x9e3779b97f4a7c15 : i64
   %turn = arith.constant 29 : i64
-  %sum = scf.for %offset = %header_bytes to %length step %word iter_args(%before = %zero) -> i64 : i64 {
-    %field = llvm.getelementptr %mapping[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
-    %value = llvm.load %field : !llvm.ptr -> i64
+  %end = arith.andi %length, %whole_words : i64
+  %sum = scf.for %offset = %start to %end step %word iter_args(%before = %zero) -> i64 : i64 {
+    %field = llvm.getelementptr %bytes[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+    %value = llvm.load %field {alignment = 1} : !llvm.ptr -> i64
     %mixed = arith.xori %before, %value : i64
     %spread = arith.muli %mixed, %factor : i64
     %after = llvm.intr.fshl(%spread, %spread, %turn) : (i64, i64, i64) -> i64
     scf.yield %after : i64
   }
-  %is_intact = arith.cmpi eq, %sum, %checksum : i64
-  cf.cond_br %is_intact, ^done(%null : !llvm.ptr), ^done(%corrupt : !llvm.ptr)
-^done(%fault: !llvm.ptr):
-  return %fault : !llvm.ptr
+  return %sum : i64
 }
 
 func.func private @opsmith_unmap_weights(%mapping: !llvm.ptr) {

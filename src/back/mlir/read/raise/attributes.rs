@@ -2,15 +2,13 @@
 
 use melior::ir::operation::OperationLike;
 use melior::ir::{Attribute, AttributeLike, TypeLike, Value, ValueLike};
+use opsmith_runtime::{DType, Result, Tensor, bail, byte_count, error};
 use rustc_hash::FxHashMap;
 
 use super::Op;
 use crate::back::mlir::read::foreign::{describe, resource_name};
-use crate::error::{Result, bail, error};
 use crate::loops::formula::Formula;
 use crate::loops::{Dims, Element, Number, TensorType, Variable};
-use crate::tensor::byte_count;
-use crate::{DType, Tensor};
 
 pub(super) fn is_tensor(value: Value<'_, '_>) -> bool {
     value.r#type().is_tensor()

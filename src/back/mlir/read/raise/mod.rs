@@ -13,12 +13,12 @@ use std::sync::Arc;
 use melior::ir::attribute::StringAttribute;
 use melior::ir::operation::{OperationLike, OperationMutLike, OperationRef};
 use melior::ir::{BlockLike, RegionLike, Value, ValueLike};
+use opsmith_runtime::{Result, bail, error};
 use rustc_hash::FxHashMap;
 
 use crate::back::mlir::Foreign;
+use crate::back::mlir::instance::{Instance, editable, position, symbol_name, top_level};
 use crate::back::mlir::read::foreign::resources;
-use crate::back::mlir::session::{Session, editable, position, symbol_name, top_level};
-use crate::error::{Result, bail, error};
 use crate::loops::{
     Dims, Element, Graph, Node, Operation, Origin, Output, SymInt, Symbol, TensorId, TensorType,
     Variable, catch,
@@ -51,15 +51,15 @@ struct Reader<'a> {
 }
 
 pub(crate) fn raise(function: &Foreign) -> Result<Graph> {
-    let session = Session::new();
-    let mut module = session.parse(&function.text)?;
+    let instance = Instance::new();
+    let mut module = instance.parse(&function.text)?;
     let is_entry = |&op: &OperationRef<'_, '_>| symbol_name(op).as_ref() == Some(&function.name);
     // The inliner drops a private function that nothing calls.
     for entry in top_level(&module).into_iter().filter(is_entry) {
-        let public = StringAttribute::new(session.context(), "public");
+        let public = StringAttribute::new(instance.context(), "public");
         editable(entry).set_attribute("sym_visibility", public.into());
     }
-    session.run(&mut module, PASSES)?;
+    instance.run(&mut module, PASSES)?;
     let entry = top_level(&module).into_iter().find(is_entry);
     let entry = entry.ok_or_else(|| error!("function @{} is missing", function.name))?;
 

@@ -2,12 +2,11 @@
 
 use melior::ir::RegionLike;
 use melior::ir::operation::OperationLike;
+use opsmith_runtime::{DType, Result, bail, error};
 
 use super::attributes::{integers, result_type, scalar_constant};
 use super::{Held, Op, Reader, name};
-use crate::DType;
-use crate::back::mlir::session::string_attribute;
-use crate::error::{Result, bail, error};
+use crate::back::mlir::instance::string_attribute;
 use crate::loops::{BinaryOp, Dims, Element, UnaryOp};
 
 impl Reader<'_> {

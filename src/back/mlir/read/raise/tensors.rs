@@ -1,12 +1,12 @@
 //! The ops that give tensors.
 
 use melior::ir::operation::OperationLike;
+use opsmith_runtime::{Result, bail, error};
 
 use super::attributes::{
     apply_map, groups, indexing_maps, integers, loop_number, result_type, tensor_constant,
 };
 use super::{Held, Op, Reader, name};
-use crate::error::{Result, bail, error};
 use crate::loops::formula::Formula;
 use crate::loops::{
     BinaryOp, Dims, Element, Fold, Kind, Operation, Scatter, SymInt, TensorId, TensorType, Variable,
@@ -220,7 +220,7 @@ impl Reader<'_> {
                 |step: SymInt| offsets[position].to_index() + strides[position].to_index() * step;
             let size = self.shape(whole)[position];
             // Bounding the stride keeps the last position from wrapping around.
-            let reach = strides[position].to(crate::DType::F64).abs() * (axis.extent - 1);
+            let reach = strides[position].to(opsmith_runtime::DType::F64).abs() * (axis.extent - 1);
             let fits =
                 at(0.into()).within(size) & at(axis.extent - 1).within(size) & reach.less(size);
             self.require(axis.extent.equals(0) | fits, "the slice runs out of bounds")?;

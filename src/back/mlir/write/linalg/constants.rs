@@ -1,9 +1,10 @@
 //! Constant tensors: literals, resources, and those that stay outside the module.
 
+use opsmith_runtime::{DType, Tensor};
+
 use super::{Operand, Writer, tensor_type};
 use crate::back::mlir::scalar::{list, literal};
 use crate::loops::{Node, Number, Operation, TensorId, TensorType};
-use crate::{DType, Tensor};
 
 /// A constant with no more elements than this is printed as a literal.
 const LITERAL_ELEMENTS: usize = 4;

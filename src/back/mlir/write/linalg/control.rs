@@ -3,10 +3,10 @@
 //! In the function's own region a failure jumps to its last block. An `scf` region cannot be left
 //! early, so there the rest of the region goes under an `scf.if`, and it yields a status too.
 
+use opsmith_runtime::{DType, Result};
+
 use super::{Operand, Writer, extract, type_list, typed};
-use crate::DType;
 use crate::back::mlir::scalar::{Value, list};
-use crate::error::Result;
 use crate::loops::{Atom, Element, Loop, Node, Operation, Predicate, Region, TensorType};
 
 /// An `scf` region that is being printed.

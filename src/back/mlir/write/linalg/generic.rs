@@ -1,9 +1,9 @@
 //! Maps, reductions and checks as `linalg.generic`.
 
+use opsmith_runtime::DType;
 use rustc_hash::FxHashSet;
 
 use super::{Operand, Writer, extract, from_index, tensor_type, type_list, typed};
-use crate::DType;
 use crate::back::mlir::scalar::{Value, list};
 use crate::loops::{
     Atom, BinaryOp, Dims, Element, Fold, Kind, Load, SymInt, TensorType, Uses, Variable,

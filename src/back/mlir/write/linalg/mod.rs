@@ -11,13 +11,11 @@ mod sizes;
 
 use cranelift_entity::SecondaryMap;
 use indexmap::IndexSet;
+use opsmith_runtime::{DType, Error, Result, Tensor, byte_count};
 
-use crate::back::mlir::Messages;
+use crate::back::mlir::program::Messages;
 use crate::back::mlir::scalar::{Code, Loader, Name, Style, Type, Value, list};
-use crate::error::{Error, Result};
 use crate::loops::{Atom, Graph, Load, Node, Operation, SymInt, Symbol, TensorId, TensorType};
-use crate::tensor::byte_count;
-use crate::{DType, Tensor};
 
 /// The attributes of each argument of a function of several blocks. Without them MLIR 22's
 /// bufferization lets a later block overwrite an argument that is still to be read.

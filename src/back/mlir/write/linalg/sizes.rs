@@ -1,10 +1,9 @@
 //! Checks of the inputs' sizes, made together before any tensor is computed.
 
+use opsmith_runtime::{DType, Result};
 use rustc_hash::FxHashSet;
 
 use super::Writer;
-use crate::DType;
-use crate::error::Result;
 use crate::loops::{Node, Operation, Uses};
 
 /// Up to this many stay where they are. Each ends a block, and every live tensor is handed from

@@ -1,9 +1,9 @@
 //! `where(isnan(p), 0, p) @ v` with `p = softmax(q @ k * scale + mask)`. The guard is how PyTorch's
 //! exporter says that a query which sees no key gives zeros.
 
+use opsmith_runtime::{DType, Result};
+
 use super::{Patterns, result_type};
-use crate::DType;
-use crate::error::Result;
 use crate::ir::{Builder, Module, Op, Type, Value};
 use crate::loops::Dims;
 use crate::ops::{aten, prim};

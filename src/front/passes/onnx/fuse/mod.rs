@@ -5,9 +5,9 @@
 
 mod attention;
 
+use opsmith_runtime::{DType, Result};
+
 use super::emit::Notes;
-use crate::DType;
-use crate::error::Result;
 use crate::ir::{Builder, Constant, Module, Op, Type, Value};
 use crate::loops::{Dims, Number};
 use crate::ops::{OpId, aten};

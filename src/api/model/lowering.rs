@@ -1,0 +1,219 @@
+//! Takes a model's entries through the front end, and on to a pipeline.
+
+use opsmith_runtime::{Result, bail, error};
+
+use super::Model;
+use super::options::{Options, Pipeline};
+use super::source::{Part, Source, in_model};
+use crate::back::mlir::{self, Foreign, Program};
+use crate::back::schedule::{Settings, schedule};
+use crate::back::threads::with_workers;
+use crate::front::import::pt2;
+use crate::front::passes::{self, PassOptions, pipeline};
+use crate::front::{evaluate, lower};
+use crate::ir::{self, Module, Op, TensorKind};
+use crate::loops::{Graph, SymInt};
+
+/// An entry's function in the form that the pipelines start from.
+pub(super) enum Lowered {
+    Loops(Graph),
+    Linalg(Foreign),
+}
+
+impl Lowered {
+    /// A graph whose inputs and outputs are the function's.
+    pub(super) fn interface(&self) -> &Graph {
+        match self {
+            Self::Loops(graph) => graph,
+            Self::Linalg(function) => &function.interface,
+        }
+    }
+
+    fn state(&self) -> impl Iterator<Item = &str> {
+        let graph = self.interface();
+        let is_random =
+            |position| [graph.random_stream, graph.random_calls].contains(&Some(position));
+        let positions = (graph.given()..graph.inputs.len()).filter(move |&it| !is_random(it));
+        positions.map(|position| graph.inputs[position].name.as_str())
+    }
+}
+
+/// One entry that the options ask for.
+#[derive(Clone, Copy)]
+struct Chosen<'a> {
+    name: &'a str,
+    part: &'a Part,
+    /// The part's function or program, unless it is the default one.
+    function: Option<&'a str>,
+}
+
+impl Chosen<'_> {
+    /// What `work` makes of the entry's module and the function to take from it.
+    fn with_module<T>(self, work: impl FnOnce(&Module, Option<&str>) -> Result<T>) -> Result<T> {
+        match &self.part.source {
+            Source::Torch(module) => work(module, self.function),
+            Source::Programs(file) => work(&pt2::read(file, self.function)?, None),
+            Source::Upstream(_) => bail!("linalg cannot be raised to torch ops"),
+        }
+    }
+
+    /// `shared` names the state that other entries write.
+    fn lower(self, options: &Options, shared: &[&str]) -> Result<Lowered> {
+        let lower = |module: &Module, entry: Option<&str>| {
+            let (prepared, function) = prepare(module, entry, shared, options)?;
+            let mut graph = lower::lower(&prepared, function)?;
+            let is_entry = |&op: &Op| module.symbol_name(op) == prepared.symbol_name(function);
+            if let Some(function) = module.functions().into_iter().find(is_entry) {
+                graph.declared = evaluate::declared_shapes(module, function, &graph);
+            }
+            Ok(Lowered::Loops(graph))
+        };
+        let lowered = match &self.part.source {
+            Source::Upstream(text) => Foreign::parse(text, self.function).map(Lowered::Linalg),
+            _ => self.with_module(lower),
+        };
+        lowered.map_err(in_model(&self.part.name))
+    }
+}
+
+/// A copy of `module` that holds only the entry function, ready to be lowered.
+fn prepare(
+    module: &Module,
+    entry: Option<&str>,
+    shared: &[&str],
+    options: &Options,
+) -> Result<(Module, Op)> {
+    let input_type = |position: usize, _: &str| {
+        let given = options.input_types.get(position)?;
+        let size = |size: &Option<usize>| size.map(SymInt::from);
+        Some(ir::TensorType::new(
+            TensorKind::Value,
+            given.shape.iter().map(size),
+            given.dtype,
+        ))
+    };
+    let mut module = module.clone();
+    passes::onnx::to_torch(&mut module, &input_type, &options.known_inputs)?;
+    let function = pipeline::prepare(&mut module, entry, shared, &input_type)?;
+    Ok((module, function))
+}
+
+impl Model {
+    fn entries<'a>(&'a self, options: &'a Options) -> Result<Vec<Chosen<'a>>> {
+        let whole = |part: &'a Part| Chosen {
+            name: part.entry.as_deref().unwrap_or("forward"),
+            part,
+            function: None,
+        };
+        let named = |name: &'a String| match &self.parts[..] {
+            [part] if part.entry.is_none() => Ok(Chosen {
+                name,
+                part,
+                function: Some(name),
+            }),
+            parts => parts
+                .iter()
+                .map(whole)
+                .find(|it| it.name == name)
+                .ok_or_else(|| {
+                    let names: Vec<_> = parts.iter().map(|part| whole(part).name).collect();
+                    error!(InvalidArgument; "the model has no entry {name:?}, only {names:?}")
+                }),
+        };
+        let chosen: Vec<_> = match options.entries.is_empty() {
+            true => self.parts.iter().map(whole).collect(),
+            false => options.entries.iter().map(named).collect::<Result<_>>()?,
+        };
+        super::check_entry_names(chosen.iter().map(|it| it.name))?;
+        Ok(chosen)
+    }
+
+    /// The entry of `what`, which can have only one.
+    fn only_entry<'a>(&'a self, options: &'a Options, what: &str) -> Result<Chosen<'a>> {
+        match self.entries(options)?[..] {
+            [only] => Ok(only),
+            ref several => {
+                let names: Vec<_> = several.iter().map(|it| it.name).collect();
+                bail!(Unsupported; "{what} has one entry: choose among {names:?}")
+            }
+        }
+    }
+
+    /// The name and the function of the one entry of `what`.
+    pub(super) fn lower(&self, options: &Options, what: &str) -> Result<(String, Lowered)> {
+        options.progress.begin("lowering");
+        let entry = self.only_entry(options, what)?;
+        Ok((entry.name.to_owned(), entry.lower(options, &[])?))
+    }
+
+    /// Every entry, scheduled and printed.
+    pub(super) fn program(&self, options: &Options) -> Result<Program> {
+        options.progress.begin("lowering");
+        let entries = self.entries(options)?;
+        let lowered = entries.iter().map(|entry| entry.lower(options, &[]));
+        let mut lowered = lowered.collect::<Result<Vec<_>>>()?;
+        // What one entry writes is no constant to the others.
+        let mut names: Vec<_> = lowered
+            .iter()
+            .flat_map(Lowered::state)
+            .map(str::to_owned)
+            .collect();
+        names.sort();
+        names.dedup();
+        for (entry, function) in entries.iter().zip(&mut lowered) {
+            let own: Vec<_> = function.state().collect();
+            let others: Vec<_> = names
+                .iter()
+                .map(String::as_str)
+                .filter(|name| !own.contains(name))
+                .collect();
+            if !others.is_empty() {
+                *function = entry.lower(options, &others)?;
+            }
+        }
+        program(
+            entries.iter().map(|it| it.name).zip(lowered).collect(),
+            options,
+        )
+    }
+
+    pub(super) fn torch_text(&self, options: &Options) -> Result<Vec<u8>> {
+        let entry = self.only_entry(options, "torch text")?;
+        let (mut module, function) =
+            entry.with_module(|module, entry| prepare(module, entry, &[], options))?;
+        pipeline::lower_to_backend_contract(&mut module, &PassOptions::default())?;
+        if let Some(name) = &options.function_name {
+            module.set_attribute(
+                function,
+                "sym_name",
+                ir::Attribute::String(name.as_str().into()),
+            );
+        }
+        Ok(module.to_string().into_bytes())
+    }
+}
+
+pub(super) fn program(entries: Vec<(&str, Lowered)>, options: &Options) -> Result<Program> {
+    options.progress.begin("scheduling");
+    let settings = Settings {
+        shares_weights: entries.len() > 1,
+        ..options.settings()
+    };
+    let mut program = Program::default();
+    let add = |(name, function)| match (function, options.pipeline) {
+        (Lowered::Linalg(function), _) => {
+            function.add_to(&mut program, name);
+            Ok(())
+        }
+        (Lowered::Loops(graph), Pipeline::Reference) => {
+            mlir::reference::add(&mut program, name, graph)
+        }
+        (Lowered::Loops(graph), Pipeline::Tuned) => {
+            let plan = schedule(graph.clone(), settings)?;
+            mlir::tuned::add(&mut program, name, graph, plan, settings);
+            Ok(())
+        }
+    };
+    with_workers(|| entries.into_iter().try_for_each(add))?;
+    Ok(program)
+}

@@ -1,0 +1,237 @@
+//! An MLIR context that turns its diagnostics into errors.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use melior::Context;
+use melior::diagnostic::DiagnosticSeverity;
+use melior::dialect::DialectRegistry;
+use melior::ir::attribute::{AttributeLike, StringAttribute};
+use melior::ir::operation::{
+    OperationLike, OperationMutLike, OperationRef, OperationRefMut, WalkOrder, WalkResult,
+};
+use melior::ir::{BlockLike, Location, Module, Operation, RegionLike};
+use melior::pass::PassManager;
+use melior::utility;
+use opsmith_runtime::{Error, Result, bail, error};
+use rustc_hash::FxHashMap;
+
+use crate::back::llvm::LlvmModule;
+
+/// MLIR's parser recurses on brackets, so deeper text could overflow the stack.
+const MAX_NESTING: usize = 1000;
+
+/// An error's line and column, if it has them, and its text.
+type Report = (Option<[usize; 2]>, String);
+
+/// One thread's MLIR context. Dialects load when they are first used.
+pub(super) struct Instance {
+    context: Context,
+    /// The first error since the last check.
+    reported: Rc<RefCell<Option<Report>>>,
+}
+
+impl Instance {
+    pub(super) fn new() -> Self {
+        let registry = DialectRegistry::new();
+        utility::register_all_dialects(&registry);
+        let context = Context::new_with_registry(&registry, false);
+        utility::register_all_llvm_translations(&context);
+        let reported = Rc::new(RefCell::new(None));
+        let sink = Rc::clone(&reported);
+        context.attach_diagnostic_handler(move |diagnostic| {
+            if matches!(diagnostic.severity(), DiagnosticSeverity::Error) {
+                let report = || (position(diagnostic.location()), diagnostic.to_string());
+                sink.borrow_mut().get_or_insert_with(report);
+            }
+            true
+        });
+        Self { context, reported }
+    }
+
+    pub(super) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The error that MLIR reported. It quotes the line at fault if `source` is the text.
+    fn failure(&self, source: Option<&str>) -> Error {
+        match self.reported.take() {
+            None => error!("MLIR failed and gave no reason"),
+            Some((None, cause)) => Error::new(cause),
+            Some((Some([line, column]), cause)) => {
+                let error = error!("line {line}, column {column}: {cause}");
+                match source.and_then(|text| text.lines().nth(line.saturating_sub(1))) {
+                    Some(quote) => error.note(quote.chars().take(300).collect::<String>()),
+                    None => error,
+                }
+            }
+        }
+    }
+
+    /// Parses and verifies `text`.
+    pub(super) fn parse(&self, text: &str) -> Result<Module<'_>> {
+        Module::parse(&self.context, text).ok_or_else(|| self.failure(Some(text)))
+    }
+
+    /// As `parse`, for text that opsmith did not write.
+    pub(super) fn parse_foreign(&self, text: &str) -> Result<Module<'_>> {
+        let mut depth = 0_usize;
+        for (number, line) in (1..).zip(text.lines()) {
+            if line.contains('\0') {
+                bail!("line {number}: MLIR text cannot hold a NUL character");
+            }
+            let (mut quoted, mut previous) = (false, b' ');
+            for byte in line.bytes() {
+                match byte {
+                    b'"' if previous != b'\\' => quoted = !quoted,
+                    _ if quoted => {}
+                    b'/' if previous == b'/' => break,
+                    b'(' | b'[' | b'{' | b'<' => depth += 1,
+                    b'>' if previous == b'-' => {}
+                    b')' | b']' | b'}' | b'>' => depth = depth.saturating_sub(1),
+                    _ => {}
+                }
+                previous = if previous == b'\\' { b' ' } else { byte };
+                if depth > MAX_NESTING {
+                    bail!("line {number}: brackets nest more than {MAX_NESTING} deep");
+                }
+            }
+        }
+        self.parse(text)
+    }
+
+    /// Runs a comma-separated list of passes, and verifies the result.
+    pub(super) fn run(&self, module: &mut Module<'_>, passes: &str) -> Result<()> {
+        utility::register_all_passes();
+        let manager = PassManager::new(&self.context);
+        manager.enable_verifier(false);
+        let pipeline = format!("builtin.module({passes})");
+        utility::parse_pass_pipeline(manager.as_operation_pass_manager(), &pipeline)
+            .map_err(|cause| error!("{cause}"))?;
+        if manager.run(module).is_err() || !module.as_operation().verify() {
+            return Err(self.failure(None));
+        }
+        Ok(())
+    }
+
+    /// Translates a module in the LLVM dialect to LLVM IR.
+    pub(super) fn translate(&self, module: &Module<'_>) -> Result<LlvmModule> {
+        // SAFETY: the operation is live, both bindings describe the same LLVM types, and the result
+        // is null or a new module in that context.
+        let translated = unsafe {
+            LlvmModule::made_by(|context| {
+                let operation = module.as_operation().to_raw();
+                mlir_sys::mlirTranslateModuleToLLVMIR(operation, context.cast()).cast()
+            })
+        };
+        translated.ok_or_else(|| self.failure(None))
+    }
+
+    /// Gives `symbol` another name, wherever `module` mentions it.
+    pub(super) fn rename<'c>(
+        &'c self,
+        module: &Module<'c>,
+        symbol: OperationRef<'c, '_>,
+        new: &str,
+    ) {
+        let old = symbol_name(symbol).unwrap_or_default();
+        let [from, to] = [&old, new].map(|name| melior::StringRef::new(name).to_raw());
+        for user in top_level(module) {
+            // SAFETY: both names outlive the call, and the operation is live.
+            unsafe { mlir_sys::mlirSymbolTableReplaceAllSymbolUses(from, to, user.to_raw()) };
+        }
+        editable(symbol).set_attribute("sym_name", StringAttribute::new(&self.context, new).into());
+    }
+
+    /// Joins modules. Of symbols with one name the first definition stays, else a declaration.
+    pub(super) fn merge<'c>(&'c self, parts: Vec<Module<'c>>) -> Module<'c> {
+        let mut kept: Vec<Operation<'c>> = Vec::new();
+        let mut places = FxHashMap::default();
+        for part in &parts {
+            for operation in top_level(part) {
+                let name = symbol_name(operation);
+                let operation = detach(operation);
+                match name.map(|name| *places.entry(name).or_insert(kept.len())) {
+                    Some(place) if place < kept.len() => {
+                        if is_declaration(&kept[place]) {
+                            kept[place] = operation;
+                        }
+                    }
+                    _ => kept.push(operation),
+                }
+            }
+        }
+        let merged = Module::new(Location::unknown(&self.context));
+        for operation in kept {
+            merged.body().append_operation(operation);
+        }
+        merged
+    }
+}
+
+/// The line and column in the parsed text that a location stands for.
+pub(super) fn position(mut location: Location<'_>) -> Option<[usize; 2]> {
+    while location.is_call_site() {
+        location = location.call_site_callee();
+    }
+    location.is_file_line_col_range().then(|| {
+        [
+            location.file_line_col_range_start_line(),
+            location.file_line_col_range_start_column(),
+        ]
+    })
+}
+
+/// The ops directly in a module.
+pub(super) fn top_level<'c, 'a>(module: &'a Module<'c>) -> Vec<OperationRef<'c, 'a>> {
+    let first = module.body().first_operation();
+    std::iter::successors(first, |operation| operation.next_in_block()).collect()
+}
+
+/// `root` and every op inside it, each before its contents.
+pub(super) fn nested<'c, 'a>(root: OperationRef<'c, 'a>) -> Vec<OperationRef<'c, 'a>> {
+    let mut operations = Vec::new();
+    root.walk(WalkOrder::PreOrder, |operation| {
+        // SAFETY: the op lives as long as `root`; melior only shortens its lifetime.
+        operations.push(unsafe { OperationRef::from_raw(operation.to_raw()) });
+        WalkResult::Advance
+    });
+    operations
+}
+
+pub(super) fn has_name(operation: OperationRef<'_, '_>, name: &str) -> bool {
+    operation.name().as_string_ref().as_str() == Ok(name)
+}
+
+/// The value of a string attribute, if it is there and is UTF-8.
+pub(super) fn string_attribute(operation: OperationRef<'_, '_>, key: &str) -> Option<String> {
+    let attribute = StringAttribute::try_from(operation.attribute(key).ok()?).ok()?;
+    // SAFETY: the attribute is a string, and its context outlives this copy.
+    let text = unsafe {
+        melior::StringRef::from_raw(mlir_sys::mlirStringAttrGetValue(attribute.to_raw()))
+    };
+    text.as_str().ok().map(str::to_owned)
+}
+
+pub(super) fn symbol_name(operation: OperationRef<'_, '_>) -> Option<String> {
+    string_attribute(operation, "sym_name")
+}
+
+/// Whether this is a function with no body.
+pub(super) fn is_declaration(operation: &Operation<'_>) -> bool {
+    operation.has_attribute("function_type")
+        && (operation.region(0)).is_ok_and(|body| body.first_block().is_none())
+}
+
+/// melior's walks give shared references, although MLIR allows edits through them.
+pub(super) fn editable<'c, 'a>(operation: OperationRef<'c, 'a>) -> OperationRefMut<'c, 'a> {
+    // SAFETY: the operation is live, and an instance's IR is only ever touched by one thread.
+    unsafe { OperationRefMut::from_raw(operation.to_raw()) }
+}
+
+/// Takes an op out of its block. The caller must not use `operation` again.
+pub(super) fn detach<'c>(operation: OperationRef<'c, '_>) -> Operation<'c> {
+    editable(operation).remove_from_parent();
+    // SAFETY: its block no longer owns it.
+    unsafe { Operation::from_raw(operation.to_raw()) }
+}

@@ -1,0 +1,516 @@
+// A library's session: its state, its random stream, and a context for each call in progress.
+//
+// The same rules as in the run-time crate's `engine::linked`. The statuses are the C header's.
+
+!session = !llvm.struct<(
+  ptr, ptr, ptr,                   // 0 the model, 1 the first idle node, 2 the state's memory
+  array<8 x i64>, array<8 x i64>,  // 3 the idle list's mutex, 4 the state's mutex
+  i64, ptr,                        // 5 the owner word, 6 the context that has the state
+  i64, i64,                        // 7 `seeded`, 8 the seed that the caller gave
+  i64, ptr,                        // 9 whether the whole state is being replaced, 10 by what
+  array<0 x ptr>)>                 // 11 the data of each buffer
+// next, context
+!node = !llvm.struct<(ptr, ptr)>
+// offset, bytes, and the weight that holds the first value, or -1 for zeros
+!buffer = !llvm.array<3 x i64>
+
+llvm.func @calloc(i64, i64) -> !llvm.ptr
+llvm.func @free(!llvm.ptr)
+llvm.func @mmap(!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
+llvm.func @munmap(!llvm.ptr, i64) -> i32
+llvm.func @pthread_mutex_lock(!llvm.ptr) -> i32
+llvm.func @pthread_mutex_unlock(!llvm.ptr) -> i32
+func.func private @opsmith_run(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32
+func.func private @opsmith_run_settle(!llvm.ptr)
+func.func private @opsmith_run_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_run_destroy_context(!llvm.ptr)
+func.func private @opsmith_run_notes(!llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_explain(i64, i32, !llvm.ptr, !llvm.ptr) -> i32
+func.func private @opsmith_library_begin_repair(!llvm.ptr) -> i1
+func.func private @opsmith_library_end_repair(!llvm.ptr)
+func.func private @opsmith_library_fail(i32, !llvm.ptr) -> i32
+func.func private @opsmith_library_no_model() -> i32
+func.func private @opsmith_library_out_of_memory() -> i32
+func.func private @opsmith_pool_of(!llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_weights_of(!llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_retain(!llvm.ptr)
+func.func private @opsmith_library_release(!llvm.ptr)
+func.func private @opsmith_library_default_session(!llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_give_seed(!llvm.ptr, !llvm.ptr, i64)
+func.func private @opsmith_ensure_seed(!llvm.ptr, !llvm.ptr) -> i32
+func.func private @opsmith_check_saved(!llvm.ptr, i64) -> i32
+func.func private @opsmith_write_saved(!llvm.ptr, !llvm.ptr, i1, i64)
+func.func private @opsmith_read_saved(!llvm.ptr) -> (!llvm.ptr, i1, i64)
+func.func private @opsmith_library_session_size() -> i64
+func.func private @opsmith_entry_count() -> i64
+func.func private @opsmith_state_buffers() -> !llvm.ptr
+// How many buffers there are, the bytes that they span, and their fingerprint.
+func.func private @opsmith_state_layout() -> (i64, i64, i64)
+
+llvm.mlir.global private constant @opsmith_text_no_entry("the model has no entry of that number\00")
+llvm.mlir.global private constant @opsmith_text_no_room(
+  "saving a session takes as many bytes as `session_size` gives\00")
+
+// Fresh pages of zeros, which cost nothing until they are written. With `where`, in its place.
+func.func private @opsmith_zero_pages(%where: !llvm.ptr, %bytes: i64) -> !llvm.ptr {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %zero = arith.constant 0 : i64
+  %no_file = arith.constant -1 : i32
+  %READ_WRITE = arith.constant 0x3 : i32
+  %PRIVATE_ANONYMOUS = arith.constant 0x22 : i32
+  %FIXED_TOO = arith.constant 0x32 : i32
+  %is_fixed = llvm.icmp "ne" %where, %null : !llvm.ptr
+  %flags = arith.select %is_fixed, %FIXED_TOO, %PRIVATE_ANONYMOUS : i32
+  %pages = llvm.call @mmap(%where, %bytes, %READ_WRITE, %flags, %no_file, %zero)
+    : (!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
+  %address = llvm.ptrtoint %pages : !llvm.ptr to i64
+  %MAP_FAILED = arith.constant -1 : i64
+  %failed = arith.cmpi eq, %address, %MAP_FAILED : i64
+  %result = llvm.select %failed, %null, %pages : i1, !llvm.ptr
+  return %result : !llvm.ptr
+}
+
+// Points to each buffer in memory that is all zeros, and writes the first values that are not.
+func.func private @opsmith_initialise(%session: !llvm.ptr) {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
+  %buffers = func.call @opsmith_state_buffers() : () -> !llvm.ptr
+  %model = llvm.load %session : !llvm.ptr -> !llvm.ptr
+  %weights = func.call @opsmith_weights_of(%model) : (!llvm.ptr) -> !llvm.ptr
+  %memory_field = llvm.getelementptr %session[0, 2] : (!llvm.ptr) -> !llvm.ptr, !session
+  %memory = llvm.load %memory_field : !llvm.ptr -> !llvm.ptr
+  scf.for %index = %zero to %layout#0 step %one : i64 {
+    %row = llvm.getelementptr %buffers[%index] : (!llvm.ptr, i64) -> !llvm.ptr, !buffer
+    %buffer = llvm.load %row : !llvm.ptr -> !buffer
+    %offset = llvm.extractvalue %buffer[0] : !buffer
+    %bytes = llvm.extractvalue %buffer[1] : !buffer
+    %first = llvm.extractvalue %buffer[2] : !buffer
+    %data = llvm.getelementptr %memory[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+    %to = llvm.getelementptr %session[0, 11, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !session
+    llvm.store %data, %to : !llvm.ptr, !llvm.ptr
+    %has_values = arith.cmpi sge, %first, %zero : i64
+    scf.if %has_values {
+      %field = llvm.getelementptr %weights[%first] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
+      %values = llvm.load %field : !llvm.ptr -> !llvm.ptr
+      "llvm.intr.memcpy"(%data, %values, %bytes) <{isVolatile = false}> : (!llvm.ptr, !llvm.ptr, i64) -> ()
+    }
+  }
+  return
+}
+
+func.func private @opsmith_library_session_create(%model: !llvm.ptr, %result: !llvm.ptr) -> i32 {
+  %OK = arith.constant 0 : i32
+  %null = llvm.mlir.zero : !llvm.ptr
+  %has_result = llvm.icmp "ne" %result, %null : !llvm.ptr
+  cf.cond_br %has_result, ^clear, ^no_model
+^clear:
+  llvm.store %null, %result : !llvm.ptr, !llvm.ptr
+  %exists = llvm.icmp "ne" %model, %null : !llvm.ptr
+  cf.cond_br %exists, ^allocate, ^no_model
+^no_model:
+  %invalid = func.call @opsmith_library_no_model() : () -> i32
+  return %invalid : i32
+^allocate:
+  %word = arith.constant 8 : i64
+  %header_words = arith.constant 25 : i64
+  %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
+  %words = arith.addi %header_words, %layout#0 : i64
+  %session = llvm.call @calloc(%words, %word) : (i64, i64) -> !llvm.ptr
+  %made = llvm.icmp "ne" %session, %null : !llvm.ptr
+  cf.cond_br %made, ^map, ^no_memory
+^map:
+  %memory = func.call @opsmith_zero_pages(%null, %layout#1) : (!llvm.ptr, i64) -> !llvm.ptr
+  %is_mapped = llvm.icmp "ne" %memory, %null : !llvm.ptr
+  cf.cond_br %is_mapped, ^fill, ^no_memory
+^no_memory:
+  llvm.call @free(%session) : (!llvm.ptr) -> ()
+  %exhausted = func.call @opsmith_library_out_of_memory() : () -> i32
+  return %exhausted : i32
+^fill:
+  %memory_field = llvm.getelementptr %session[0, 2] : (!llvm.ptr) -> !llvm.ptr, !session
+  llvm.store %model, %session : !llvm.ptr, !llvm.ptr
+  llvm.store %memory, %memory_field : !llvm.ptr, !llvm.ptr
+  func.call @opsmith_retain(%model) : (!llvm.ptr) -> ()
+  func.call @opsmith_initialise(%session) : (!llvm.ptr) -> ()
+  llvm.store %session, %result : !llvm.ptr, !llvm.ptr
+  return %OK : i32
+}
+
+// Takes the state from `memory`. A stream that the caller seeded goes on; another starts anew.
+func.func private @opsmith_load_state(%session: !llvm.ptr, %memory: !llvm.ptr, %is_seeded: i1, %seed: i64) {
+  %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
+  %memory_field = llvm.getelementptr %session[0, 2] : (!llvm.ptr) -> !llvm.ptr, !session
+  %seeded_field = llvm.getelementptr %session[0, 7] : (!llvm.ptr) -> !llvm.ptr, !session
+  %seed_field = llvm.getelementptr %session[0, 8] : (!llvm.ptr) -> !llvm.ptr, !session
+  %own = llvm.load %memory_field : !llvm.ptr -> !llvm.ptr
+  "llvm.intr.memcpy"(%own, %memory, %layout#1) <{isVolatile = false}> : (!llvm.ptr, !llvm.ptr, i64) -> ()
+  %seeded = arith.extsi %is_seeded : i1 to i64
+  llvm.store %seeded, %seeded_field : i64, !llvm.ptr
+  llvm.store %seed, %seed_field : i64, !llvm.ptr
+  return
+}
+
+// The state's memory, whether the caller gave a seed, and that seed.
+func.func private @opsmith_state_of(%session: !llvm.ptr) -> (!llvm.ptr, i1, i64) {
+  %GIVEN = arith.constant -1 : i64
+  %memory_field = llvm.getelementptr %session[0, 2] : (!llvm.ptr) -> !llvm.ptr, !session
+  %seeded_field = llvm.getelementptr %session[0, 7] : (!llvm.ptr) -> !llvm.ptr, !session
+  %seed_field = llvm.getelementptr %session[0, 8] : (!llvm.ptr) -> !llvm.ptr, !session
+  %memory = llvm.load %memory_field : !llvm.ptr -> !llvm.ptr
+  %seeded = llvm.load %seeded_field : !llvm.ptr -> i64
+  %seed = llvm.load %seed_field : !llvm.ptr -> i64
+  %is_seeded = arith.cmpi eq, %seeded, %GIVEN : i64
+  return %memory, %is_seeded, %seed : !llvm.ptr, i1, i64
+}
+
+func.func private @opsmith_seed_session(%session: !llvm.ptr, %seed: i64) {
+  %seeded = llvm.getelementptr %session[0, 7] : (!llvm.ptr) -> !llvm.ptr, !session
+  %seed_field = llvm.getelementptr %session[0, 8] : (!llvm.ptr) -> !llvm.ptr, !session
+  %buffers = llvm.getelementptr %session[0, 11] : (!llvm.ptr) -> !llvm.ptr, !session
+  llvm.store %seed, %seed_field : i64, !llvm.ptr
+  func.call @opsmith_give_seed(%seeded, %buffers, %seed) : (!llvm.ptr, !llvm.ptr, i64) -> ()
+  return
+}
+
+// Replaces the whole state by a saved one, or with null by the first. The session is marked
+// meanwhile, so that a child which was forked half way through can do it again.
+func.func private @opsmith_replace_state(%session: !llvm.ptr, %saved: !llvm.ptr) {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %mark = llvm.getelementptr %session[0, 9] : (!llvm.ptr) -> !llvm.ptr, !session
+  %source = llvm.getelementptr %session[0, 10] : (!llvm.ptr) -> !llvm.ptr, !session
+  llvm.store %saved, %source : !llvm.ptr, !llvm.ptr
+  llvm.store %one, %mark atomic seq_cst {alignment = 8} : i64, !llvm.ptr
+  llvm.fence seq_cst
+  %is_saved = llvm.icmp "ne" %saved, %null : !llvm.ptr
+  scf.if %is_saved {
+    %new:3 = func.call @opsmith_read_saved(%saved) : (!llvm.ptr) -> (!llvm.ptr, i1, i64)
+    func.call @opsmith_load_state(%session, %new#0, %new#1, %new#2) : (!llvm.ptr, !llvm.ptr, i1, i64) -> ()
+  } else {
+    %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
+    %memory, %is_seeded, %seed = func.call @opsmith_state_of(%session) : (!llvm.ptr) -> (!llvm.ptr, i1, i64)
+    %fresh = func.call @opsmith_zero_pages(%memory, %layout#1) : (!llvm.ptr, i64) -> !llvm.ptr
+    %is_refused = llvm.icmp "eq" %fresh, %null : !llvm.ptr
+    scf.if %is_refused {
+      %nothing = arith.constant 0 : i8
+      "llvm.intr.memset"(%memory, %nothing, %layout#1) <{isVolatile = false}> : (!llvm.ptr, i8, i64) -> ()
+    }
+    func.call @opsmith_initialise(%session) : (!llvm.ptr) -> ()
+    scf.if %is_seeded {
+      func.call @opsmith_seed_session(%session, %seed) : (!llvm.ptr, i64) -> ()
+    } else {
+      %seeded = llvm.getelementptr %session[0, 7] : (!llvm.ptr) -> !llvm.ptr, !session
+      llvm.store %zero, %seeded : i64, !llvm.ptr
+    }
+  }
+  llvm.store %zero, %mark atomic seq_cst {alignment = 8} : i64, !llvm.ptr
+  return
+}
+
+// Makes the session fit for this process, which may be a forked child. The idle list is whole at
+// every moment. What another thread was doing to the state is finished, or undone.
+func.func private @opsmith_adopt(%session: !llvm.ptr) {
+  %owner = llvm.getelementptr %session[0, 5] : (!llvm.ptr) -> !llvm.ptr, !session
+  %must_repair = func.call @opsmith_library_begin_repair(%owner) : (!llvm.ptr) -> i1
+  scf.if %must_repair {
+    %null = llvm.mlir.zero : !llvm.ptr
+    %unlocked = llvm.mlir.zero : !llvm.array<16 x i64>
+    %mutexes = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
+    %running_field = llvm.getelementptr %session[0, 6] : (!llvm.ptr) -> !llvm.ptr, !session
+    %mark_field = llvm.getelementptr %session[0, 9] : (!llvm.ptr) -> !llvm.ptr, !session
+    llvm.store %unlocked, %mutexes : !llvm.array<16 x i64>, !llvm.ptr
+    %running = llvm.load %running_field : !llvm.ptr -> !llvm.ptr
+    %was_running = llvm.icmp "ne" %running, %null : !llvm.ptr
+    scf.if %was_running {
+      func.call @opsmith_run_settle(%running) : (!llvm.ptr) -> ()
+      llvm.store %null, %running_field : !llvm.ptr, !llvm.ptr
+    }
+    %mark = llvm.load %mark_field : !llvm.ptr -> i64
+    %was_replacing = arith.trunci %mark : i64 to i1
+    scf.if %was_replacing {
+      %source_field = llvm.getelementptr %session[0, 10] : (!llvm.ptr) -> !llvm.ptr, !session
+      %source = llvm.load %source_field : !llvm.ptr -> !llvm.ptr
+      func.call @opsmith_replace_state(%session, %source) : (!llvm.ptr, !llvm.ptr) -> ()
+    }
+    func.call @opsmith_library_end_repair(%owner) : (!llvm.ptr) -> ()
+  }
+  return
+}
+
+// Waits for the session's turn. False, and nothing is held, if the session is null.
+func.func private @opsmith_begin_turn(%session: !llvm.ptr) -> i1 {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %exists = llvm.icmp "ne" %session, %null : !llvm.ptr
+  scf.if %exists {
+    %turn = llvm.getelementptr %session[0, 4] : (!llvm.ptr) -> !llvm.ptr, !session
+    func.call @opsmith_adopt(%session) : (!llvm.ptr) -> ()
+    %0 = llvm.call @pthread_mutex_lock(%turn) : (!llvm.ptr) -> i32
+  }
+  return %exists : i1
+}
+
+func.func private @opsmith_end_turn(%session: !llvm.ptr) {
+  %turn = llvm.getelementptr %session[0, 4] : (!llvm.ptr) -> !llvm.ptr, !session
+  %0 = llvm.call @pthread_mutex_unlock(%turn) : (!llvm.ptr) -> i32
+  return
+}
+
+func.func private @opsmith_library_session_seed(%session: !llvm.ptr, %seed: i64) {
+  %exists = func.call @opsmith_begin_turn(%session) : (!llvm.ptr) -> i1
+  scf.if %exists {
+    func.call @opsmith_seed_session(%session, %seed) : (!llvm.ptr, i64) -> ()
+    func.call @opsmith_end_turn(%session) : (!llvm.ptr) -> ()
+  }
+  return
+}
+
+func.func private @opsmith_library_session_reset(%session: !llvm.ptr) {
+  %exists = func.call @opsmith_begin_turn(%session) : (!llvm.ptr) -> i1
+  scf.if %exists {
+    %null = llvm.mlir.zero : !llvm.ptr
+    func.call @opsmith_replace_state(%session, %null) : (!llvm.ptr, !llvm.ptr) -> ()
+    func.call @opsmith_end_turn(%session) : (!llvm.ptr) -> ()
+  }
+  return
+}
+
+func.func private @opsmith_library_session_copy(%session: !llvm.ptr, %result: !llvm.ptr) -> i32 {
+  %OK = arith.constant 0 : i32
+  %null = llvm.mlir.zero : !llvm.ptr
+  %exists = func.call @opsmith_begin_turn(%session) : (!llvm.ptr) -> i1
+  cf.cond_br %exists, ^create, ^no_session
+^no_session:
+  %invalid = func.call @opsmith_library_session_create(%null, %result) : (!llvm.ptr, !llvm.ptr) -> i32
+  return %invalid : i32
+^create:
+  %model = llvm.load %session : !llvm.ptr -> !llvm.ptr
+  %status = func.call @opsmith_library_session_create(%model, %result) : (!llvm.ptr, !llvm.ptr) -> i32
+  %made = arith.cmpi eq, %status, %OK : i32
+  scf.if %made {
+    %copy = llvm.load %result : !llvm.ptr -> !llvm.ptr
+    %state:3 = func.call @opsmith_state_of(%session) : (!llvm.ptr) -> (!llvm.ptr, i1, i64)
+    func.call @opsmith_load_state(%copy, %state#0, %state#1, %state#2) : (!llvm.ptr, !llvm.ptr, i1, i64) -> ()
+  }
+  func.call @opsmith_end_turn(%session) : (!llvm.ptr) -> ()
+  return %status : i32
+}
+
+func.func private @opsmith_library_session_save(%session: !llvm.ptr, %bytes: !llvm.ptr, %size: i64) -> i32 {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %needed = func.call @opsmith_library_session_size() : () -> i64
+  %is_enough = arith.cmpi sge, %size, %needed : i64
+  %is_given = llvm.icmp "ne" %bytes, %null : !llvm.ptr
+  %has_room = arith.andi %is_enough, %is_given : i1
+  cf.cond_br %has_room, ^begin, ^no_room
+^no_room:
+  %OUTPUT_TOO_SMALL = arith.constant 2 : i32
+  %message = llvm.mlir.addressof @opsmith_text_no_room : !llvm.ptr
+  %small = func.call @opsmith_library_fail(%OUTPUT_TOO_SMALL, %message) : (i32, !llvm.ptr) -> i32
+  return %small : i32
+^begin:
+  %exists = func.call @opsmith_begin_turn(%session) : (!llvm.ptr) -> i1
+  cf.cond_br %exists, ^write, ^no_session
+^no_session:
+  %invalid = func.call @opsmith_library_no_model() : () -> i32
+  return %invalid : i32
+^write:
+  %OK = arith.constant 0 : i32
+  %state:3 = func.call @opsmith_state_of(%session) : (!llvm.ptr) -> (!llvm.ptr, i1, i64)
+  func.call @opsmith_write_saved(%bytes, %state#0, %state#1, %state#2) : (!llvm.ptr, !llvm.ptr, i1, i64) -> ()
+  func.call @opsmith_end_turn(%session) : (!llvm.ptr) -> ()
+  return %OK : i32
+}
+
+func.func private @opsmith_library_session_restore(%session: !llvm.ptr, %bytes: !llvm.ptr, %size: i64) -> i32 {
+  %OK = arith.constant 0 : i32
+  %verdict = func.call @opsmith_check_saved(%bytes, %size) : (!llvm.ptr, i64) -> i32
+  %is_sound = arith.cmpi eq, %verdict, %OK : i32
+  cf.cond_br %is_sound, ^begin, ^done(%verdict : i32)
+^begin:
+  %exists = func.call @opsmith_begin_turn(%session) : (!llvm.ptr) -> i1
+  cf.cond_br %exists, ^replace, ^no_session
+^no_session:
+  %invalid = func.call @opsmith_library_no_model() : () -> i32
+  cf.br ^done(%invalid : i32)
+^replace:
+  func.call @opsmith_replace_state(%session, %bytes) : (!llvm.ptr, !llvm.ptr) -> ()
+  func.call @opsmith_end_turn(%session) : (!llvm.ptr) -> ()
+  cf.br ^done(%OK : i32)
+^done(%status: i32):
+  return %status : i32
+}
+
+// Frees the idle contexts.
+func.func private @opsmith_library_session_release(%session: !llvm.ptr) {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %exists = llvm.icmp "ne" %session, %null : !llvm.ptr
+  cf.cond_br %exists, ^take, ^done
+^take:
+  %head = llvm.getelementptr %session[0, 1] : (!llvm.ptr) -> !llvm.ptr, !session
+  %mutex = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
+  func.call @opsmith_adopt(%session) : (!llvm.ptr) -> ()
+  %0 = llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
+  %idle = llvm.load %head : !llvm.ptr -> !llvm.ptr
+  llvm.store %null, %head : !llvm.ptr, !llvm.ptr
+  %1 = llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
+  cf.br ^look(%idle : !llvm.ptr)
+^look(%node: !llvm.ptr):
+  %is_node = llvm.icmp "ne" %node, %null : !llvm.ptr
+  cf.cond_br %is_node, ^release, ^done
+^release:
+  %record = llvm.load %node : !llvm.ptr -> !node
+  %next = llvm.extractvalue %record[0] : !node
+  %context = llvm.extractvalue %record[1] : !node
+  func.call @opsmith_run_destroy_context(%context) : (!llvm.ptr) -> ()
+  llvm.call @free(%node) : (!llvm.ptr) -> ()
+  cf.br ^look(%next : !llvm.ptr)
+^done:
+  return
+}
+
+// A model's default session is left for the model to destroy.
+func.func private @opsmith_library_session_destroy(%session: !llvm.ptr) {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %exists = llvm.icmp "ne" %session, %null : !llvm.ptr
+  cf.cond_br %exists, ^ask, ^done
+^ask:
+  %model = llvm.load %session : !llvm.ptr -> !llvm.ptr
+  %default = func.call @opsmith_library_default_session(%model) : (!llvm.ptr) -> !llvm.ptr
+  %is_default = llvm.icmp "eq" %session, %default : !llvm.ptr
+  cf.cond_br %is_default, ^done, ^free
+^free:
+  %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
+  %state:3 = func.call @opsmith_state_of(%session) : (!llvm.ptr) -> (!llvm.ptr, i1, i64)
+  func.call @opsmith_library_session_release(%session) : (!llvm.ptr) -> ()
+  %0 = llvm.call @munmap(%state#0, %layout#1) : (!llvm.ptr, i64) -> i32
+  llvm.call @free(%session) : (!llvm.ptr) -> ()
+  func.call @opsmith_library_release(%model) : (!llvm.ptr) -> ()
+  cf.br ^done
+^done:
+  return
+}
+
+// An idle node, else a new one, else null.
+func.func private @opsmith_take_node(%session: !llvm.ptr) -> !llvm.ptr {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %model = llvm.load %session : !llvm.ptr -> !llvm.ptr
+  %pool = func.call @opsmith_pool_of(%model) : (!llvm.ptr) -> !llvm.ptr
+  %head = llvm.getelementptr %session[0, 1] : (!llvm.ptr) -> !llvm.ptr, !session
+  %mutex = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
+  %0 = llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
+  %idle = llvm.load %head : !llvm.ptr -> !llvm.ptr
+  %is_there = llvm.icmp "ne" %idle, %null : !llvm.ptr
+  scf.if %is_there {
+    %next = llvm.load %idle : !llvm.ptr -> !llvm.ptr
+    llvm.store %next, %head : !llvm.ptr, !llvm.ptr
+  }
+  %1 = llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
+  cf.cond_br %is_there, ^done(%idle : !llvm.ptr), ^allocate
+^allocate:
+  %two = arith.constant 2 : i64
+  %word = arith.constant 8 : i64
+  %new = llvm.call @calloc(%two, %word) : (i64, i64) -> !llvm.ptr
+  %has_node = llvm.icmp "ne" %new, %null : !llvm.ptr
+  cf.cond_br %has_node, ^create, ^done(%null : !llvm.ptr)
+^create:
+  %weights = func.call @opsmith_weights_of(%model) : (!llvm.ptr) -> !llvm.ptr
+  %buffers = llvm.getelementptr %session[0, 11] : (!llvm.ptr) -> !llvm.ptr, !session
+  %context = func.call @opsmith_run_create_context(%pool, %weights, %buffers)
+    : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+  %field = llvm.getelementptr %new[0, 1] : (!llvm.ptr) -> !llvm.ptr, !node
+  llvm.store %context, %field : !llvm.ptr, !llvm.ptr
+  %has_context = llvm.icmp "ne" %context, %null : !llvm.ptr
+  cf.cond_br %has_context, ^done(%new : !llvm.ptr), ^undo
+^undo:
+  llvm.call @free(%new) : (!llvm.ptr) -> ()
+  cf.br ^done(%null : !llvm.ptr)
+^done(%node: !llvm.ptr):
+  return %node : !llvm.ptr
+}
+
+func.func private @opsmith_call(%context: !llvm.ptr, %entry: i64, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {
+  %OK = arith.constant 0 : i32
+  %verdict = func.call @opsmith_run(%context, %entry, %inputs, %outputs) : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32
+  %succeeded = arith.cmpi eq, %verdict, %OK : i32
+  cf.cond_br %succeeded, ^done, ^explain
+^explain:
+  %notes = func.call @opsmith_run_notes(%context) : (!llvm.ptr) -> !llvm.ptr
+  %status = func.call @opsmith_explain(%entry, %verdict, %inputs, %notes) : (i64, i32, !llvm.ptr, !llvm.ptr) -> i32
+  return %status : i32
+^done:
+  return %OK : i32
+}
+
+// As `opsmith_call`, for a model with state.
+func.func private @opsmith_call_in_turn(%session: !llvm.ptr, %context: !llvm.ptr, %entry: i64,
+                                        %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {
+  %OK = arith.constant 0 : i32
+  %null = llvm.mlir.zero : !llvm.ptr
+  %running = llvm.getelementptr %session[0, 6] : (!llvm.ptr) -> !llvm.ptr, !session
+  %seeded = llvm.getelementptr %session[0, 7] : (!llvm.ptr) -> !llvm.ptr, !session
+  %buffers = llvm.getelementptr %session[0, 11] : (!llvm.ptr) -> !llvm.ptr, !session
+  %0 = func.call @opsmith_begin_turn(%session) : (!llvm.ptr) -> i1
+  %verdict = func.call @opsmith_ensure_seed(%seeded, %buffers) : (!llvm.ptr, !llvm.ptr) -> i32
+  %is_seeded = arith.cmpi eq, %verdict, %OK : i32
+  %status = scf.if %is_seeded -> i32 {
+    llvm.store %context, %running atomic release {alignment = 8} : !llvm.ptr, !llvm.ptr
+    %outcome = func.call @opsmith_call(%context, %entry, %inputs, %outputs) : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32
+    llvm.store %null, %running atomic release {alignment = 8} : !llvm.ptr, !llvm.ptr
+    scf.yield %outcome : i32
+  } else {
+    scf.yield %verdict : i32
+  }
+  func.call @opsmith_end_turn(%session) : (!llvm.ptr) -> ()
+  return %status : i32
+}
+
+func.func private @opsmith_library_session_run(%session: !llvm.ptr, %entry: i64, %inputs: !llvm.ptr,
+                                               %outputs: !llvm.ptr) -> i32 {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %exists = llvm.icmp "ne" %session, %null : !llvm.ptr
+  cf.cond_br %exists, ^choose, ^no_session
+^no_session:
+  %invalid = func.call @opsmith_library_no_model() : () -> i32
+  return %invalid : i32
+^choose:
+  %entries = func.call @opsmith_entry_count() : () -> i64
+  %is_entry = arith.cmpi ult, %entry, %entries : i64
+  cf.cond_br %is_entry, ^take, ^no_entry
+^no_entry:
+  %INVALID_ARGUMENT = arith.constant 1 : i32
+  %message = llvm.mlir.addressof @opsmith_text_no_entry : !llvm.ptr
+  %unknown = func.call @opsmith_library_fail(%INVALID_ARGUMENT, %message) : (i32, !llvm.ptr) -> i32
+  return %unknown : i32
+^take:
+  func.call @opsmith_adopt(%session) : (!llvm.ptr) -> ()
+  %node = func.call @opsmith_take_node(%session) : (!llvm.ptr) -> !llvm.ptr
+  %has_node = llvm.icmp "ne" %node, %null : !llvm.ptr
+  cf.cond_br %has_node, ^call, ^no_memory
+^no_memory:
+  %exhausted = func.call @opsmith_library_out_of_memory() : () -> i32
+  return %exhausted : i32
+^call:
+  %zero = arith.constant 0 : i64
+  %head = llvm.getelementptr %session[0, 1] : (!llvm.ptr) -> !llvm.ptr, !session
+  %mutex = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
+  %field = llvm.getelementptr %node[0, 1] : (!llvm.ptr) -> !llvm.ptr, !node
+  %context = llvm.load %field : !llvm.ptr -> !llvm.ptr
+  %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
+  %has_state = arith.cmpi ne, %layout#0, %zero : i64
+  %status = scf.if %has_state -> i32 {
+    %outcome = func.call @opsmith_call_in_turn(%session, %context, %entry, %inputs, %outputs)
+      : (!llvm.ptr, !llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32
+    scf.yield %outcome : i32
+  } else {
+    %outcome = func.call @opsmith_call(%context, %entry, %inputs, %outputs) : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32
+    scf.yield %outcome : i32
+  }
+  %0 = llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
+  %next = llvm.load %head : !llvm.ptr -> !llvm.ptr
+  llvm.store %next, %node : !llvm.ptr, !llvm.ptr
+  llvm.store %node, %head atomic release {alignment = 8} : !llvm.ptr, !llvm.ptr
+  %1 = llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
+  return %status : i32
+}

@@ -1,0 +1,243 @@
+//! Rearranges constant weights at compile time into the order in which kernels read them.
+
+use opsmith_runtime::{DType, Result, Tensor};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::back::schedule::access::{address, separate};
+use crate::back::schedule::{Buffer, Buffers, Place};
+use crate::loops::interpret::Interpreter;
+use crate::loops::{Dims, Element, Kind, Load, Number, TensorId, Variable};
+
+/// A constant that a loop nest reads at `outer offset + inner offset`.
+pub(super) struct Strided {
+    pub data: Tensor,
+    /// For each point of the outer variables, and of the inner ones.
+    pub offsets: [Vec<i64>; 2],
+}
+
+impl Strided {
+    /// `None` unless `load` reads a constant at fixed places, with the two groups independent.
+    pub(super) fn new(
+        buffers: &Buffers,
+        load: Load,
+        outer: &[Variable],
+        inner: &[Variable],
+    ) -> Option<Self> {
+        let Place::Constant(data) = &buffers[load.tensor].place else {
+            return None;
+        };
+        let uses = load.element().uses();
+        let is_static = Dims::of_extents(&[outer, inner].concat())
+            .as_constants()
+            .is_some();
+        (is_static && uses.symbols.is_empty() && uses.loads.len() == 1).then_some(())?;
+        let (outer_part, inner_part) = separate(address(buffers, load), outer, inner)?;
+        let interpreter = Interpreter::default();
+        let offsets = [
+            interpreter.tabulate(outer, outer_part),
+            interpreter.tabulate(inner, inner_part),
+        ];
+        Some(Self {
+            data: data.clone(),
+            offsets,
+        })
+    }
+
+    /// Reads the elements at `base` plus each of `offsets`, as f32. Places outside the data read as
+    /// zero: the kernel guards such loads.
+    pub(super) fn read(&self, base: i64, offsets: &[i64], into: &mut [f32]) {
+        let (dtype, places) = (
+            self.data.dtype(),
+            offsets.iter().map(|offset| (base + offset) as usize),
+        );
+        match self.data.values::<f32>() {
+            Ok(values) => into
+                .iter_mut()
+                .zip(places)
+                .for_each(|(to, place)| *to = values.get(place).copied().unwrap_or(0.0)),
+            Err(_) => into.iter_mut().zip(places).for_each(|(to, place)| {
+                *to = Number::read(dtype, self.data.bytes(), place)
+                    .map_or(0.0, |value| value.cast(dtype, DType::F32).float() as f32);
+            }),
+        }
+    }
+}
+
+/// The load under a factor of a contraction, which may be widened to f32.
+pub(super) fn loaded(factor: Element) -> Option<Load> {
+    match factor.kind() {
+        Kind::Cast(inner) => inner.as_load(),
+        _ => factor.as_load(),
+    }
+}
+
+/// The loops of a contraction that its packed operand moves with.
+pub(super) struct Panels<'a> {
+    pub batch: &'a [Variable],
+    pub column: Variable,
+    pub steps: &'a [Variable],
+    pub width: i64,
+}
+
+impl Panels<'_> {
+    /// `[batch.., panel, steps.., width]`.
+    pub(super) fn shape(&self) -> Dims {
+        let panels = [self.column.extent.ceil_div(self.width)];
+        Dims::of_extents(self.batch)
+            .then(panels)
+            .then(Dims::of_extents(self.steps))
+            .then([self.width])
+    }
+
+    /// The load that replaces the operand once `buffer` holds it.
+    pub(super) fn load(&self, buffer: TensorId) -> Element {
+        let (column, width) = (self.column.index(), self.width);
+        let index = Dims::of_variables(self.batch)
+            .then([column / width])
+            .then(Dims::of_variables(self.steps))
+            .then([column % width]);
+        Element::load(DType::F32, buffer, index)
+    }
+}
+
+/// Remembers what it made, so that a weight which is used twice is stored once.
+#[derive(Default)]
+pub(super) struct Packer {
+    made: FxHashMap<(Load, Vec<Variable>, i64), TensorId>,
+    packed: FxHashSet<TensorId>,
+    /// The constants that some panels hold all of: a variable for each axis, and the load there.
+    whole: FxHashMap<TensorId, (Vec<Variable>, Element)>,
+}
+
+impl Packer {
+    pub(super) fn is_packed(&self, buffer: TensorId) -> bool {
+        self.packed.contains(&buffer)
+    }
+
+    pub(super) fn has_whole(&self, constant: TensorId) -> bool {
+        self.whole.contains_key(&constant)
+    }
+
+    /// What `load` reads, from the panels that hold all of its constant.
+    pub(super) fn in_whole(&self, load: Load) -> Element {
+        let (axes, packed) = &self.whole[&load.tensor];
+        packed.substitute(axes, load.index)
+    }
+
+    pub(super) fn keep(&mut self, buffers: &mut Buffers, data: Tensor) -> TensorId {
+        let buffer = buffers.push(Buffer::constant(data));
+        self.packed.insert(buffer);
+        buffer
+    }
+
+    /// Packs a constant `factor` into zero-padded panels, and returns the load that replaces it.
+    pub(super) fn panels(
+        &mut self,
+        buffers: &mut Buffers,
+        factor: Element,
+        panels: &Panels<'_>,
+    ) -> Result<Option<Element>> {
+        let Some(load) = loaded(factor) else {
+            return Ok(None);
+        };
+        let outer = [panels.batch, &[panels.column]].concat();
+        let key = (load, [&outer, panels.steps].concat(), panels.width);
+        if let Some(&buffer) = self.made.get(&key) {
+            return Ok(Some(panels.load(buffer)));
+        }
+        let Some(source) = Strided::new(buffers, load, &outer, panels.steps) else {
+            return Ok(None);
+        };
+        let [columns, steps] = &source.offsets;
+        let (width, count) = (
+            panels.width as usize,
+            crate::back::schedule::estimate(panels.column.extent) as usize,
+        );
+        let mut packed = zeros(DType::F32, panels.shape())?;
+        let groups: Vec<&[i64]> = columns
+            .chunks(count)
+            .flat_map(|batch| batch.chunks(width))
+            .collect();
+        let values: &mut [f32] = bytemuck::cast_slice_mut(packed.bytes_mut());
+        values
+            .par_chunks_mut(steps.len() * width)
+            .zip(groups)
+            .for_each(|(panel, columns)| {
+                panel
+                    .chunks_mut(width)
+                    .zip(steps)
+                    .for_each(|(row, &step)| source.read(step, columns, row));
+            });
+        source.data.release_pages();
+        let buffer = self.keep(buffers, packed);
+        let variable = |(index, size)| {
+            key.1
+                .iter()
+                .copied()
+                .find(|it| (it.index(), it.extent) == (index, size))
+        };
+        let axes: Option<Vec<_>> = load
+            .index
+            .into_iter()
+            .zip(buffers[load.tensor].shape)
+            .map(variable)
+            .collect();
+        if let Some(axes) = axes
+            && load.dtype == DType::F32
+            && Dims::of_extents(&axes).product() == Dims::of_extents(&key.1).product()
+            && key.1.iter().all(|it| it.extent.is(1) || axes.contains(it))
+        {
+            self.whole.insert(load.tensor, (axes, panels.load(buffer)));
+        }
+        self.made.insert(key, buffer);
+        Ok(Some(panels.load(buffer)))
+    }
+
+    /// Stores the constant that `load` reads in the order of `variables`, unless it would grow much.
+    pub(super) fn permute(
+        &mut self,
+        buffers: &mut Buffers,
+        load: Load,
+        variables: &[Variable],
+    ) -> Result<Option<Element>> {
+        let (shape, key) = (Dims::of_extents(variables), (load, variables.to_vec(), 0));
+        if !self.made.contains_key(&key) {
+            let (outer, inner) = variables.split_at(variables.len() - 1);
+            let is_modest = shape
+                .product()
+                .is_at_most(buffers[load.tensor].shape.product() * 2);
+            let Some(source) = is_modest
+                .then(|| Strided::new(buffers, load, outer, inner))
+                .flatten()
+            else {
+                return Ok(None);
+            };
+            let (mut permuted, size) = (zeros(load.dtype, shape)?, load.dtype.size());
+            let places = source.offsets[0]
+                .iter()
+                .flat_map(|base| source.offsets[1].iter().map(move |offset| base + offset));
+            for (to, place) in permuted.bytes_mut().chunks_mut(size).zip(places) {
+                if let Some(from) = source.data.bytes().chunks(size).nth(place as usize) {
+                    to.copy_from_slice(from);
+                }
+            }
+            let buffer = self.keep(buffers, permuted);
+            self.made.insert(key.clone(), buffer);
+        }
+        Ok(Some(Element::load(
+            load.dtype,
+            self.made[&key],
+            Dims::of_variables(variables),
+        )))
+    }
+}
+
+/// A tensor of a static shape.
+pub(super) fn zeros(dtype: DType, shape: Dims) -> Result<Tensor> {
+    let sizes: Vec<usize> = shape
+        .into_iter()
+        .map(|size| crate::back::schedule::estimate(size) as usize)
+        .collect();
+    Tensor::zeros(dtype, &sizes)
+}

@@ -1,0 +1,200 @@
+//! Keeps Winograd's rounding in proportion to each result's own window.
+//!
+//! A tile rounds relative to the largest of all its inputs, and spreads one that is not finite. So
+//! a tile is summed directly where its pixels differ much in size, and a whole convolution is where
+//! a filter would show even ordinary rounding.
+
+use opsmith_runtime::DType::{Bool, F32};
+use opsmith_runtime::{Result, Tensor};
+use rayon::prelude::*;
+
+use super::Convolution;
+use crate::back::schedule::layout::Scheduler;
+use crate::back::schedule::layout::pack::{Panels, Strided};
+use crate::back::schedule::{Buffer, Kernel, Place, Store};
+use crate::loops::{Dims, Element, Fold, Rewriter, SymInt, TensorId, Variable};
+
+/// By how much a tile's largest pixel may exceed the smallest on which a window is centred, for
+/// tiles of side 2, 3 and 4. Larger tiles round worse. In trained ResNets few tiles exceed 8.
+const MAX_CONTRAST: [f64; 3] = [32.0, 16.0, 8.0];
+/// No sum in Winograd's domain exceeds the largest input times a filter's size by more than this.
+const MAX_GAIN: f64 = 16_384.0;
+/// The most that one channel may count for more than another, which keeps magnitudes finite.
+const MAX_EMPHASIS: f64 = 1e12;
+
+pub(super) struct Guard {
+    side: usize,
+    /// How much the filters make of each channel, from 1 up. A pixel's magnitude is the sum of its
+    /// channels' sizes, so weighted: a channel in large units must not hide the others.
+    emphasis: Vec<f32>,
+    /// Above this magnitude a transform might overflow.
+    limit: f64,
+}
+
+/// Whether a filter, whose weights' sizes sum to `size`, makes something of all of its window and
+/// rounds when it is applied directly.
+fn is_ordinary(weights: &[f32], size: f64) -> bool {
+    let nonzero = || weights.iter().filter(|&&weight| weight != 0.0);
+    // The value of the lowest bit that is set.
+    let unit = |weight: &f32| {
+        let bits = f64::from(weight.abs()).to_bits();
+        let without = f64::from_bits(bits & (bits - 1));
+        let is_power_of_two = bits << 12 == 0;
+        f64::from_bits(bits) - if is_power_of_two { 0.0 } else { without }
+    };
+    // Such as whole numbers, or a binomial blur: a direct sum of them over whole inputs is exact.
+    let is_exact = nonzero().all(|weight| size <= unit(weight) * f64::from(1 << 24));
+    // Such as a masked or pruned filter, which has a ninth of zeros if it leaves out one tap.
+    let is_sparse = nonzero().count() * 10 < weights.len() * 9;
+    // Such as a shift or a near identity, where fewer than eight weights matter.
+    let squares: f64 = nonzero().map(|&weight| f64::from(weight).powi(2)).sum();
+    let is_narrow = size * size < 8.0 * squares;
+    size.is_finite() && !is_exact && !is_sparse && !is_narrow
+}
+
+impl Guard {
+    /// `None` if some filter must be applied directly. `filters` has each channel's taps together.
+    pub(super) fn new(filters: &Strided, side: usize) -> Option<Self> {
+        // Training leaves dead filters that have few bits only because they are subnormal.
+        const DEAD: f64 = 1e-30;
+        let [taps, columns] = &filters.offsets;
+        let sizes_by_channel = |&column: &i64| {
+            let mut weights = vec![0.0; taps.len()];
+            filters.read(column, taps, &mut weights);
+            let size = |window: &[f32]| window.iter().map(|&it| f64::from(it.abs())).sum();
+            let sizes: Vec<f64> = weights.chunks(9).map(size).collect();
+            let total = sizes.iter().sum();
+            (total < DEAD || is_ordinary(&weights, total)).then_some((sizes, total))
+        };
+        let sizes: Option<Vec<_>> = columns.par_iter().map(sizes_by_channel).collect();
+        let (mut shares, mut largest) = (vec![0.0; taps.len() / 9], 1f64);
+        for (sizes, total) in sizes?.into_iter().filter(|filter| filter.1 >= DEAD) {
+            largest = largest.max(total);
+            for (share, size) in shares.iter_mut().zip(sizes) {
+                *share += size / total;
+            }
+        }
+        let unit = shares.iter().copied().fold(f64::MIN_POSITIVE, f64::max) / MAX_EMPHASIS;
+        let emphasis = shares.iter().map(|share| (share / unit).max(1.0) as f32);
+        Some(Self {
+            side,
+            emphasis: emphasis.collect(),
+            limit: f64::from(f32::MAX) / MAX_GAIN / largest,
+        })
+    }
+
+    /// The buffer with each input pixel's magnitude, and the kernels that fill it.
+    pub(super) fn measure(
+        &self,
+        scheduler: &mut Scheduler<'_>,
+        convolution: &Convolution<'_>,
+    ) -> Result<(TensorId, Vec<Kernel>)> {
+        let (original, channel) = (convolution.kernel, convolution.channel);
+        let [y, x] = [0, 1]
+            .map(|axis| original.fresh_variable(axis as u32, convolution.pixel[axis].extent + 2));
+        let axes = [&convolution.images[..], &[y, x]].concat();
+        let emphasis = Tensor::from_slice(&[self.emphasis.len()], &self.emphasis)?;
+        let emphasis = scheduler.buffers.push(Buffer::constant(emphasis));
+        let term = convolution.input([y.index(), x.index()]).abs()
+            * Element::load(F32, emphasis, [channel.index()].into());
+        let sum = Element::accumulator(F32, 0);
+        let fold = Fold {
+            axes,
+            steps: vec![channel],
+            initial: vec![Element::zero(F32)],
+            update: vec![sum + term],
+        };
+        tabulate(scheduler, original, fold, sum)
+    }
+
+    /// The kernels that find the tiles which are not to be trusted, and store their results again.
+    pub(super) fn repair(
+        &self,
+        scheduler: &mut Scheduler<'_>,
+        convolution: &Convolution<'_>,
+        magnitudes: TensorId,
+    ) -> Result<Vec<Kernel>> {
+        let (original, side) = (convolution.kernel, self.side);
+        let fresh = |spare: usize, extent: SymInt| original.fresh_variable(spare as u32, extent);
+        let tile = [0, 1].map(|axis| fresh(axis, convolution.pixel[axis].extent.ceil_div(side)));
+        let offsets = |length: usize| [2, 3].map(|spare| fresh(spare, length.into()));
+        let place = |offsets: [Variable; 2]| {
+            [0, 1].map(|axis| tile[axis].index() * side + offsets[axis].index())
+        };
+        let tiles = [&convolution.images[..], &tile].concat();
+
+        let steps = offsets(side + 2);
+        let at = place(steps);
+        let index = Dims::of_variables(&convolution.images).then(convolution.clamped(at));
+        let magnitude = Element::load(F32, magnitudes, index);
+        let is_centre = (steps[0].index() - 1).within(side)
+            & (steps[1].index() - 1).within(side)
+            & convolution.has_result_at(at.map(|place| place - 1));
+        let [largest, smallest] = [0, 1].map(|number| Element::accumulator(F32, number));
+        let infinity = Element::from(f64::INFINITY).to(F32);
+        let fold = Fold {
+            axes: tiles.clone(),
+            steps: steps.to_vec(),
+            initial: vec![Element::zero(F32), infinity],
+            update: vec![
+                largest.maximum(magnitude),
+                smallest.minimum(is_centre.select(magnitude, infinity)),
+            ],
+        };
+        let is_even = largest.at_most((smallest * MAX_CONTRAST[side - 2]).minimum(self.limit));
+        let (flags, mut kernels) = tabulate(scheduler, original, fold, !is_even)?;
+
+        let (column, mut direct) = (convolution.column, original.clone());
+        direct.fold.steps = [&convolution.taps[..], &[convolution.channel]].concat();
+        let panels = Panels {
+            batch: &[],
+            column,
+            steps: &direct.fold.steps,
+            width: scheduler.settings.lanes(),
+        };
+        let panel = fresh(4, column.extent.ceil_div(panels.width));
+        let lane = fresh(5, panels.width.into());
+        let own_column = panel.index() * panels.width + lane.index();
+        let right = convolution.product.right;
+        let packed = scheduler.packer.panels(scheduler.buffers, right, &panels)?;
+        direct.set_factors(
+            convolution.product.left,
+            packed.expect("the filters are constant"),
+        );
+        let offsets = offsets(side);
+        let at = place(offsets);
+        // Beyond the image the sum still loads, though it is not stored.
+        let within = [0, 1].map(|axis| at[axis].min(convolution.pixel[axis].extent - 1));
+        direct.rewrite(
+            Rewriter::new()
+                .with_variables(&convolution.pixel, within.into())
+                .with_variables(&[column], [own_column].into()),
+        );
+        let is_spoiled = Element::load(Bool, flags, Dims::of_variables(&tiles));
+        let exists = convolution.has_result_at(at) & own_column.less(column.extent);
+        for store in &mut direct.stores {
+            store.condition = is_spoiled & exists.guard(store.condition, false);
+        }
+        direct.fold.axes = [&tiles[..], &[panel], &offsets, &[lane]].concat();
+        scheduler.finish(&mut direct)?;
+        kernels.push(direct);
+        Ok(kernels)
+    }
+}
+
+/// A new buffer that holds `value` after `fold`, for each point of its axes, and its kernels.
+fn tabulate(
+    scheduler: &mut Scheduler<'_>,
+    user: &Kernel,
+    fold: Fold,
+    value: Element,
+) -> Result<(TensorId, Vec<Kernel>)> {
+    let buffer = Buffer::workspace(value.dtype(), Dims::of_extents(&fold.axes));
+    let buffer = scheduler.buffers.push(buffer.at(Place::Workspace));
+    let store = Store::new(buffer, Dims::of_variables(&fold.axes), value);
+    let kernel = Kernel {
+        fold,
+        ..Kernel::map(Vec::new(), vec![store], user.origins.clone())
+    };
+    Ok((buffer, scheduler.kernel(kernel)?))
+}

@@ -1,0 +1,293 @@
+//! Winograd's F(m×m, 3×3): a 3×3 window becomes (m+2)² products for each m×m tile of results.
+//!
+//! One contraction turns into an input transform, a batch of smaller contractions and an output
+//! transform that carries the epilogue. The tiles that this would spoil are then summed directly.
+
+mod guard;
+mod transforms;
+
+use guard::Guard;
+use transforms::{Transforms, transform, transform_filters};
+
+use opsmith_runtime::{DType, Result};
+
+use super::Scheduler;
+use super::contraction::Product;
+use super::pack::{Strided, loaded};
+use crate::back::schedule::access::mentions;
+use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, estimate, owner};
+use crate::loops::{Dims, Element, Fold, Rewriter, SymInt, Variable};
+
+/// The tile side that should be fastest, unless the direct sum is.
+fn best_side(
+    settings: Settings,
+    images: i64,
+    [height, width]: [i64; 2],
+    inputs: i64,
+    outputs: i64,
+) -> Option<usize> {
+    /// A load, a store and about eight additions, of which two start each cycle.
+    const CYCLES_PER_TRANSFORMED_VECTOR: f64 = 6.0;
+    let (lanes, pairs) = (settings.lanes() as f64, inputs as f64 * outputs as f64);
+    // Cores with 512-bit vectors draw about twice as much from memory.
+    let bytes_per_cycle = if lanes >= 16.0 { 9.0 } else { 4.5 };
+    let products = |rows: f64, planes: f64| {
+        let (computing, streaming) = (
+            rows * planes * pairs / (1.8 * lanes),
+            4.0 * planes * pairs / bytes_per_cycle,
+        );
+        computing.max(streaming) + 0.25 * computing.min(streaming)
+    };
+    let cycles = |side: i64| {
+        let tiles = [
+            images,
+            (height + side - 1) / side,
+            (width + side - 1) / side,
+        ]
+        .map(|count| count as f64)
+        .iter()
+        .product::<f64>();
+        let planes = (side + 2).pow(2) as f64;
+        products(tiles, planes)
+            + CYCLES_PER_TRANSFORMED_VECTOR * tiles * planes * (inputs + outputs) as f64 / lanes
+    };
+    let side = (2..=4).min_by(|&a, &b| cycles(a).total_cmp(&cycles(b)))?;
+    // The model is rough, and the guard costs a little too, so a near tie goes to the direct sum.
+    // With fewer channels than a vector holds, the transforms would run half empty.
+    let direct = products(images as f64 * height as f64 * width as f64, 9.0);
+    (inputs.min(outputs) >= settings.lanes().max(16) && cycles(side) < 0.9 * direct)
+        .then_some(side as usize)
+}
+
+/// The two `(row, step)` pairs through which the left factor slides a window of three.
+fn windows(kernel: &Kernel, product: &Product) -> Option<[(Variable, Variable); 2]> {
+    let index = product.left.as_load()?.index;
+    let slides = |&(row, step): &(Variable, Variable)| {
+        let mut moving = index
+            .into_iter()
+            .filter(|&index| mentions(index, row) || mentions(index, step));
+        let is_sum = moving
+            .next()
+            .is_some_and(|index| (index - row.index() - step.index()).as_constant().is_some());
+        step.extent.is(3) && is_sum && moving.next().is_none()
+    };
+    let pairs = product
+        .rows
+        .iter()
+        .flat_map(|&row| kernel.fold.steps.iter().map(move |&step| (row, step)));
+    pairs.filter(slides).collect::<Vec<_>>().try_into().ok()
+}
+
+/// A sum over the channels of a 3×3 window, for each pixel and column.
+struct Convolution<'a> {
+    kernel: &'a Kernel,
+    product: &'a Product,
+    images: Vec<Variable>,
+    /// Down and across: a result's place in its image, and an input's in its window.
+    pixel: [Variable; 2],
+    taps: [Variable; 2],
+    channel: Variable,
+    column: Variable,
+}
+
+impl<'a> Convolution<'a> {
+    fn recognise(kernel: &'a Kernel, product: &'a Product) -> Option<Self> {
+        let ([(y, tap_y), (x, tap_x)], steps) = (windows(kernel, product)?, &kernel.fold.steps);
+        let (pixel, taps) = ([y, x], [tap_y, tap_x]);
+        let [column] = product.columns[..] else {
+            return None;
+        };
+        (product.batch.is_empty() && steps.len() == 3 && !kernel.is_masked()).then_some(())?;
+        let images = product.rows.iter().filter(|row| !pixel.contains(row));
+        Some(Self {
+            kernel,
+            product,
+            images: images.copied().collect(),
+            pixel,
+            taps,
+            channel: *steps.iter().find(|step| !taps.contains(step))?,
+            column,
+        })
+    }
+
+    /// The input at a `place` of the image, which is two larger than the result each way.
+    fn input(&self, place: [SymInt; 2]) -> Element {
+        let values = Dims::from(place).then([0, 0]);
+        (self.product.left).substitute(&[self.pixel, self.taps].concat(), values)
+    }
+
+    /// Where a tile reads for `place`. One that overhangs repeats the edge; the results that this
+    /// spoils are not stored.
+    fn clamped(&self, place: [SymInt; 2]) -> [SymInt; 2] {
+        [0, 1].map(|axis| place[axis].min(self.pixel[axis].extent + 1))
+    }
+
+    fn has_result_at(&self, place: [SymInt; 2]) -> Element {
+        place[0].less(self.pixel[0].extent) & place[1].less(self.pixel[1].extent)
+    }
+
+    /// Whether storing a result again replaces all that the first time did.
+    fn can_store_twice(&self, scheduler: &Scheduler<'_>) -> bool {
+        let (loads, owner) = (self.kernel.loads(), |it| owner(scheduler.buffers, it));
+        self.kernel.stores.iter().all(|store| {
+            let is_read = loads
+                .iter()
+                .any(|it| owner(it.tensor) == owner(store.buffer));
+            !is_read && !store.condition.uses().accumulator
+        })
+    }
+
+    /// The tile side, the filters and their guard, if Winograd's method pays and is safe.
+    fn choose(&self, scheduler: &Scheduler<'_>) -> Option<(usize, Strided, Guard)> {
+        (scheduler.settings.winograd && self.can_store_twice(scheduler)).then_some(())?;
+        // A dynamic batch may well be one, where the larger filters of larger tiles would not pay.
+        let fewest = Dims::of_extents(&self.images).product().range().min;
+        let side = best_side(
+            scheduler.settings,
+            fewest.clamp(1, 1 << 20) as i64,
+            self.pixel.map(|axis| estimate(axis.extent)),
+            estimate(self.channel.extent),
+            estimate(self.column.extent),
+        )?;
+        let filters = Strided::new(
+            scheduler.buffers,
+            loaded(self.product.right)?,
+            &[self.channel, self.taps[0], self.taps[1]],
+            &[self.column],
+        )?;
+        let guard = Guard::new(&filters, side)?;
+        Some((side, filters, guard))
+    }
+}
+
+pub(super) fn rewrite(
+    scheduler: &mut Scheduler<'_>,
+    original: &Kernel,
+    product: &Product,
+) -> Result<Option<Vec<Kernel>>> {
+    let Some(convolution) = Convolution::recognise(original, product) else {
+        return Ok(None);
+    };
+    let Some((side, filters, guard)) = convolution.choose(scheduler) else {
+        return Ok(None);
+    };
+    let axes = [
+        &convolution.images[..],
+        &convolution.pixel,
+        &[convolution.column],
+    ]
+    .concat();
+    scheduler.lay_out_results(&Kernel::map(axes, original.stores.clone(), Vec::new()));
+    // The inputs are measured first, while their producer has left them in cache.
+    let (magnitudes, mut kernels) = guard.measure(scheduler, &convolution)?;
+    kernels.extend(by_tiles(scheduler, &convolution, side, &filters)?);
+    kernels.extend(guard.repair(scheduler, &convolution, magnitudes)?);
+    Ok(Some(kernels))
+}
+
+/// The two transforms, and the contractions between them.
+fn by_tiles(
+    scheduler: &mut Scheduler<'_>,
+    convolution: &Convolution<'_>,
+    side: usize,
+    filters: &Strided,
+) -> Result<Vec<Kernel>> {
+    let &Convolution {
+        kernel: original,
+        ref images,
+        pixel,
+        channel,
+        column,
+        ..
+    } = convolution;
+    let (transforms, size) = (Transforms::new(side), side + 2);
+    let grid = Dims::of_extents(images).then(pixel.map(|axis| axis.extent.ceil_div(side)));
+    let (tile, plane) = (
+        original.fresh_variable(0, grid.product()),
+        original.fresh_variable(1, (size * size).into()),
+    );
+    let cell = grid.unflatten(tile.index());
+    let image = cell.without_tail(2);
+    let place =
+        |down: usize, across: usize| [cell.at(-2) * side + down, cell.at(-1) * side + across];
+    let [spread, products] = [channel, column].map(|last| {
+        scheduler.buffers.push(
+            Buffer::workspace(DType::F32, Dims::of_extents(&[plane, tile, last]))
+                .at(Place::Workspace),
+        )
+    });
+    let index = |plane: SymInt, last: Variable| Dims::from([plane, tile.index(), last.index()]);
+
+    let input = transform(&transforms.input, |down, across| {
+        let at = convolution.clamped(place(down, across));
+        convolution.input(at).substitute(images, image)
+    });
+    let stores = input
+        .into_iter()
+        .enumerate()
+        .map(|(plane, value)| Store::new(spread, index(plane.into(), channel), value));
+    let mut kernels = vec![Kernel::map(
+        vec![tile, channel],
+        stores.collect(),
+        original.origins.clone(),
+    )];
+
+    let shape = Dims::of_extents(&[plane, channel, column]);
+    let weights = scheduler.buffers.push(Buffer::constant(transform_filters(
+        filters,
+        &transforms.filter,
+        shape,
+    )?));
+    let sum = Element::accumulator(DType::F32, 0);
+    let store = Store::new(products, index(plane.index(), column), sum);
+    let fold = Fold {
+        axes: vec![plane, tile, column],
+        steps: vec![channel],
+        ..original.fold.clone()
+    };
+    let mut contraction = Kernel {
+        fold,
+        stores: vec![store],
+        ..original.clone()
+    };
+    let right = Element::load(
+        DType::F32,
+        weights,
+        Dims::of_variables(&[plane, channel, column]),
+    );
+    contraction.set_factors(
+        Element::load(DType::F32, spread, index(plane.index(), channel)),
+        right,
+    );
+    kernels.extend(scheduler.kernel(contraction)?);
+    // Only the packed copy is read from here on.
+    scheduler.buffers[weights] = Buffer::workspace(DType::F32, shape);
+
+    let output = transform(&transforms.output, |down, across| {
+        Element::load(
+            DType::F32,
+            products,
+            index((down * size + across).into(), column),
+        )
+    });
+    let mut stores = Vec::new();
+    for (position, value) in output.into_iter().enumerate() {
+        let at = place(position / side, position % side);
+        let inside = convolution.has_result_at(at);
+        let mut epilogue = Kernel::map(Vec::new(), original.stores.clone(), Vec::new());
+        epilogue.rewrite(
+            Rewriter::new()
+                .with_variables(images, image)
+                .with_variables(&pixel, at.into())
+                .with_element(sum, value),
+        );
+        stores.extend(epilogue.stores.into_iter().map(|store| Store {
+            condition: inside & store.condition,
+            ..store
+        }));
+    }
+    let mut last = Kernel::map(vec![tile, column], stores, original.origins.clone());
+    scheduler.finish(&mut last)?;
+    kernels.push(last);
+    Ok(kernels)
+}
