@@ -4,16 +4,19 @@ Installing this package also makes `torch.compile(model, backend="opsmith")` wor
 """
 
 from ._command import Error
-from ._compiled import CompiledModel, compile
+from ._compiled import CompiledModel, Entry, Session, compile, compile_entries
 from ._export import OutputType, export_and_import
 from ._verify import Mismatch, verify
 
 __all__ = [
     "CompiledModel",
+    "Entry",
     "Error",
     "Mismatch",
     "OutputType",
+    "Session",
     "compile",
+    "compile_entries",
     "export_and_import",
     "verify",
 ]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 
@@ -22,10 +23,11 @@ def find() -> str:
     )
 
 
-def compile_file(model: Path, *flags: str | Path) -> str:
+def compile_file(entries: Mapping[str, Path], *flags: str | Path) -> str:
     """What `opsmith compile` prints."""
+    models = [f"{name}={path}" for name, path in entries.items()]
     outcome = subprocess.run(
-        [find(), "compile", model, *flags],
+        [find(), "compile", *models, *flags],
         capture_output=True,
         encoding="utf-8",
         errors="replace",
@@ -33,6 +35,10 @@ def compile_file(model: Path, *flags: str | Path) -> str:
     )
     if outcome.returncode != 0:
         # The name of a temporary file would tell the user nothing.
-        cause = outcome.stderr.removeprefix("error: ").removeprefix(f"{model}: ")
+        cause = outcome.stderr.removeprefix("error: ")
+        for name, path in entries.items():
+            if len(entries) == 1:
+                cause = cause.removeprefix(f"{path}: ")
+            cause = cause.replace(str(path), name)
         raise Error(cause.rstrip() or f"opsmith ended with status {outcome.returncode}")
     return outcome.stdout

@@ -1,4 +1,7 @@
-"""A compiled model that is called like the module that it came from."""
+"""A compiled model that is called like the module that it came from.
+
+Pickles name `Leaf`, `Convention` and `_restore` by this module.
+"""
 
 import os
 import tempfile
@@ -8,23 +11,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch._subclasses import FakeTensor
 from torch.export.graph_signature import ConstantArgument, InputKind, TensorArgument
-from torch.utils import _pytree as pytree
 
+from ._calls import Caller
 from ._command import Error, compile_file
 from ._export import Minimum, Model, as_arguments, export, minimums, save
-from ._library import InvalidArgument, Library, describe
-from ._memory import Array, interleaved, is_plain, overlaps_itself
-from ._trees import Outline, outline, restore
+from ._library import InvalidArgument, Library, State
+from ._trees import Outline, outline
 from ._views import Views, split_views
 
 PICKLE_VERSION = 2
 FILES = ("model.so", "model.weights")
-NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64}
 
 
 @dataclass(frozen=True)
@@ -75,21 +73,76 @@ class Convention:
         )
 
 
+class Session:
+    """One user's state and workspace, such as one conversation's.
+
+    It is called as its model is. The sessions of a model share its code and weights, and run at
+    the same time. If there is state, the calls of one session take turns.
+    """
+
+    def __init__(self, state: State, callers: Mapping[str, Caller]) -> None:
+        self._state, self._callers = state, callers
+        self._first = next(iter(callers.values()))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._first(self._state, args, kwargs)
+
+    def call(self, entry: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the entry of that name."""
+        if entry not in self._callers:
+            raise InvalidArgument(
+                f"the model has no entry {entry!r}, only {list(self._callers)}"
+            )
+        return self._callers[entry](self._state, args, kwargs)
+
+    def reset(self) -> None:
+        """Gives the buffers the values that they had at compile time."""
+        self._state.library.function("session_reset", None)(self._state.handle)
+
+    def copy(self) -> "Session":
+        """A session that goes on from this one's state."""
+        state = State(self._state.library, "session_copy", self._state.handle)
+        return Session(state, self._callers)
+
+    def __copy__(self) -> "Session":
+        return self.copy()
+
+    def __deepcopy__(self, _: Any) -> "Session":
+        return self.copy()
+
+    def save(self) -> bytes:
+        """The state, for `restore` in any process and from any language."""
+        return self._state.save()
+
+    def restore(self, saved: bytes) -> None:
+        """Goes on from what `save` gave for a model with the same buffers, or changes nothing."""
+        self._state.restore(bytes(memoryview(saved)))
+
+    def release_workspace(self) -> None:
+        """Frees the memory that calls have kept for later ones. The state stays."""
+        self._state.library.function("session_release", None)(self._state.handle)
+
+
 class CompiledModel:
     """What `compile` returns. It may be pickled, and called from several threads at once.
 
     Inputs are read where they lie, and writes to them reach the caller. Outputs are NumPy arrays
     if the inputs are, and share memory with each other and with inputs as in eager PyTorch. The
     model has its own copy of the weights and buffers, and an unpickled one starts from the
-    buffers' values at compile time.
+    buffers' values at compile time. A call runs the first entry in `default_session`.
     """
 
-    def __init__(self, folder: Path, convention: Convention, threads: int) -> None:
-        self._convention, self._threads = convention, threads
-        self._input_tree = restore(convention.input_tree)
-        self._output_tree = restore(convention.output_tree)
-        self._keywords: list[str] = self._input_tree.children()[1].context
+    def __init__(
+        self, folder: Path, conventions: dict[str, Convention], threads: int
+    ) -> None:
+        self._conventions, self._threads = conventions, threads
+        self._callers = {
+            name: Caller(number, convention)
+            for number, (name, convention) in enumerate(conventions.items())
+        }
         self._library = Library(folder / FILES[0], threads)
+        self.entries = tuple(conventions)
+        self.default_session = Session(State(self._library), self._callers)
         # Open files outlast their folder, and cost no memory until the model is pickled.
         self._files = [os.open(folder / name, os.O_RDONLY) for name in FILES]
         for file in self._files:
@@ -97,147 +150,41 @@ class CompiledModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         contents = [Path(f"/proc/self/fd/{file}").read_bytes() for file in self._files]
-        return _restore, (PICKLE_VERSION, contents, self._convention, self._threads)
+        return _restore, (PICKLE_VERSION, contents, self._conventions, self._threads)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if kwargs.keys() == set(self._keywords):
-            kwargs = {name: kwargs[name] for name in self._keywords}
-        values, tree = pytree.tree_flatten((args, kwargs))
-        if tree != self._input_tree:
-            names = [leaf.name for leaf in self._convention.inputs]
-            expected = pytree.tree_unflatten(names, self._input_tree)
-            raise InvalidArgument(
-                f"the arguments must be arranged as when compiled: {expected}"
-            )
-        # The library has a tensor for each constant number too, but none for None or a string.
-        tensors, outputs = iter(self._run(values)), []
-        for leaf in self._convention.outputs:
-            if leaf.kind != "constant":
-                tensor = next(tensors)
-                outputs.append(tensor.item() if leaf.kind == "number" else tensor)
-                continue
-            if type(leaf.value) in NUMBERS:
-                next(tensors)
-            outputs.append(leaf.value)
-        if next(tensors, None) is not None:
-            raise Error("the compiled model has more outputs than the exported one")
-        if views := self._convention.views:
-            outputs = views.take(lambda at: _as_tensor(values[at]), outputs)
-        arrays = [it for it in values if isinstance(it, (Tensor, np.ndarray))]
-        if arrays and all(isinstance(it, np.ndarray) for it in arrays):
-            outputs = [_as_array(it) for it in outputs]
-        return pytree.tree_unflatten(outputs, self._output_tree)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.default_session(*args, **kwargs)
 
-    def _run(self, values: list[Any]) -> list[Tensor]:
-        written = self._library.signature["written"]
-        given: list[Array] = []
-        for leaf, value in zip(self._convention.inputs, values, strict=True):
-            if leaf.kind != "constant":
-                given.append(_accept(leaf, value, len(given) in written))
-                _check_minimums(leaf, given[-1])
-            elif type(value) is not type(leaf.value) or repr(value) != repr(leaf.value):
-                raise InvalidArgument(
-                    f"input `{leaf.name}`: was compiled in as {leaf.value!r}, but is {value!r}"
-                )
-        apart: dict[int, Any] = {
-            at: it.detach().clone() if isinstance(it, Tensor) else it.copy()
-            for at in interleaved(given, written)
-            for it in [given[at]]
-        }
-        described = [_describe(apart.get(at, it)) for at, it in enumerate(given)]
-        results = self._library.run(described)
-        for position in written:
-            target = given[position]
-            if position in apart:
-                _copy_back(target, apart[position])
-            if isinstance(target, Tensor):
-                torch.autograd.graph.increment_version(target)
-        return results
+    def call(self, entry: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the entry of that name in the default session."""
+        return self.default_session.call(entry, *args, **kwargs)
+
+    def session(self) -> Session:
+        """A new session, whose buffers have the values that they had at compile time."""
+        state = State(self._library, "session_create", self._library.model)
+        return Session(state, self._callers)
 
 
-def _copy_back(target: Array, values: Any) -> None:
-    # `data` is free of autograd's rules, as the library's own writes are.
-    if isinstance(target, Tensor):
-        target.data.copy_(values)
-    else:
-        target[...] = values
+@dataclass(frozen=True)
+class Entry:
+    """A module, a method, a function or an exported program, and what to trace it on."""
+
+    model: Model
+    args: Any = ()
+    kwargs: Mapping[str, Any] | None = None
+    dynamic_shapes: Any = None
 
 
-def _as_tensor(value: Any) -> Tensor:
-    """An input that results are views of. An array is copied if no tensor can stand for it."""
-    if isinstance(value, Tensor):
-        return value.detach() if value.requires_grad else value
-    array = np.asarray(value)
-    fits = all(it >= 0 and it % array.itemsize == 0 for it in array.strides)
-    if not (fits and array.dtype.isnative and array.flags.writeable):
-        array = array.astype(array.dtype.newbyteorder("="), order="C")
-    return torch.from_numpy(array)
-
-
-def _as_array(value: Any) -> Any:
-    has_array = isinstance(value, Tensor) and value.dtype != torch.bfloat16
-    return value.numpy() if has_array else value
-
-
-def _check_minimums(leaf: Leaf, value: Array) -> None:
-    for axis, least, name in leaf.minimums:
-        # The library reports a wrong rank.
-        if value.ndim == 0 if axis is None else -value.ndim <= axis < value.ndim:
-            found = value.item() if axis is None else value.shape[axis]
-            if found < least:
-                what = "its value" if axis is None else f"dimension {axis}"
-                what += f" (`{name}`)" if name else ""
-                raise InvalidArgument(
-                    f"input `{leaf.name}`: {what} must be at least {least}, but is {found}"
-                )
-
-
-def _accept(leaf: Leaf, value: Any, is_written: bool) -> Array:
-    """`value` as plain memory. It is copied only where no strides could describe it."""
-    if leaf.kind == "number" and type(value) in NUMBERS:
-        return torch.tensor(value, dtype=NUMBERS[type(value)], device="cpu")
-    if isinstance(value, np.generic):
-        value = np.asarray(value)
-    if isinstance(value, Tensor):
-        if not is_plain(value) or isinstance(value, FakeTensor):
-            place = "fake" if isinstance(value, FakeTensor) else "sparse or nested"
-            place = place if value.is_cpu else f"on the {value.device} device"
-            raise InvalidArgument(
-                f"input `{leaf.name}`: must be a dense tensor in CPU memory, but is {place}"
-            )
-        plain: Array = value.resolve_neg()
-    elif (
-        isinstance(value, np.ndarray)
-        and value.dtype.kind in "biuf"
-        and value.itemsize <= 8
-    ):
-        is_odd = not value.dtype.isnative or any(
-            it % value.itemsize for it in value.strides
-        )
-        plain = value.astype(value.dtype.newbyteorder("=")) if is_odd else value
-    else:
-        raise InvalidArgument(
-            f"input `{leaf.name}`: must be a {leaf.kind} of real numbers, not {type(value).__name__}"
-        )
-    is_read_only = isinstance(value, np.ndarray) and not value.flags.writeable
-    if is_written and (plain is not value or is_read_only):
-        raise InvalidArgument(
-            f"input `{leaf.name}`: the model cannot write to this memory"
-        )
-    if is_written and overlaps_itself(plain):
-        raise InvalidArgument(
-            f"input `{leaf.name}`: is written, so must not overlap itself"
-        )
-    return plain
-
-
-def _describe(value: Array) -> Any:
-    if isinstance(value, Tensor):
-        return describe(value.data_ptr(), value.dtype, value.shape, value.stride())
-    strides = [stride // value.itemsize for stride in value.strides]
-    return describe(
-        value.ctypes.data, getattr(torch, value.dtype.name), value.shape, strides
-    )
+def _export(entry: Entry, folder: Path) -> tuple[Path, Convention]:
+    model, shapes = entry.model, entry.dynamic_shapes
+    args, kwargs = as_arguments(entry.args), entry.kwargs or {}
+    program, views = split_views(export(model, args, kwargs, shapes))
+    least = {}
+    if shapes is not None:
+        keywords = program.call_spec.in_spec.children()[1].context
+        least = minimums(model, args, {it: kwargs[it] for it in keywords}, shapes)
+    folder.mkdir()
+    return save(program, folder), Convention.of(program, views, least)
 
 
 def _restore(version: int, *state: Any) -> CompiledModel:
@@ -245,11 +192,13 @@ def _restore(version: int, *state: Any) -> CompiledModel:
         raise Error(
             f"this model was pickled in format {version}, and the newest known is {PICKLE_VERSION}"
         )
-    contents, convention, threads = state
+    contents, conventions, threads = state
+    if version == 1:
+        conventions = {"forward": conventions}
     with tempfile.TemporaryDirectory() as folder:
         for name, content in zip(FILES, contents, strict=True):
             Path(folder, name).write_bytes(content)
-        return CompiledModel(Path(folder), convention, threads)
+        return CompiledModel(Path(folder), conventions, threads)
 
 
 def compile(
@@ -268,20 +217,37 @@ def compile(
     `dynamic_shapes` is as for `torch.export.export`. With 0 `threads`, a call uses all the cores
     that the process may. The other options are those of `opsmith compile`.
     """
-    args, kwargs = as_arguments(args), kwargs or {}
-    program, views = split_views(export(model, args, kwargs, dynamic_shapes))
-    least = {}
-    if dynamic_shapes is not None:
-        keywords = program.call_spec.in_spec.children()[1].context
-        least = minimums(
-            model, args, {it: kwargs[it] for it in keywords}, dynamic_shapes
-        )
+    return compile_entries(
+        {"forward": Entry(model, args, kwargs, dynamic_shapes)},
+        threads=threads,
+        pipeline=pipeline,
+        winograd=winograd,
+        target_cpu=target_cpu,
+    )
+
+
+def compile_entries(
+    entries: Mapping[str, Entry],
+    *,
+    threads: int = 0,
+    pipeline: Literal["tuned", "reference"] = "tuned",
+    winograd: bool = True,
+    target_cpu: str = "native",
+) -> CompiledModel:
+    """Compiles several entries into one model, with the options of `compile`.
+
+    Weights with equal contents are stored once. Buffers with one name are one piece of state, so
+    the methods of a module share its buffers.
+    """
+    if not entries or not all(name.isidentifier() for name in entries):
+        raise ValueError(f"expected entries named by identifiers, not {list(entries)}")
     flags = [f"--pipeline={pipeline}", f"--target-cpu={target_cpu}"]
     flags += [] if winograd else ["--no-winograd"]
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        path = save(program, folder)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, paths, conventions = Path(temporary), {}, {}
+        for name, entry in entries.items():
+            paths[name], conventions[name] = _export(entry, folder / name)
         compile_file(
-            path, "--emit=shared", "--weights=file", "-o", folder / FILES[0], *flags
+            paths, "--emit=shared", "--weights=file", "-o", folder / FILES[0], *flags
         )
-        return CompiledModel(folder, Convention.of(program, views, least), threads)
+        return CompiledModel(folder, conventions, threads)

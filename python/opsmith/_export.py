@@ -21,6 +21,8 @@ from ._trees import open_dataclasses, savable
 
 Model: TypeAlias = torch.nn.Module | ExportedProgram | Callable[..., Any]
 
+TABLES = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules")
+
 
 class OutputType(str, enum.Enum):
     """A dialect that `export_and_import` can write. The names are torch-mlir's."""
@@ -43,6 +45,11 @@ class _Function(torch.nn.Module):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.forward = function  # type: ignore[method-assign]
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, torch.nn.Module):
+            # A method sees the traced weights and buffers, under the names that its module has.
+            for table in TABLES:
+                self.__dict__[table] = owner.__dict__[table]
         # Export records the lines of `forward` methods alone, unless it can be told of others.
         if anchor := getattr(torch.fx.proxy, "_register_stack_trace_anchor", None):
             anchor(function)
@@ -219,4 +226,6 @@ def export_and_import(
     program = export(model, args, kwargs, dynamic_shapes)
     with tempfile.TemporaryDirectory() as folder:
         path = save(program, Path(folder))
-        return compile_file(path, "--emit", kinds[name], f"--func-name={func_name}")
+        return compile_file(
+            {"forward": path}, "--emit", kinds[name], f"--func-name={func_name}"
+        )

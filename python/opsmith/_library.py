@@ -99,63 +99,107 @@ def _unload(library: ctypes.CDLL, model: c_void_p, owner: int) -> None:
         _libc.dlclose(library._handle)
 
 
+def _end(library: "Library", session: c_void_p, owner: int) -> None:
+    if os.getpid() == owner:
+        library.function("session_destroy", None)(session)
+
+
 class Library:
     """A model whose code and weights stay loaded after their files are removed."""
 
     def __init__(self, code: Path, threads: int) -> None:
         self._library = library = ctypes.CDLL(str(code))
-        library.forward_signature.restype = library.forward_last_error.restype = (
-            c_char_p
-        )
-        library.forward_destroy.restype = None
-        self.signature: dict[str, Any] = json.loads(library.forward_signature())
-        if self.signature["abi_version"] != ABI_VERSION:
+        signature = json.loads(self.function("signature", c_char_p)())
+        if signature["abi_version"] != ABI_VERSION:
             raise Error(
                 "this package and the opsmith command are of different versions"
             )
-        self._model = c_void_p()
-        unload = weakref.finalize(self, _unload, library, self._model, os.getpid())
+        # A library in a pickle of format 1 has one entry and no sessions.
+        self.has_sessions = "entries" in signature
+        self.entries: list[dict[str, Any]] = signature.get("entries", [signature])
+        self.model = c_void_p()
+        self.function("destroy", None)
+        unload = weakref.finalize(self, _unload, library, self.model, os.getpid())
         unload.atexit = False
         weights = os.fsencode(code.with_suffix(".weights"))
         options = _Options(threads=threads, weights=weights)
-        self._check(
-            library.forward_create(ctypes.byref(options), ctypes.byref(self._model))
-        )
-        self._draws = self.signature.get("random", False)
-        if self._draws:
-            library.forward_seed.restype = None
+        self.check("create", ctypes.byref(options), ctypes.byref(self.model))
         # A size that is not fixed counts as 0, which leaves the allocation to the model.
-        self._outputs = [
-            (
-                getattr(torch, port["dtype"]),
-                [size if isinstance(size, int) else 0 for size in port["shape"]],
-            )
-            for port in self.signature["outputs"]
+        self.outputs = [
+            [
+                (
+                    getattr(torch, port["dtype"]),
+                    [size if isinstance(size, int) else 0 for size in port["shape"]],
+                )
+                for port in entry["outputs"]
+            ]
+            for entry in self.entries
         ]
 
-    def _check(self, status: int) -> None:
+    def function(self, name: str, result: Any) -> Any:
+        function = getattr(self._library, f"forward_{name}", None)
+        if function is None:
+            raise Error(
+                "this model was pickled before there were sessions: compile it again"
+            )
+        function.restype = result
+        return function
+
+    def check(self, name: str, *arguments: Any) -> None:
+        """Calls a function that gives a status."""
+        status = self.function(name, c_int32)(*arguments)
         if status != 0:
             kind = InvalidArgument if status == INVALID_ARGUMENT else Error
-            raise kind(self._library.forward_last_error().decode(errors="replace"))
+            raise kind(self.function("last_error", c_char_p)().decode(errors="replace"))
 
-    def run(self, inputs: Sequence[_DLTensor]) -> list[Tensor]:
+
+class State:
+    """One of a library's sessions: the default one, or else what `make` makes from `source`."""
+
+    def __init__(
+        self, library: Library, make: str | None = None, source: c_void_p | None = None
+    ) -> None:
+        self.library, self.handle = library, c_void_p()
+        if make is not None:
+            library.check(make, source, ctypes.byref(self.handle))
+            end = weakref.finalize(self, _end, library, self.handle, os.getpid())
+            end.atexit = False
+        elif library.has_sessions:
+            default = library.function("default_session", c_void_p)
+            self.handle.value = default(library.model)
+
+    def save(self) -> bytes:
+        saved = ctypes.create_string_buffer(
+            self.library.function("session_size", c_int64)()
+        )
+        self.library.check("session_save", self.handle, saved, c_int64(len(saved)))
+        return saved.raw
+
+    def restore(self, saved: bytes) -> None:
+        self.library.check("session_restore", self.handle, saved, c_int64(len(saved)))
+
+    def run(self, entry: int, inputs: Sequence[_DLTensor]) -> list[Tensor]:
         """Other Python threads go on meanwhile, and may call this too."""
-        if len(inputs) != len(self.signature["inputs"]):
+        library, signature = self.library, self.library.entries[entry]
+        if len(inputs) != len(signature["inputs"]):
             raise Error(
-                f"the model takes {len(self.signature['inputs'])} tensors, not {len(inputs)}"
+                f"the model takes {len(signature['inputs'])} tensors, not {len(inputs)}"
             )
         tensors = [
             torch.empty(shape, dtype=dtype, device="cpu")
-            for dtype, shape in self._outputs
+            for dtype, shape in library.outputs[entry]
         ]
         rooms = [describe(it.data_ptr(), it.dtype, it.shape, None) for it in tensors]
         given = (_DLTensor * len(inputs))(*inputs)
         results = (_DLTensor * len(rooms))(*rooms)
-        if self._draws:
+        if signature.get("random"):
             # So `torch.manual_seed` decides the draws, and no two calls share a stream.
             seed = torch.empty((), dtype=torch.int64, device="cpu").random_()
-            self._library.forward_seed(self._model, c_uint64(int(seed)))
-        self._check(self._library.forward_run(self._model, given, results))
+            library.function("session_seed", None)(self.handle, c_uint64(int(seed)))
+        if library.has_sessions:
+            library.check("session_run", self.handle, c_int64(entry), given, results)
+        else:
+            library.check("run", library.model, given, results)
         return [
             tensor if room.data else _adopt(result, tensor.dtype)
             for tensor, room, result in zip(tensors, rooms, results, strict=True)
