@@ -88,10 +88,10 @@ index_reduce:
 index_fill.int_Scalar:
   body: |
     let (index, length) = (index_vector(index), self.size(dim));
-    let is_filled = full([length], false, DType::Bool).scatter(index.shape(), |i, _| {
-        (true.into(), [index.at(i).checked_from_either_end(length)].into(), true.into())
-    });
-    map(self.shape(), |i| is_filled.at([i.at(dim)]).select(value.to(self.dtype()), self.at(i)))
+    self.scatter(at_least_rank(self, 1).shape().with(dim, index.numel()), |i, _| {
+        let place = i.with(dim, index.at([i.at(dim)]).checked_from_either_end(length));
+        (true.into(), place.head(self.rank()), value.to(self.dtype()))
+    })
 index_fill.int_Tensor:
   body: aten::index_fill_int_scalar(self, dim, index, value.of_rank(0..=0, "value").item())
 "index_put, _unsafe_index_put, _index_put_impl":

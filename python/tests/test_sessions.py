@@ -112,6 +112,7 @@ def through_views(cache, x, at):
 
 def repeated_places(cache, x, at):
     cache[0].index_add_(0, at, x)
+    cache.index_fill_(1, -at, 0.5)
     cache[1, at[:1]] = x[:1] @ cache[0, :32]
     cache[1, x.argmax(1)[:1]] = x[1:2]
 
@@ -135,9 +136,10 @@ def test_writes_match_eager_and_a_failure_takes_them_back(write, tmp_path):
         assert_close(model(ours, x, at, good)[1], Module()(theirs, x, at, good)[1])
         found, expected = model(ours, x, at, good), Module()(theirs, x, at, good)
         assert_close((found, ours), (expected, theirs))
-    torch.export.save(program, tmp_path / "model.pt2")
-    plan = compile_file({"forward": tmp_path / "model.pt2"}, "--emit=plan")
-    assert "remember" in plan and "[2, 128, 32] as output" not in plan
+        torch.export.save(form, tmp_path / "model.pt2")
+        plan = compile_file({"forward": tmp_path / "model.pt2"}, "--emit=plan")
+        is_in_place = "remember" in plan and "[2, 128, 32] as output" not in plan
+        assert is_in_place or write is whole_old_value
 
 
 def test_an_archive_of_programs_gives_entries(tmp_path):

@@ -8,7 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::back::schedule::access::invert;
 use crate::loops::{
-    Dims, Element, Graph, Load, Node, Operation, Rewriter, Symbol, TensorId, Uses, Variable,
+    Dims, Element, Graph, Kind, Load, Node, Operation, Predicate, Rewriter, Scatter, Symbol,
+    TensorId, Uses, Variable,
 };
 
 /// Each level of views multiplies the divisions in an index, and a model's writes go through few.
@@ -49,6 +50,9 @@ pub(super) fn write_through(graph: &mut Graph, inputs: &FxHashSet<TensorId>) {
         writes,
     };
     for mut node in nodes {
+        if let Some(scatter) = rewrite.masked_slice(&node) {
+            node.operation = Operation::Scatter(scatter);
+        }
         if let Some(written) = rewrite.put_back(&node) {
             let (axes, _) = rewrite.whole(node.results[0]);
             let value = rewrite.whole(written).1.element();
@@ -127,6 +131,67 @@ impl Rewrite<'_> {
         self.places[position].push(node);
     }
 
+    /// `element` with the maps that it loads written out, to some `depth`.
+    fn expanded(&self, element: Element, depth: usize) -> Element {
+        element.map_loads(|load| {
+            let nodes = &self.places[*self.positions.get(&load.tensor).filter(|_| depth > 0)?];
+            match &nodes
+                .iter()
+                .find(|it| it.results == [load.tensor])?
+                .operation
+            {
+                Operation::Map { axes, value } if value.uses().loads.len() <= 2 => {
+                    Some(self.expanded(value.substitute(axes, load.index), depth - 1))
+                }
+                _ => None,
+            }
+        })
+    }
+
+    /// `where(arange(n) == k, new, old)` as a write to one slice. It is what PyTorch's
+    /// decompositions make of `old[k] = new`.
+    fn masked_slice(&self, node: &Node) -> Option<Scatter> {
+        let Operation::Map { axes, value } = &node.operation else {
+            return None;
+        };
+        let Kind::Select(mask, new, old) = value.kind() else {
+            return None;
+        };
+        let (old, ty, point) = (
+            old.as_load()?,
+            self.graph.tensors[node.results[0]],
+            Dims::of_variables(axes),
+        );
+        self.source(old)?;
+        (old.index == point && self.graph.tensors[old.tensor] == ty).then_some(())?;
+        let Kind::Compare(Predicate::Equal, left, right) = self.expanded(mask, MAX_DEPTH).kind()
+        else {
+            return None;
+        };
+        let (axis, at) = [(left, right), (right, left)]
+            .into_iter()
+            .find_map(|(own, other)| {
+                let axis = axes
+                    .iter()
+                    .position(|axis| Element::from(axis.index()) == own)?;
+                other
+                    .uses()
+                    .variables
+                    .is_empty()
+                    .then(|| (axis, other.to_index()))
+            })?;
+        let mut domain = axes.clone();
+        let variable = domain.remove(axis);
+        Some(Scatter {
+            base: old.tensor,
+            domain,
+            condition: at.within(variable.extent),
+            index: point.with(axis, at),
+            value: new.substitute(&[variable], [at].into()),
+            unique: true,
+        })
+    }
+
     /// If `node` puts a written copy of a view back where it came from, has the writes go there
     /// instead, and returns what they make.
     fn put_back(&mut self, node: &Node) -> Option<TensorId> {
@@ -176,17 +241,41 @@ impl Rewrite<'_> {
             write = scatter.base;
         }
         // The writes stay where they are, so all that they now mention must be known there.
-        let needed = Uses::of(viewed.into_iter().map(Element::from));
-        let tensors = needed.loads.iter().map(|load| load.tensor).chain([base]);
+        let &(first, _) = moves.last()?;
+        let (base_axes, own_base) = self.whole(base);
+        let direct = self.source(own_base)?;
+        let needed = Uses::of(
+            viewed
+                .into_iter()
+                .map(Element::from)
+                .chain([direct.element()]),
+        );
         let sizes = needed
             .symbols
             .iter()
             .filter_map(|symbol| self.extents.get(symbol));
-        let latest = tensors
-            .filter_map(|tensor| self.positions.get(&tensor))
-            .chain(sizes)
-            .max();
-        (latest < moves.last().map(|(first, _)| first)).then_some(())?;
+        let tensors = needed
+            .loads
+            .iter()
+            .filter_map(|load| self.positions.get(&load.tensor));
+        (tensors.chain(sizes).max() < Some(&first)).then_some(())?;
+        // A decomposed program takes the outer view anew for putting back.
+        if self.positions.get(&base) >= Some(&first) {
+            base = self.graph.tensors.push(ty);
+            let operation = Operation::Map {
+                axes: base_axes,
+                value: direct.element(),
+            };
+            let (results, origin) = (vec![base], node.origin.clone());
+            self.add(
+                Node {
+                    results,
+                    operation,
+                    origin,
+                },
+                first - 1,
+            );
+        }
 
         for (position, index) in moves.into_iter().rev() {
             let mut nodes = std::mem::take(&mut self.places[position]);
