@@ -49,5 +49,5 @@ pub use {
         CompiledModel, Device, Emit, InputType, KernelProfile, Model, Options, Pipeline, Profile,
     },
     back::mlir::Abi,
-    back::target::Target,
+    back::targets::Target,
 };

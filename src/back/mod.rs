@@ -6,5 +6,5 @@ pub(crate) mod mlir;
 pub(crate) mod package;
 pub(crate) mod progress;
 pub(crate) mod schedule;
-pub(crate) mod target;
+pub(crate) mod targets;
 pub(crate) mod threads;

@@ -19,7 +19,7 @@ const LAYERS: [&str; 21] = [
     "back::threads",
     "back::progress",
     "back::llvm",
-    "back::target",
+    "back::targets",
     "back::schedule",
     "back::mlir",
     "back::device",

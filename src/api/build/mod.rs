@@ -29,7 +29,7 @@ use opsmith_runtime::{Result, bail, error};
 use crate::api::model::{Model, Options};
 use crate::back::mlir::{Abi, Form};
 use crate::back::package;
-use crate::back::target::Target;
+use crate::back::targets::Target;
 
 /// Compiles the model at `path` into `OUT_DIR`, links it to the crate, and writes `NAME.rs` there.
 ///

@@ -9,7 +9,7 @@ use crate::api::cache::Cache;
 use crate::back::mlir::Abi;
 use crate::back::progress::Progress;
 use crate::back::schedule::Settings;
-use crate::back::target::Target;
+use crate::back::targets::Target;
 use crate::back::threads::default_threads;
 
 /// More threads than any machine has cores, yet few enough to start.

@@ -13,7 +13,7 @@ use super::instance::Instance;
 use super::program::{Lowering, Messages, Unit};
 use crate::back::llvm::{Effort, Machine};
 use crate::back::progress::Progress;
-use crate::back::target::Target;
+use crate::back::targets::Target;
 use crate::back::threads::{big_thread, join};
 
 /// Text that takes about as long to compile as a module takes to set up, many times over.

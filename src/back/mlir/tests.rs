@@ -9,7 +9,7 @@ use super::program::{Body, DECLARATIONS, Lowering, Unit};
 use super::scalar::{Code, Loader, Style, Type, Value};
 use super::*;
 use crate::back::llvm::{Effort, Machine};
-use crate::back::target::Target;
+use crate::back::targets::Target;
 use crate::back::threads::on_large_stack;
 use crate::loops::interpret::interpret;
 use crate::loops::vocabulary::{self as record, Broadcasting};

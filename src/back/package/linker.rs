@@ -9,7 +9,7 @@ use opsmith_runtime::{Error, Result, error, files};
 use tempfile::TempDir;
 
 use super::stubs::Stub;
-use crate::back::target::{Libc, Target};
+use crate::back::targets::{Libc, Target};
 
 /// A C compiler, and a folder for it to work in.
 struct Linker {

@@ -5,7 +5,7 @@
 
 use indexmap::IndexMap;
 
-use crate::back::target::Architecture;
+use crate::back::targets::Architecture;
 
 /// C's mathematical functions, each with a twin that ends in `f`. The code generator may call any.
 const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf \

@@ -17,7 +17,7 @@ use super::Model;
 use super::lowering::{self, Lowered};
 use super::options::{Options, Pipeline};
 use crate::back::mlir;
-use crate::back::target::Target;
+use crate::back::targets::Target;
 use crate::back::threads::on_large_stack;
 use crate::loops::Graph;
 use crate::loops::interpret::interpret;

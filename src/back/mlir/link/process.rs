@@ -10,7 +10,7 @@ use crate::back::llvm::Jit;
 use crate::back::mlir::compile::objects;
 use crate::back::mlir::program::Program;
 use crate::back::progress::Progress;
-use crate::back::target::Target;
+use crate::back::targets::Target;
 use crate::back::threads::default_threads;
 
 /// Compiles `program` to objects that [`link`] can load.

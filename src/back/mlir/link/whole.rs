@@ -11,7 +11,7 @@ use super::state::{self, State};
 use super::support;
 use crate::back::mlir::explain::Explainer;
 use crate::back::mlir::program::{Body, Messages, Program, Unit};
-use crate::back::target::Target;
+use crate::back::targets::Target;
 
 pub(super) struct Whole {
     pub bodies: Vec<Body>,

@@ -7,8 +7,8 @@ use super::tables;
 use crate::back::mlir::link::support;
 use crate::back::mlir::program::Unit;
 use crate::back::mlir::scalar::{Code, Style};
-use crate::back::target::Target;
-use crate::back::target::features::{Feature, WORDS};
+use crate::back::targets::Target;
+use crate::back::targets::features::{Feature, WORDS};
 use crate::loops::Predicate;
 
 /// The units that define `@opsmith_library_check_cpu`.

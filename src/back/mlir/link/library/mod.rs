@@ -22,7 +22,7 @@ use crate::back::mlir::instance::{
 use crate::back::mlir::program::{Body, Program, Unit};
 use crate::back::mlir::write::linalg::resource_section;
 use crate::back::progress::Progress;
-use crate::back::target::Target;
+use crate::back::targets::Target;
 
 /// A linker reaches data with 32-bit offsets, and the rest of the program needs some of them.
 const MAX_EMBEDDED_BYTES: usize = 3 << 29;

@@ -1,7 +1,7 @@
 //! What compiled code needs at run time, as MLIR text that calls only libc.
 
 use crate::back::mlir::program::{Needs, Unit};
-use crate::back::target::{Architecture, Libc, Target};
+use crate::back::targets::{Architecture, Libc, Target};
 
 /// The support code of any program.
 pub(super) fn units_for(needs: Needs, target: &Target) -> Vec<Unit> {
