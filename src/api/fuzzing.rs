@@ -12,7 +12,7 @@ use crate::loops::{SymInt, catch};
 pub fn lower(module: dialect::Module) -> Result<()> {
     let mut module = module.0;
     passes::onnx::to_torch(&mut module, &|_, _| None, &[])?;
-    let function = pipeline::prepare(&mut module, None, &[], &|_, _| None)?;
+    let function = pipeline::prepare(&mut module, None, None, &|_, _| None)?;
     crate::front::lower::lower(&module, function).map(drop)
 }
 

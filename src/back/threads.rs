@@ -3,6 +3,7 @@
 use std::thread;
 
 use opsmith_runtime::{Result, error};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// MLIR and LLVM recurse over nested regions and long chains of values. Untouched pages are free.
 const STACK_BYTES: usize = 512 << 20;
@@ -28,15 +29,17 @@ pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -
     })
 }
 
-/// Runs `work`, on a thread from [`on_large_stack`], with threads of its own for rayon's loops.
+/// Runs `work`, whose rayon loops get threads that end with this one.
 ///
 /// Rayon's global pool starts once, so a forked child would wait for threads that it lacks.
-pub(crate) fn with_workers<T>(work: impl FnOnce() -> T) -> T {
-    let pool = |threads| {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
-        builder.use_current_thread().build()
-    };
-    // This fails only once the thread belongs to a pool, in which it then works alone.
-    let _pool = pool(default_threads()).or_else(|_| pool(1));
-    work()
+pub(crate) fn in_parallel<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    thread_local! {
+        static POOL: ThreadPool = {
+            let pool = |threads| ThreadPoolBuilder::new().num_threads(threads);
+            // Where no thread can start, this one works alone. Rayon never frees such a pool.
+            let built = pool(default_threads()).build().or_else(|_| pool(1).use_current_thread().build());
+            built.expect("a compilation's thread belongs to no other pool")
+        };
+    }
+    POOL.with(|pool| pool.install(work))
 }

@@ -104,6 +104,65 @@ fn a_tied_embedding_is_stored_once() {
 }
 
 #[test]
+fn an_encoder_looks_up_in_the_table_that_a_decoder_multiplies_by() {
+    let encoder = with_table(DType::I64, &[1], |function, tokens, table| {
+        aten::embedding(function, table, tokens, None, None, None)
+    });
+    let decoder = with_table(DType::F32, &[1, DEPTH], |function, x, table| {
+        aten::linear(function, x, table, None)
+    });
+    let model = Model::join([("encode", encoder), ("decode", decoder)]).unwrap();
+    assert_eq!(copies(&model, &Options::new()), 1);
+    let (compiled, token) = (
+        model.compile(&Options::new()).unwrap(),
+        Tensor::from_slice(&[1], &[77_i64]).unwrap(),
+    );
+    let row = compiled.call("encode", [(&token).into()]).unwrap();
+    let found = compiled.call("decode", [(&row[0]).into()]).unwrap();
+    assert_eq!(found[0].values::<f32>().unwrap(), products(77..78));
+}
+
+#[test]
+fn the_methods_of_an_object_share_its_slots() {
+    let text = r#"
+      torch.class_type @c {
+        torch.attr private "total" : !torch.tensor
+        torch.attr private "scale" : !torch.float
+        torch.method "add", @add
+        torch.method "read", @read
+      }
+      func.func private @add(%self: !torch.nn.Module<"c">, %x: !torch.vtensor<[2],f32>) {
+        %one = torch.constant.int 1
+        %total = torch.prim.GetAttr %self["total"] : !torch.nn.Module<"c"> -> !torch.tensor
+        %0 = torch.aten.add_.Tensor %total, %x, %one : !torch.tensor, !torch.vtensor<[2],f32>, !torch.int -> !torch.tensor
+        %half = torch.constant.float 0.5
+        torch.prim.SetAttr %self["scale"] = %half : !torch.nn.Module<"c">, !torch.float
+        return
+      }
+      func.func private @read(%self: !torch.nn.Module<"c">) -> !torch.tensor {
+        %total = torch.prim.GetAttr %self["total"] : !torch.nn.Module<"c"> -> !torch.tensor
+        %scale = torch.prim.GetAttr %self["scale"] : !torch.nn.Module<"c"> -> !torch.float
+        %0 = torch.aten.mul.Scalar %total, %scale : !torch.tensor, !torch.float -> !torch.tensor
+        return %0 : !torch.tensor
+      }
+      %first = torch.tensor.literal(dense<[1.0, 2.0]> : tensor<2xf32>) : !torch.tensor
+      %whole = torch.constant.float 1.0
+      %object = torch.nn_module {
+        torch.slot "total", %first : !torch.tensor
+        torch.slot "scale", %whole : !torch.float
+      } : !torch.nn.Module<"c">"#;
+    let model = Model::parse(text, "object").unwrap();
+    let compiled = model
+        .compile(&Options::new().entries(["add", "read"]))
+        .unwrap();
+    compiled.run(&mut [floats(&[2], &[10.0, 20.0])]).unwrap();
+    assert_eq!(
+        compiled.call("read", []).unwrap(),
+        [floats(&[2], &[5.5, 11.0])]
+    );
+}
+
+#[test]
 fn texts_keep_their_own_constants() {
     let adding = |values: &str| {
         let text = format!(

@@ -6,8 +6,7 @@ use super::Model;
 use super::options::{Options, Pipeline};
 use super::source::{Part, Source, in_model};
 use crate::back::mlir::{self, Foreign, Program};
-use crate::back::schedule::{Settings, schedule};
-use crate::back::threads::with_workers;
+use crate::back::schedule::{Settings, schedule_entry, tied_tables};
 use crate::front::import::pt2;
 use crate::front::passes::{self, PassOptions, pipeline};
 use crate::front::{evaluate, lower};
@@ -57,8 +56,8 @@ impl Chosen<'_> {
         }
     }
 
-    /// `shared` names the state that other entries write.
-    fn lower(self, options: &Options, shared: &[&str]) -> Result<Lowered> {
+    /// If there are other entries, `shared` names the state that they write.
+    fn lower(self, options: &Options, shared: Option<&[&str]>) -> Result<Lowered> {
         let lower = |module: &Module, entry: Option<&str>| {
             let (prepared, function) = prepare(module, entry, shared, options)?;
             let mut graph = lower::lower(&prepared, function)?;
@@ -80,7 +79,7 @@ impl Chosen<'_> {
 fn prepare(
     module: &Module,
     entry: Option<&str>,
-    shared: &[&str],
+    shared: Option<&[&str]>,
     options: &Options,
 ) -> Result<(Module, Op)> {
     let input_type = |position: usize, _: &str| {
@@ -143,14 +142,16 @@ impl Model {
     pub(super) fn lower(&self, options: &Options, what: &str) -> Result<(String, Lowered)> {
         options.progress.begin("lowering");
         let entry = self.only_entry(options, what)?;
-        Ok((entry.name.to_owned(), entry.lower(options, &[])?))
+        Ok((entry.name.to_owned(), entry.lower(options, None)?))
     }
 
     /// Every entry, scheduled and printed.
     pub(super) fn program(&self, options: &Options) -> Result<Program> {
         options.progress.begin("lowering");
         let entries = self.entries(options)?;
-        let lowered = entries.iter().map(|entry| entry.lower(options, &[]));
+        let lowered = entries
+            .iter()
+            .map(|entry| entry.lower(options, (entries.len() > 1).then_some(&[])));
         let mut lowered = lowered.collect::<Result<Vec<_>>>()?;
         // What one entry writes is no constant to the others.
         let mut names: Vec<_> = lowered
@@ -168,7 +169,7 @@ impl Model {
                 .filter(|name| !own.contains(name))
                 .collect();
             if !others.is_empty() {
-                *function = entry.lower(options, &others)?;
+                *function = entry.lower(options, Some(&others))?;
             }
         }
         program(
@@ -180,7 +181,7 @@ impl Model {
     pub(super) fn torch_text(&self, options: &Options) -> Result<Vec<u8>> {
         let entry = self.only_entry(options, "torch text")?;
         let (mut module, function) =
-            entry.with_module(|module, entry| prepare(module, entry, &[], options))?;
+            entry.with_module(|module, entry| prepare(module, entry, None, options))?;
         pipeline::lower_to_backend_contract(&mut module, &PassOptions::default())?;
         if let Some(name) = &options.function_name {
             module.set_attribute(
@@ -199,6 +200,8 @@ pub(super) fn program(entries: Vec<(&str, Lowered)>, options: &Options) -> Resul
         shares_weights: entries.len() > 1,
         ..options.settings()
     };
+    let graphs = entries.iter().map(|(_, function)| function.interface());
+    let tables = tied_tables(graphs.filter(|_| settings.shares_weights));
     let mut program = Program::default();
     let add = |(name, function)| match (function, options.pipeline) {
         (Lowered::Linalg(function), _) => {
@@ -209,11 +212,11 @@ pub(super) fn program(entries: Vec<(&str, Lowered)>, options: &Options) -> Resul
             mlir::reference::add(&mut program, name, graph)
         }
         (Lowered::Loops(graph), Pipeline::Tuned) => {
-            let plan = schedule(graph.clone(), settings)?;
+            let plan = schedule_entry(graph.clone(), settings, &tables)?;
             mlir::tuned::add(&mut program, name, graph, plan, settings);
             Ok(())
         }
     };
-    with_workers(|| entries.into_iter().try_for_each(add))?;
+    entries.into_iter().try_for_each(add)?;
     Ok(program)
 }

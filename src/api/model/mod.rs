@@ -28,7 +28,7 @@ use crate::api::dialect;
 use crate::back::device::Driver;
 use crate::back::mlir::{self, Form};
 use crate::back::schedule::{self, schedule};
-use crate::back::threads::{on_large_stack, with_workers};
+use crate::back::threads::on_large_stack;
 use crate::loops::{self, Arena, Graph};
 
 /// A model that has been read but not compiled.
@@ -192,7 +192,7 @@ impl Model {
             }
             Emit::Plan => {
                 let graph = self.loops(options)?;
-                let plan = with_workers(|| schedule(graph.clone(), options.settings()))?;
+                let plan = schedule(graph.clone(), options.settings())?;
                 schedule::verify(&plan, &graph)?;
                 Ok(schedule::text(&plan, &graph).into_bytes())
             }
@@ -257,7 +257,7 @@ impl Model {
 
     /// Runs a compilation, and frees its expressions. So `work` may return none of them.
     fn work<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        // SAFETY: the thread ends here, as its workers have, and it gives only text, signatures and code.
+        // SAFETY: the thread ends here, its workers with it, and it gives only text, signatures and code.
         let (outcome, _arena) =
             on_large_stack(|| Ok((work(), unsafe { Arena::of_this_thread() })))?;
         outcome.map_err(|error| self.blame(error))

@@ -8,7 +8,6 @@ use super::options::{Device, Options, Pipeline};
 use crate::back::mlir::tuned::{self, Row};
 use crate::back::mlir::{self, Program};
 use crate::back::schedule::{Plan, picture, schedule};
-use crate::back::threads::with_workers;
 use crate::loops::Graph;
 
 /// Where a model spends its time. Each figure is the median over the runs.
@@ -43,7 +42,7 @@ impl Model {
         ) else {
             bail!(Unsupported; "only the tuned pipeline has kernels, and linalg text does not take it");
         };
-        let plan = with_workers(|| schedule(graph.clone(), options.settings()))?;
+        let plan = schedule(graph.clone(), options.settings())?;
         Ok((graph, plan))
     }
 

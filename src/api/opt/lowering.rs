@@ -24,7 +24,7 @@ mod implementation {
 
     pub fn to_linalg(module: &mut Module) -> Result<String> {
         on_large_stack(|| {
-            let function = passes::pipeline::prepare(module, None, &[], &|_, _| None)?;
+            let function = passes::pipeline::prepare(module, None, None, &|_, _| None)?;
             let name = module
                 .symbol_name(function)
                 .filter(|name| mlir::check_function_name(name).is_ok());

@@ -25,11 +25,12 @@ mod verify;
 pub(crate) use access::{mentions, separate};
 pub(crate) use describe::picture;
 pub(crate) use estimate::{estimate, stride};
+pub(crate) use layout::tied_tables;
 pub(crate) use plan::*;
 pub(crate) use print::text;
 pub(crate) use verify::verify;
 
-use opsmith_runtime::Result;
+use opsmith_runtime::{Result, Tensor};
 
 use self::state::InPlace;
 use crate::loops::{Graph, catch};
@@ -68,13 +69,22 @@ fn fuse(mut graph: Graph, in_place: &InPlace) -> Result<Plan> {
     Ok(kernels::plan(graph, in_place))
 }
 
-pub(crate) fn schedule(mut graph: Graph, settings: Settings) -> Result<Plan> {
+pub(crate) fn schedule(graph: Graph, settings: Settings) -> Result<Plan> {
+    schedule_entry(graph, settings, &[])
+}
+
+/// As [`schedule`], for one of several entries with these [`tied_tables`].
+pub(crate) fn schedule_entry(
+    mut graph: Graph,
+    settings: Settings,
+    tables: &[Tensor],
+) -> Result<Plan> {
     catch(|| {
         let interface = cfg!(debug_assertions).then(|| graph.clone());
         let in_place = state::find(&mut graph);
         let mut plan = fuse(graph, &in_place)?;
         padding::embed(&mut plan);
-        layout::choose(&mut plan, settings)?;
+        layout::choose(&mut plan, settings, tables)?;
         group::form(&mut plan, settings);
         flatten::flatten(&mut plan);
         memory::assign_slots(&mut plan);

@@ -14,7 +14,8 @@ use super::{calling_conventions, dce, inline_slots};
 use crate::ir::{Attribute, Builder, Module, Op, Position, Structural, Type, Value, ValueMap};
 
 /// Leaves only public functions, with no objects, slots or calls, and with their type bounds applied.
-pub(crate) fn flatten(module: &mut Module) -> Result<()> {
+/// `are_entries` is whether they will be compiled into one model.
+pub(crate) fn flatten(module: &mut Module, are_entries: bool) -> Result<()> {
     globalize_object_graph(module)?;
     if module
         .functions()
@@ -24,7 +25,7 @@ pub(crate) fn flatten(module: &mut Module) -> Result<()> {
         dce::remove_dead_functions(module)?;
     }
     inline::inline_calls(module)?;
-    inline_slots::inline_global_slots(module)?;
+    inline_slots::inline_global_slots(module, are_entries)?;
     calling_conventions::adjust_calling_conventions(module)
 }
 

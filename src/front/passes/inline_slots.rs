@@ -28,7 +28,8 @@ struct Slot {
 /// The present value of each slot that a function assigns.
 type Current = IndexMap<Arc<str>, Value>;
 
-pub(crate) fn inline_global_slots(module: &mut Module) -> Result<()> {
+/// With `are_entries`, the functions will share their state, so each sees what the others assign.
+pub(crate) fn inline_global_slots(module: &mut Module, are_entries: bool) -> Result<()> {
     let is_global = |op: &Op| {
         module.is(*op, Structural::GlobalSlot) || module.is(*op, Structural::ModuleInitializer)
     };
@@ -47,8 +48,16 @@ pub(crate) fn inline_global_slots(module: &mut Module) -> Result<()> {
     {
         inline::inline_calls(module)?;
     }
-    for function in module.functions() {
-        inline_into(module, function, &slots)?;
+    let functions = module.functions();
+    let all: Vec<_> = functions
+        .iter()
+        .filter(|_| are_entries)
+        .flat_map(|&function| accesses(module, function))
+        .collect();
+    let [read, assigned] = [Structural::GlobalSlotGet, Structural::GlobalSlotSet]
+        .map(|kind| names_of(module, &all, kind));
+    for function in functions {
+        inline_into(module, function, &slots, &(&read & &assigned))?;
     }
     for op in globals {
         module.erase(op);
@@ -111,7 +120,18 @@ fn accesses(module: &Module, op: Op) -> Vec<(Op, Arc<str>)> {
         .collect()
 }
 
-fn inline_into(module: &mut Module, function: Op, slots: &FxHashMap<Arc<str>, Slot>) -> Result<()> {
+fn names_of(module: &Module, accesses: &[(Op, Arc<str>)], kind: Structural) -> IndexSet<Arc<str>> {
+    let of_kind = accesses.iter().filter(|access| module.is(access.0, kind));
+    of_kind.map(|access| access.1.clone()).collect()
+}
+
+/// The `shared` slots are state even if `function` only reads them, or only assigns them.
+fn inline_into(
+    module: &mut Module,
+    function: Op,
+    slots: &FxHashMap<Arc<str>, Slot>,
+    shared: &IndexSet<Arc<str>>,
+) -> Result<()> {
     let mut accesses = accesses(module, function);
     if let Some((op, name)) = accesses
         .iter()
@@ -119,19 +139,15 @@ fn inline_into(module: &mut Module, function: Op, slots: &FxHashMap<Arc<str>, Sl
     {
         return Err(module.error(*op, format_args!("no slot @{name} has an initial value")));
     }
-    let names_of = |module: &Module, accesses: &[(Op, Arc<str>)], kind| -> IndexSet<Arc<str>> {
-        accesses
-            .iter()
-            .filter(|access| module.is(access.0, kind))
-            .map(|access| access.1.clone())
-            .collect()
-    };
-    // A compiled function is the only reader of its state, so what it never reads is not kept.
+    // What nothing reads is not kept.
     let read = names_of(module, &accesses, Structural::GlobalSlotGet);
-    for (unread, _) in accesses.extract_if(.., |access| !read.contains(&access.1)) {
+    for (unread, _) in accesses.extract_if(.., |access| {
+        !read.contains(&access.1) && !shared.contains(&access.1)
+    }) {
         module.erase(unread);
     }
-    let assigned = names_of(module, &accesses, Structural::GlobalSlotSet);
+    let mut assigned = names_of(module, &accesses, Structural::GlobalSlotSet);
+    assigned.extend(read.intersection(shared).cloned());
     let (&[body], Some(&(first, _))) = (module.regions(function)[0].as_slice(), accesses.first())
     else {
         return match accesses.first() {

@@ -57,7 +57,7 @@ pub(crate) const PASSES: &[Pass] = &[
     Pass {
         name: "torch-inline-global-slots",
         summary: "Move global slots into the functions that use them",
-        run: |module, _| inline_slots::inline_global_slots(module),
+        run: |module, _| inline_slots::inline_global_slots(module, false),
     },
     Pass {
         name: "torch-adjust-calling-conventions",
@@ -67,7 +67,7 @@ pub(crate) const PASSES: &[Pass] = &[
     Pass {
         name: "torch-flatten-object-graph",
         summary: "Globalize, inline calls and slots, and adjust calling conventions",
-        run: |module, _| globalize::flatten(module),
+        run: |module, _| globalize::flatten(module, false),
     },
     Pass {
         name: "inline",

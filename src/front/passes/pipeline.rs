@@ -15,14 +15,14 @@ const MAX_ROUNDS: usize = 8;
 /// folds and skips dead ops by itself, so this does no more than it must.
 ///
 /// `input_type(position, name)` is asked about the arguments whose rank or dtype is not known.
-/// `shared` names the state that other entries write.
+/// If there are other entries, `shared` names the state that they write.
 pub(crate) fn prepare(
     module: &mut Module,
     entry: Option<&str>,
-    shared: &[&str],
+    shared: Option<&[&str]>,
     input_type: &dyn Fn(usize, &str) -> Option<TensorType>,
 ) -> Result<Op> {
-    flatten(module)?;
+    flatten(module, shared.is_some())?;
     let function = entry_function(module, entry)?;
     for other in module.functions() {
         if other != function {
@@ -30,7 +30,7 @@ pub(crate) fn prepare(
         }
     }
     type_arguments(module, function, input_type)?;
-    super::share_state::share_state(module, function, shared);
+    super::share_state::share_state(module, function, shared.unwrap_or_default());
     resolve_writes(module)?;
     Ok(function)
 }
@@ -44,7 +44,7 @@ fn resolve_writes(module: &mut Module) -> Result<()> {
 
 /// Takes every public function to the backend contract, or says which op keeps it from there.
 pub(crate) fn lower_to_backend_contract(module: &mut Module, options: &PassOptions) -> Result<()> {
-    flatten(module)?;
+    flatten(module, false)?;
     resolve_writes(module)?;
     simplify(module)?;
     decompose::decompose(module, options)?;

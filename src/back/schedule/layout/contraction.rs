@@ -16,7 +16,7 @@ use crate::loops::{Dims, Element, Load, SymInt, Variable};
 const MIN_ROWS_TO_PACK: i64 = 4;
 /// What a weight that entries share is packed for. Every tile's height divides it. One row is
 /// bound by memory, so it loses little by panels that suit many.
-const MANY_ROWS: i64 = 27_720;
+pub(super) const MANY_ROWS: i64 = 27_720;
 
 pub(super) struct Product {
     pub left: Element,

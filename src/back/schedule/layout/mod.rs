@@ -8,7 +8,9 @@ mod pack;
 mod tied;
 mod winograd;
 
-use opsmith_runtime::Result;
+pub(crate) use tied::tied_tables;
+
+use opsmith_runtime::{Result, Tensor};
 use rustc_hash::FxHashSet;
 
 use self::pack::Packer;
@@ -20,18 +22,27 @@ struct Scheduler<'a> {
     buffers: &'a mut Buffers,
     settings: Settings,
     packer: Packer,
-    /// The buffers that some kernel looks values up in.
+    /// The buffers that some kernel, of any entry, looks values up in.
     tables: FxHashSet<TensorId>,
 }
 
-pub(super) fn choose(plan: &mut Plan, settings: Settings) -> Result<()> {
+/// `shared` are tables that other entries may pack.
+pub(super) fn choose(plan: &mut Plan, settings: Settings, shared: &[Tensor]) -> Result<()> {
+    let is_shared = |id: &TensorId| matches!(&plan.buffers[*id].place, Place::Constant(data) if shared.contains(data));
+    let shared: Vec<TensorId> = plan.buffers.keys().filter(is_shared).collect();
+    let own = tied::tables(&mut plan.steps);
     let mut scheduler = Scheduler {
         buffers: &mut plan.buffers,
         settings,
         packer: Packer::default(),
-        tables: tied::tables(&mut plan.steps),
+        tables: own.iter().chain(&shared).copied().collect(),
     };
     scheduler.block(&mut plan.steps)?;
+    for table in shared {
+        if own.contains(&table) && !scheduler.packer.has_whole(table) {
+            scheduler.pack_table(table)?;
+        }
+    }
     tied::redirect(&mut plan.steps, &scheduler.packer);
     Ok(())
 }

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::back::schedule::access::{address, separate};
 use crate::back::schedule::{Buffer, Buffers, Place};
+use crate::back::threads::in_parallel;
 use crate::loops::interpret::Interpreter;
 use crate::loops::{Dims, Element, Kind, Load, Number, TensorId, Variable};
 
@@ -160,15 +161,17 @@ impl Packer {
             .flat_map(|batch| batch.chunks(width))
             .collect();
         let values: &mut [f32] = bytemuck::cast_slice_mut(packed.bytes_mut());
-        values
-            .par_chunks_mut(steps.len() * width)
-            .zip(groups)
-            .for_each(|(panel, columns)| {
-                panel
-                    .chunks_mut(width)
-                    .zip(steps)
-                    .for_each(|(row, &step)| source.read(step, columns, row));
-            });
+        in_parallel(|| {
+            values
+                .par_chunks_mut(steps.len() * width)
+                .zip(groups)
+                .for_each(|(panel, columns)| {
+                    panel
+                        .chunks_mut(width)
+                        .zip(steps)
+                        .for_each(|(row, &step)| source.read(step, columns, row));
+                })
+        });
         source.data.release_pages();
         let buffer = self.keep(buffers, packed);
         let variable = |(index, size)| {

@@ -1,15 +1,67 @@
 //! Has a lookup read the packed form of its table, so that a tied embedding is stored once.
 
-use rustc_hash::FxHashSet;
+use opsmith_runtime::{DType, Result, Tensor};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::pack::Packer;
-use crate::back::schedule::{Kernel, Step, Strategy, walk};
-use crate::loops::{Element, Load, Rewriter, TensorId, Uses};
+use super::Scheduler;
+use super::contraction::{MANY_ROWS, register_tile};
+use super::pack::{Packer, Panels};
+use crate::back::schedule::{Kernel, Step, Strategy, estimate, walk};
+use crate::loops::{Dims, Element, Graph, Load, Node, Operation, Rewriter, TensorId, Uses};
 
 fn is_lookup(load: &Load) -> bool {
     !Uses::of(load.index.into_iter().map(Element::from))
         .loads
         .is_empty()
+}
+
+/// The matrices that some of `graphs` look rows up in, and that some read in another way.
+pub(crate) fn tied_tables<'a>(graphs: impl Iterator<Item = &'a Graph>) -> Vec<Tensor> {
+    let (mut tables, mut others) = (Vec::new(), Vec::new());
+    for graph in graphs {
+        let mut matrices = FxHashMap::default();
+        for Node {
+            results, operation, ..
+        } in &graph.nodes
+        {
+            if let Operation::Constant(data) = operation {
+                matrices.extend(
+                    (data.shape().len() == 2 && data.dtype() == DType::F32)
+                        .then_some((results[0], data)),
+                );
+            }
+            for load in Uses::of(operation.elements()).loads {
+                let list = if is_lookup(&load) {
+                    &mut tables
+                } else {
+                    &mut others
+                };
+                list.extend(matrices.get(&load.tensor).copied());
+            }
+        }
+    }
+    tables
+        .into_iter()
+        .filter(|table| others.contains(table))
+        .cloned()
+        .collect()
+}
+
+impl Scheduler<'_> {
+    /// Packs a table that this entry only looks up in, as an entry that multiplies by it does.
+    pub(super) fn pack_table(&mut self, table: TensorId) -> Result<()> {
+        let variables = self.buffers[table].shape.variables(0);
+        let (column, steps) = (variables[0], &variables[1..]);
+        let (_, width) = register_tile(self.settings, MANY_ROWS, estimate(column.extent));
+        let whole = Element::load(DType::F32, table, Dims::of_variables(&variables));
+        let panels = Panels {
+            batch: &[],
+            column,
+            steps,
+            width,
+        };
+        self.packer.panels(self.buffers, whole, &panels).map(drop)
+    }
 }
 
 /// The buffers that are read where the data says.

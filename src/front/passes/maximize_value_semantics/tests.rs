@@ -451,7 +451,7 @@ fn run(text: &str, is_refined: bool) -> Result<Vec<Vec<i64>>> {
         super::maximize_value_semantics(&mut module)?;
         ir::verify(&module)?;
     }
-    let function = prepare(&mut module, None, &[], &|_, _| None)?;
+    let function = prepare(&mut module, None, None, &|_, _| None)?;
     ir::verify(&module)?;
     let graph = lower::lower(&module, function)?;
     let input = Tensor::from_slice(&SHAPE.map(|size| size as usize), &first_contents())?;

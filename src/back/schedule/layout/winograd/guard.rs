@@ -12,6 +12,7 @@ use super::Convolution;
 use crate::back::schedule::layout::Scheduler;
 use crate::back::schedule::layout::pack::{Panels, Strided};
 use crate::back::schedule::{Buffer, Kernel, Place, Store};
+use crate::back::threads::in_parallel;
 use crate::loops::{Dims, Element, Fold, Rewriter, SymInt, TensorId, Variable};
 
 /// By how much a tile's largest pixel may exceed the smallest on which a window is centred, for
@@ -66,7 +67,8 @@ impl Guard {
             let total = sizes.iter().sum();
             (total < DEAD || is_ordinary(&weights, total)).then_some((sizes, total))
         };
-        let sizes: Option<Vec<_>> = columns.par_iter().map(sizes_by_channel).collect();
+        let sizes: Option<Vec<_>> =
+            in_parallel(|| columns.par_iter().map(sizes_by_channel).collect());
         let (mut shares, mut largest) = (vec![0.0; taps.len() / 9], 1f64);
         for (sizes, total) in sizes?.into_iter().filter(|filter| filter.1 >= DEAD) {
             largest = largest.max(total);

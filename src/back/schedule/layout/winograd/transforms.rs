@@ -4,6 +4,7 @@ use opsmith_runtime::{DType, Result, Tensor};
 use rayon::prelude::*;
 
 use crate::back::schedule::layout::pack::{Strided, zeros};
+use crate::back::threads::in_parallel;
 use crate::loops::{Dims, Element};
 
 /// Interpolation points; infinity is implied. Pairing 2 with -1/2 rounds better than with -2.
@@ -105,30 +106,32 @@ pub(super) fn transform_filters(filters: &Strided, matrix: &Matrix, shape: Dims)
     {
         rows[position % channels].push(row);
     }
-    rows.into_par_iter()
-        .zip(taps.par_chunks(9))
-        .for_each(|(mut planes, taps)| {
-            let mut values = vec![0.0; 9 * width];
-            values
-                .chunks_mut(width)
-                .zip(taps)
-                .for_each(|(row, &tap)| filters.read(tap, columns, row));
-            let pairs = matrix
-                .iter()
-                .flat_map(|down| matrix.iter().map(move |across| (down, across)));
-            for (plane, (down, across)) in planes.iter_mut().zip(pairs) {
-                let mut sums = vec![0.0; width];
-                for (tap, row) in values.chunks(width).enumerate() {
-                    let weight = down[tap / 3] * across[tap % 3];
-                    sums.iter_mut()
-                        .zip(row)
-                        .for_each(|(sum, &value)| *sum += weight * f64::from(value));
+    in_parallel(|| {
+        rows.into_par_iter()
+            .zip(taps.par_chunks(9))
+            .for_each(|(mut planes, taps)| {
+                let mut values = vec![0.0; 9 * width];
+                values
+                    .chunks_mut(width)
+                    .zip(taps)
+                    .for_each(|(row, &tap)| filters.read(tap, columns, row));
+                let pairs = matrix
+                    .iter()
+                    .flat_map(|down| matrix.iter().map(move |across| (down, across)));
+                for (plane, (down, across)) in planes.iter_mut().zip(pairs) {
+                    let mut sums = vec![0.0; width];
+                    for (tap, row) in values.chunks(width).enumerate() {
+                        let weight = down[tap / 3] * across[tap % 3];
+                        sums.iter_mut()
+                            .zip(row)
+                            .for_each(|(sum, &value)| *sum += weight * f64::from(value));
+                    }
+                    plane
+                        .iter_mut()
+                        .zip(sums)
+                        .for_each(|(to, sum)| *to = sum as f32);
                 }
-                plane
-                    .iter_mut()
-                    .zip(sums)
-                    .for_each(|(to, sum)| *to = sum as f32);
-            }
-        });
+            })
+    });
     Ok(result)
 }
