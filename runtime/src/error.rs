@@ -36,11 +36,11 @@ pub enum ErrorKind {
 /// Why a model, a file or a call was refused.
 ///
 /// Its first line names the place and the cause; further lines add detail.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{}{}{}{}", .0.place, if .0.place.is_empty() { "" } else { ": " }, .0.cause, .0.details)]
 pub struct Error(Box<Parts>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 struct Parts {
     /// `None` until some caller knows what was being done.
     kind: Option<ErrorKind>,
@@ -66,6 +66,17 @@ impl Error {
     /// The rest of the first line.
     pub fn cause(&self) -> &str {
         &self.0.cause
+    }
+}
+
+/// What a `main` that returns the error prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Error");
+        fields
+            .field("kind", &self.kind())
+            .field("message", &self.to_string())
+            .finish()
     }
 }
 

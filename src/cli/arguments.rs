@@ -15,7 +15,7 @@ pub struct Source {
     /// A function or program to compile; repeat it for several entries, of which `run` and `bench`
     /// call the first [default: the only public one, else forward or main]
     #[arg(long = "entry", value_name = "NAME")]
-    entries: Vec<String>,
+    pub entries: Vec<String>,
     /// The type of the next input, such as 'float32[?,4]', where the model does not state one
     #[arg(long = "input-type", value_name = "TYPE")]
     input_types: Vec<InputType>,

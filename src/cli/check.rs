@@ -1,6 +1,6 @@
 //! `opsmith check`.
 
-use opsmith::Model;
+use opsmith::{Model, Signature};
 
 use crate::arguments::Source;
 use crate::{Outcome, print};
@@ -20,7 +20,18 @@ pub fn main(Arguments { source, graph }: Arguments) -> Outcome {
     if graph {
         return print(model.picture(&source.options())?);
     }
-    let signature = model.check(&source.options())?;
+    if source.entries.len() < 2 {
+        return print(describe(&model.check(&source.options())?));
+    }
+    let mut text = String::new();
+    for entry in &source.entries {
+        let signature = model.check(&source.options().entry(entry))?;
+        text += &format!("entry {}\n{}", entry.escape_debug(), describe(&signature));
+    }
+    print(text)
+}
+
+fn describe(signature: &Signature) -> String {
     let mut text = "inputs\n".to_owned();
     for (position, input) in signature.inputs.iter().enumerate() {
         let is_written = signature.written.contains(&position);
@@ -30,5 +41,5 @@ pub fn main(Arguments { source, graph }: Arguments) -> Outcome {
     for output in &signature.outputs {
         text += &format!("  {output}\n");
     }
-    print(text)
+    text
 }

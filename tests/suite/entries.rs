@@ -237,4 +237,10 @@ fn the_command_names_entries_after_their_files() {
         "missing.pt2: cannot read",
     );
     scratch.succeed("compile encoder.pt2 b=encoder.pt2 --entry b --emit linalg");
+    scratch.write("history.mlir", include_str!("../c/history.mlir"));
+    let listed = scratch.succeed("check history.mlir --entry append --entry total");
+    assert!(
+        listed.ends_with("entry total\ninputs\noutputs\n  output_0: float32[2]\n"),
+        "{listed}"
+    );
 }

@@ -75,9 +75,9 @@ fn accessor(model: &Model, id: usize, name: &str) -> String {
         .iter()
         .map(|field| format!(" pub {field}: Value,"))
         .collect();
-    let (fields, builder) = (fields.join(", "), rust_name(&model.identifiers[id]));
+    let (fields, builder) = (fields.join(", "), &model.identifiers[id]);
     format!(
-        "    /// The operands of [`{builder}`].\n    pub struct {name} {{{declared} }}\n    impl {name} {{\n        \
+        "    /// The operands of [`{builder}()`].\n    pub struct {name} {{{declared} }}\n    impl {name} {{\n        \
          /// `None` if this is another op.\n        \
          pub fn of(module_: &Module, op_: Op) -> Option<Self> {{\n            \
          let [{fields}] = super::operands(module_, op_, crate::ops::{})?;\n            \

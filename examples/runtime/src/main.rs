@@ -17,13 +17,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     // SAFETY: whoever runs this program vouches that opsmith wrote the library.
     let model = unsafe { Model::load(library, &LoadOptions::new()) }?;
     let (given, expected) = (files::read_tensors(inputs)?, files::read_tensors(expected)?);
-    let session = model.session()?;
-    let outputs = session.call("forward", given.iter().map(|(_, tensor)| tensor.into()))?;
+    let outputs = model.call("forward", given.iter().map(|(_, tensor)| tensor.into()))?;
     for (spec, found) in model.signature().outputs.iter().zip(&outputs) {
         let wanted = expected.iter().find(|(name, _)| *name == spec.name);
         let (found, wanted) = (found.view::<f32>()?, wanted.ok_or("an output is missing")?);
         println!("{spec}\n{found}");
-        if !(&found - &wanted.1.view::<f32>()?).iter().all(|error| error.abs() < 1e-5) {
+        if !(&found - &wanted.1.view::<f32>()?)
+            .iter()
+            .all(|error| error.abs() < 1e-5)
+        {
             return Err(format!("{} is not as expected", spec.name).into());
         }
     }
