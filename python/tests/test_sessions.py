@@ -142,6 +142,30 @@ def test_writes_match_eager_and_a_failure_takes_them_back(write, tmp_path):
         assert is_in_place or write is whole_old_value
 
 
+def test_a_row_is_not_written_before_its_place_is_checked():
+    def move(cache, at):
+        position = at.item()
+        torch._check(position >= 0)
+        row = cache[position].clone()
+        row[1:3] = 7.0
+        few = cache[:4].clone()
+        few[position] = row
+        cache[0, 0] = 1.0
+        return few
+
+    cache = torch.rand(4096, 32)
+    model, expected = (
+        opsmith.compile(move, (cache.clone(), torch.tensor(2))),
+        cache.clone(),
+    )
+    with pytest.raises(opsmith.Error):
+        model(cache, torch.tensor(4000))
+    assert_close(
+        (model(cache, torch.tensor(3)), cache),
+        (move(expected, torch.tensor(3)), expected),
+    )
+
+
 def test_an_archive_of_programs_gives_entries(tmp_path):
     shapes = {"one": (1, 4), "five": (5, 4)}
     linear = nn.Linear(4, 3)

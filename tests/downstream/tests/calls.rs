@@ -62,10 +62,17 @@ fn models_draw_alike_only_from_one_seed() {
 fn sessions_have_their_own_state_and_outlive_the_model() {
     let append = |session: &history::Session, value: f32| {
         let (row, index) = (array![[value, 1.0]], array![0]);
-        let inputs = history::append::Inputs { row: row.view(), index: index.view() };
+        let inputs = history::append::Inputs {
+            row: row.view(),
+            index: index.view(),
+        };
         history::append::run(session, inputs).unwrap();
     };
-    let total = |session: &history::Session| history::total::run(session, history::total::Inputs {}).unwrap().output_0;
+    let total = |session: &history::Session| {
+        history::total::run(session, history::total::Inputs {})
+            .unwrap()
+            .output_0
+    };
     let model = history::Model::new().unwrap();
     let first = model.session().unwrap();
     append(model.default_session(), 100.0);
@@ -73,10 +80,16 @@ fn sessions_have_their_own_state_and_outlive_the_model() {
     append(&first, 2.0);
     let (second, saved) = (first.try_clone().unwrap(), first.save().unwrap());
     append(&second, 3.0);
-    assert_eq!([total(&first), total(&second)], [array![2.0, 1.0], array![5.0, 2.0]]);
+    assert_eq!(
+        [total(&first), total(&second)],
+        [array![2.0, 1.0], array![5.0, 2.0]]
+    );
     second.restore(&saved).unwrap();
     assert_eq!(second.restore(&saved[1..]).unwrap_err().status, 7);
     first.reset();
     second.release_workspace();
-    assert_eq!([total(&first), total(&second)], [array![0.0, 0.0], array![2.0, 1.0]]);
+    assert_eq!(
+        [total(&first), total(&second)],
+        [array![0.0, 0.0], array![2.0, 1.0]]
+    );
 }

@@ -4,6 +4,8 @@
 //! and some time later puts all of that copy back. Here the scatter goes to the tensor at once, and
 //! the copy becomes a view of the result.
 
+use std::iter::successors;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::back::schedule::access::invert;
@@ -208,10 +210,11 @@ impl Rewrite<'_> {
             .writes
             .get(&copy.tensor)
             .filter(|first| self.views.contains_key(first))?;
-        let old = self.source(Load {
+        let taken = Load {
             tensor: view,
             ..copy
-        })?;
+        };
+        let old = self.source(taken)?;
         let mut base = self.original(base.unwrap_or(old.tensor));
         let (ty, shape) = (self.graph.tensors[base], self.graph.tensors[view].shape);
         (ty == self.graph.tensors[node.results[0]]).then_some(())?;
@@ -221,6 +224,12 @@ impl Rewrite<'_> {
             ..copy
         })? == old)
             .then_some(())?;
+
+        // The checks of `index` may come after the writes, so the view must have needed them too.
+        let mut steps = successors(Some(taken), |load| {
+            Some(at(self.views.get(&load.tensor)?, load.index))
+        });
+        steps.find(|load| load.index == index && self.graph.tensors[load.tensor] == ty)?;
 
         let place = |point: Dims| {
             let values = invert(domain, copy.index, shape, point)?;
