@@ -9,7 +9,7 @@ use super::program::{Body, DECLARATIONS, Lowering, Messages, Program, Unit};
 use super::scalar::{Code, Name, Style, Type, Value, list};
 use super::write::linalg::{self, Weights, shaped_type};
 use crate::back::llvm::Effort;
-use crate::loops::{Dims, Graph, Node, Operation, Predicate, TensorType};
+use crate::loops::{Dims, Graph, Node, Operation, TensorType};
 
 /// Below this many loop iterations, optimising takes longer than it saves.
 const BRIEF_WORK: i64 = 1 << 20;
@@ -54,9 +54,7 @@ pub(super) struct Callee {
     /// Each with its position among the program's.
     pub weights: Vec<(usize, Port)>,
     pub results: Vec<Port>,
-    /// Whether an `i32` status follows the results.
-    pub has_status: bool,
-    /// Whether it takes the body's `%symbols` last.
+    /// Whether it takes the body's `%symbols` and its frame last.
     pub takes_symbols: bool,
 }
 
@@ -84,7 +82,6 @@ pub(crate) fn add(program: &mut Program, name: &str, graph: Graph) -> Result<()>
             .iter()
             .map(|output| port(output.tensor))
             .collect(),
-        has_status: function.has_status,
         takes_symbols: true,
     };
     let is_brief = work(&graph.nodes).is_some_and(|work| work < BRIEF_WORK);
@@ -251,10 +248,13 @@ fn caller(interface: &Graph, callee: &Callee) -> String {
             .iter()
             .chain(callee.weights.iter().map(|(_, port)| port))
             .map(Port::spelling)
-            .chain(callee.takes_symbols.then(|| "!llvm.ptr".to_owned())),
+            .chain(
+                callee
+                    .takes_symbols
+                    .then(|| "!llvm.ptr, !llvm.ptr".to_owned()),
+            ),
     );
-    let results = callee.results.iter().map(Port::spelling);
-    let results = list(results.chain(callee.has_status.then(|| "i32".to_owned())));
+    let results = list(callee.results.iter().map(Port::spelling));
     let symbol = &callee.symbol;
     code.line(format_args!(
         "func.func private {symbol}({parameters}) -> ({results})"
@@ -280,25 +280,15 @@ fn caller(interface: &Graph, callee: &Callee) -> String {
     for (position, port) in &callee.weights {
         arguments.push(argument(&mut code, "%weights", *position, port).to_string());
     }
-    arguments.extend(callee.takes_symbols.then(|| "%symbols".to_owned()));
+    arguments.extend(callee.takes_symbols.then(|| "%symbols, %frame".to_owned()));
     let names: Vec<_> = callee.results.iter().map(|_| code.name()).collect();
-    let status = callee.has_status.then(|| code.fresh(DType::I32));
-    let defined = list(
-        names
-            .iter()
-            .copied()
-            .chain(status.map(|status| status.name)),
-    );
+    let defined = list(&names);
     let equals = if defined.is_empty() { "" } else { " = " };
     code.line(format_args!(
         "{defined}{equals}func.call {symbol}({}) : ({parameters}) -> ({results})",
         list(arguments)
     ));
     let success = code.integer(DType::I32, 0);
-    if let Some(status) = status {
-        let succeeded = code.compare(Predicate::Equal, status, success);
-        require(&mut code, succeeded, status);
-    }
     for (position, (&name, port)) in names.iter().zip(&callee.results).enumerate() {
         deliver(&mut code, name, position, port, shape);
     }

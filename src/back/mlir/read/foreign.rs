@@ -91,7 +91,6 @@ impl Foreign {
             inputs,
             weights: Vec::new(),
             results,
-            has_status: false,
             takes_symbols: false,
         };
         Ok(Self {

@@ -1,7 +1,8 @@
 //! Branches, loops, and the way out of them when a check fails.
 //!
-//! In the function's own region a failure jumps to its last block. An `scf` region cannot be left
-//! early, so there the rest of the region goes under an `scf.if`, and it yields a status too.
+//! In the function's own region a failure jumps to its last block, or in the reference pipeline
+//! calls out. An `scf` region cannot be left early, so there the rest of the region goes under an
+//! `scf.if`, and it yields a status too.
 
 use opsmith_runtime::{DType, Result};
 
@@ -60,6 +61,11 @@ impl Writer<'_> {
     /// Runs what follows only if `condition` holds, and otherwise ends with `status`.
     pub(super) fn require(&mut self, condition: Value, status: Value) {
         let Some(mut frame) = self.frames.pop() else {
+            if self.calls_out {
+                return self.code.line(format_args!(
+                    "func.call @opsmith_require(%frame, {condition}, {status}) : (!llvm.ptr, i1, i32) -> ()"
+                ));
+            }
             return self.code.exit_unless(condition, status);
         };
         let results = self.open_if(condition, &frame.types, true);

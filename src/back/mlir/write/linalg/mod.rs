@@ -32,7 +32,7 @@ pub(crate) use constants::resource_section;
 pub(crate) enum Weights {
     /// Into the text, as `dense_resource` data.
     Inlined,
-    /// After the inputs, as further arguments. The body's `%symbols` follows them.
+    /// After the inputs, as further arguments. The body's `%symbols` and frame follow them.
     Arguments,
 }
 
@@ -142,6 +142,9 @@ struct Writer<'a> {
     resources: Vec<Tensor>,
     /// The `scf` regions that are open, innermost last.
     frames: Vec<control::Frame>,
+    /// Whether a failure calls the support code, so that the function stays one block. MLIR 22's
+    /// deallocation sorts live buffers by their place in a block, and can crash if they are in several.
+    calls_out: bool,
 }
 
 /// Prints `graph` as the function `name`.
@@ -159,6 +162,7 @@ pub(crate) fn emit(
         noted: IndexSet::new(),
         resources: Vec::new(),
         frames: Vec::new(),
+        calls_out: weights == Weights::Arguments,
     };
     let mut constants = Vec::new();
     if weights == Weights::Arguments {
@@ -167,10 +171,12 @@ pub(crate) fn emit(
     }
     let arguments = graph.inputs.iter().map(|input| input.tensor);
     let arguments = arguments.chain(constants.iter().map(|(tensor, _)| *tensor));
-    let has_status = control::can_fail(&graph.nodes);
+    let has_status = !writer.calls_out && control::can_fail(&graph.nodes);
     // Checks split the function into blocks.
     let attributes = if has_status { READ_ONLY } else { "" };
-    let symbols = (weights == Weights::Arguments).then(|| "%symbols: !llvm.ptr".to_owned());
+    let symbols = writer
+        .calls_out
+        .then(|| "%symbols: !llvm.ptr, %frame: !llvm.ptr".to_owned());
     let arguments = list(
         arguments
             .map(|tensor| {
@@ -186,6 +192,11 @@ pub(crate) fn emit(
     let outputs: Vec<_> = graph.outputs.iter().map(|output| output.tensor).collect();
     let types = writer.types(&outputs);
     let results = type_list(&types, has_status);
+    if writer.calls_out {
+        writer
+            .code
+            .line("func.func private @opsmith_require(!llvm.ptr, i1, i32)");
+    }
     (writer.code).open(format_args!(
         "func.func @{name}({arguments}) -> ({results}) {{"
     ));
