@@ -302,17 +302,24 @@ impl Operation {
 }
 
 impl Graph {
+    /// The nodes at any depth, outer ones first.
+    pub(crate) fn all_nodes(&self) -> Vec<&Node> {
+        let (mut nodes, mut next): (Vec<_>, _) = (self.nodes.iter().collect(), 0);
+        while let Some(node) = nodes.get(next) {
+            let regions = node.operation.regions();
+            nodes.extend(regions.into_iter().flat_map(|region| &region.nodes));
+            next += 1;
+        }
+        nodes
+    }
+
     /// Whether any value is a 16-bit float.
     pub(crate) fn has_halves(&self) -> bool {
-        fn any(nodes: &[Node], is_half: fn(DType) -> bool) -> bool {
-            nodes.iter().any(|Node { operation, .. }| {
-                let elements = super::Uses::of(operation.elements()).elements;
-                elements.iter().any(|it| is_half(it.dtype()))
-                    || operation.regions().iter().any(|it| any(&it.nodes, is_half))
-            })
-        }
-        let is_half = |dtype: DType| dtype.opmath() != dtype;
-        self.tensors.values().any(|it| is_half(it.dtype)) || any(&self.nodes, is_half)
+        let nodes = self.all_nodes().into_iter();
+        let uses = super::Uses::of(nodes.flat_map(|node| node.operation.elements()));
+        let computed = uses.elements.iter().map(|element| element.dtype());
+        let mut dtypes = self.tensors.values().map(|it| it.dtype).chain(computed);
+        dtypes.any(|dtype| dtype.opmath() != dtype)
     }
 
     /// How many of the inputs are the caller's.

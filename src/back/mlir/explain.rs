@@ -11,16 +11,6 @@ const MAX_LISTED: usize = 12;
 const MAX_SEARCHED: usize = 64;
 const MAX_FORMULA_BYTES: usize = 80;
 
-fn all_nodes(graph: &Graph) -> Vec<&Node> {
-    let (mut nodes, mut next): (Vec<_>, _) = (graph.nodes.iter().collect(), 0);
-    while let Some(node) = nodes.get(next) {
-        let regions = node.operation.regions();
-        nodes.extend(regions.into_iter().flat_map(|region| &region.nodes));
-        next += 1;
-    }
-    nodes
-}
-
 /// The sizes that a call notes in `%symbols`, in order: the inputs' symbols, then the extents.
 pub(crate) fn noted_symbols(graph: &Graph) -> IndexSet<Symbol> {
     let extent = |node: &Node| match node.operation {
@@ -28,7 +18,7 @@ pub(crate) fn noted_symbols(graph: &Graph) -> IndexSet<Symbol> {
         _ => None,
     };
     let inputs = graph.symbols.iter().map(|source| source.symbol);
-    (inputs.chain(all_nodes(graph).into_iter().filter_map(extent))).collect()
+    (inputs.chain(graph.all_nodes().into_iter().filter_map(extent))).collect()
 }
 
 /// Whether `name` is `prefix` and then digits.
@@ -130,7 +120,7 @@ impl<'a> Explainer<'a> {
         Self {
             graph,
             sources: graph.symbols.iter().map(|it| (it.symbol, it)).collect(),
-            extents: all_nodes(graph).into_iter().filter_map(extent).collect(),
+            extents: graph.all_nodes().into_iter().filter_map(extent).collect(),
             by_name,
         }
     }
@@ -229,7 +219,7 @@ impl<'a> Explainer<'a> {
     pub(crate) fn checks(&self) -> Explanations {
         // Checks with one text have one status, so it tells of them all.
         let mut groups: FxHashMap<_, (Message, IndexSet<Symbol>)> = FxHashMap::default();
-        for node in all_nodes(self.graph) {
+        for node in self.graph.all_nodes() {
             if let Operation::Check {
                 condition,
                 message: cause,

@@ -42,9 +42,9 @@ impl Writer<'_> {
 
     /// How many inputs the caller passes, and how many outputs.
     fn arity(&self) -> [usize; 2] {
-        let (inputs, outputs) = (&self.graph.inputs, &self.graph.outputs);
+        let outputs = &self.graph.outputs;
         [
-            inputs.iter().filter(|it| it.initial.is_none()).count(),
+            self.graph.given(),
             outputs.iter().filter(|it| it.writes.is_none()).count(),
         ]
     }

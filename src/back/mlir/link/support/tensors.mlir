@@ -214,20 +214,13 @@ func.func private @opsmith_gather(%context: !llvm.ptr, %slot: i64, %tensor: !llv
 
 // Copies the finished output `index` over the input that the model wrote to.
 func.func private @opsmith_scatter(%context: !llvm.ptr, %index: i64, %tensor: !llvm.ptr) {
-  %zero = arith.constant 0 : i64
-  %false = arith.constant false
   %result = func.call @opsmith_result(%context, %index) : (!llvm.ptr, i64) -> !llvm.ptr
-  %record = llvm.load %result : !llvm.ptr -> !result
-  %data = llvm.extractvalue %record[0] : !result
-  %bytes = llvm.extractvalue %record[1] : !result
-  %is_filled = arith.cmpi ne, %bytes, %zero : i64
-  scf.if %is_filled {
-    func.call @opsmith_transfer(%tensor, %data, %false) : (!llvm.ptr, !llvm.ptr, i1) -> ()
-  }
+  %data = llvm.load %result : !llvm.ptr -> !llvm.ptr
+  func.call @opsmith_put_back(%tensor, %data) : (!llvm.ptr, !llvm.ptr) -> ()
   return
 }
 
-// Copies what `@opsmith_gather` gave back to the input, unless that was its own memory.
+// Copies `dense` over an input, unless that is its own memory.
 func.func private @opsmith_put_back(%tensor: !llvm.ptr, %dense: !llvm.ptr) {
   %zero = arith.constant 0 : i64
   %false = arith.constant false
