@@ -10,7 +10,7 @@ CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build mlir vulkan cuda conformance conformance-slice bench bench-architectures
+.PHONY: run test build mlir vulkan gpu-check cuda conformance conformance-slice bench bench-architectures
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -65,8 +65,12 @@ mlir:
 vulkan:
 	@scripts/install-vulkan.sh
 
-# On a machine with an NVIDIA GPU: runs the GPU tests through CUDA, then checks and times models
-# beside PyTorch.
-cuda: build
+# One archive that checks and times opsmith on any machine with a GPU and PyTorch; see docs/gpu.md.
+gpu-check: build
+	benches/gpu/pack.sh $(RELEASE) $(PYTHON) $(CARGO_TARGET_DIR)/opsmith-gpu-check.tar.xz
+
+# On a machine with an NVIDIA GPU: runs the GPU tests through CUDA, and then that check.
+cuda: gpu-check
 	OPSMITH_TEST_DEVICE=cuda cargo test --locked --release --test suite gpu::
-	$(PYTHON) benches/gpu.py --device cuda
+	tar -C $(CARGO_TARGET_DIR) -xf $(CARGO_TARGET_DIR)/opsmith-gpu-check.tar.xz
+	$(PYTHON) $(CARGO_TARGET_DIR)/opsmith-gpu-check/check.py --report $(CARGO_TARGET_DIR)/report.md

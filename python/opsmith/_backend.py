@@ -17,6 +17,7 @@ from torch.export import Dim
 
 from ._command import Error
 from ._compiled import compile
+from ._cuda import restore_ops
 from ._frozen import Frozen, Instances
 from ._library import InvalidArgument
 from ._memory import is_plain, overlaps_itself
@@ -71,6 +72,7 @@ class _Runner:
         self.graph, self.written, self.options = graph, written, options
         inputs = graph.graph.find_nodes(op="placeholder")
         self.shapes = [_dynamic_shape(node.meta.get("val")) for node in inputs]
+        restore_ops(graph)
         _fill_in_lines(graph.graph)
         self.instances = Instances(frozen)
         self.is_refused = False

@@ -27,6 +27,12 @@ class Caller:
         self._input_tree = restore(convention.input_tree)
         self._output_tree = restore(convention.output_tree)
         self._keywords: list[str] = self._input_tree.children()[1].context
+        results = [
+            leaf
+            for leaf in convention.outputs
+            if leaf.kind != "constant" or type(leaf.value) in NUMBERS
+        ]
+        self._on_gpu = {at for at, leaf in enumerate(results) if leaf.is_on_gpu}
 
     def __call__(self, state: State, args: Any, kwargs: dict[str, Any]) -> Any:
         if kwargs.keys() == set(self._keywords):
@@ -62,7 +68,8 @@ class Caller:
         given: list[Array] = []
         for leaf, value in zip(self._convention.inputs, values, strict=True):
             if leaf.kind != "constant":
-                given.append(_accept(leaf, value, len(given) in written))
+                is_written = len(given) in written
+                given.append(_accept(leaf, value, is_written, state.library.device))
                 _check_minimums(leaf, given[-1])
             elif type(value) is not type(leaf.value) or repr(value) != repr(leaf.value):
                 raise InvalidArgument(
@@ -73,8 +80,14 @@ class Caller:
             for at in interleaved(given, written)
             for it in [given[at]]
         }
+        # On a GPU the library takes no strides.
+        apart |= {
+            at: it.detach().contiguous()
+            for at, it in enumerate(given)
+            if isinstance(it, Tensor) and it.is_cuda and not it.is_contiguous()
+        }
         described = [_describe(apart.get(at, it)) for at, it in enumerate(given)]
-        results = state.run(self._number, described)
+        results = state.run(self._number, described, self._on_gpu)
         for position in written:
             target = given[position]
             if position in apart:
@@ -105,7 +118,7 @@ def _as_tensor(value: Any) -> Tensor:
 
 def _as_array(value: Any) -> Any:
     has_array = isinstance(value, Tensor) and value.dtype != torch.bfloat16
-    return value.numpy() if has_array else value
+    return value.cpu().numpy() if has_array else value
 
 
 def _check_minimums(leaf: "Leaf", value: Array) -> None:
@@ -121,18 +134,20 @@ def _check_minimums(leaf: "Leaf", value: Array) -> None:
                 )
 
 
-def _accept(leaf: "Leaf", value: Any, is_written: bool) -> Array:
+def _accept(leaf: "Leaf", value: Any, is_written: bool, device: torch.device) -> Array:
     """`value` as plain memory. It is copied only where no strides could describe it."""
     if leaf.kind == "number" and type(value) in NUMBERS:
         return torch.tensor(value, dtype=NUMBERS[type(value)], device="cpu")
     if isinstance(value, np.generic):
         value = np.asarray(value)
     if isinstance(value, Tensor):
-        if not is_plain(value) or isinstance(value, FakeTensor):
+        is_near = value.is_cpu or value.device == device
+        if not is_plain(value) or not is_near or isinstance(value, FakeTensor):
             place = "fake" if isinstance(value, FakeTensor) else "sparse or nested"
-            place = place if value.is_cpu else f"on the {value.device} device"
+            place = place if is_near else f"on the {value.device} device"
+            wanted = "in CPU memory" + f" or on {device}" * (device.type != "cpu")
             raise InvalidArgument(
-                f"input `{leaf.name}`: must be a dense tensor in CPU memory, but is {place}"
+                f"input `{leaf.name}`: must be a dense tensor {wanted}, but is {place}"
             )
         plain: Array = value.resolve_neg()
     elif (
@@ -162,7 +177,8 @@ def _accept(leaf: "Leaf", value: Any, is_written: bool) -> Array:
 
 def _describe(value: Array) -> Any:
     if isinstance(value, Tensor):
-        return describe(value.data_ptr(), value.dtype, value.shape, value.stride())
+        steps = None if value.is_cuda else value.stride()
+        return describe(value.data_ptr(), value.dtype, value.shape, steps, value.device)
     strides = [stride // value.itemsize for stride in value.strides]
     return describe(
         value.ctypes.data, getattr(torch, value.dtype.name), value.shape, strides

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, TensorArgument
 
+from . import _cuda
 from ._calls import Caller
 from ._command import Error, compile_file
 from ._export import Minimum, Model, as_arguments, export, minimums, save
@@ -33,6 +35,7 @@ class Leaf:
     kind: Literal["tensor", "number", "constant"]
     value: Any = None
     minimums: Sequence[Minimum] = ()
+    is_on_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,15 +51,18 @@ class Convention:
 
     @staticmethod
     def of(
-        program: torch.export.ExportedProgram,
+        program: ExportedProgram,
         views: Views,
         least: Mapping[int, Sequence[Minimum]],
     ) -> "Convention":
+        values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+
         def leaf(argument: Any, minimums: Sequence[Minimum] = ()) -> Leaf:
             if isinstance(argument, ConstantArgument):
                 return Leaf(argument.name, "constant", argument.value)
             kind: Any = "tensor" if isinstance(argument, TensorArgument) else "number"
-            return Leaf(argument.name, kind, minimums=minimums)
+            is_on_gpu = getattr(values.get(argument.name), "is_cuda", False)
+            return Leaf(argument.name, kind, None, minimums, is_on_gpu)
 
         signature, trees = program.graph_signature, program.call_spec
         inputs = [it for it in signature.input_specs if it.kind == InputKind.USER_INPUT]
@@ -133,14 +139,18 @@ class CompiledModel:
     """
 
     def __init__(
-        self, folder: Path, conventions: dict[str, Convention], threads: int
+        self,
+        folder: Path,
+        conventions: dict[str, Convention],
+        threads: int,
+        device: torch.device | None = None,
     ) -> None:
         self._conventions, self._threads = conventions, threads
         self._callers = {
             name: Caller(number, convention)
             for number, (name, convention) in enumerate(conventions.items())
         }
-        self._library = Library(folder / FILES[0], threads)
+        self._library = Library(folder / FILES[0], threads, device)
         self.entries = tuple(conventions)
         self.default_session = Session(State(self._library), self._callers)
         # Open files outlast their folder, and cost no memory until the model is pickled.
@@ -175,7 +185,7 @@ class Entry:
     dynamic_shapes: Any = None
 
 
-def _export(entry: Entry, folder: Path) -> tuple[Path, Convention]:
+def _export(entry: Entry, folder: Path) -> tuple[Path, Convention, ExportedProgram]:
     model, shapes = entry.model, entry.dynamic_shapes
     args, kwargs = as_arguments(entry.args), entry.kwargs or {}
     program, views = split_views(export(model, args, kwargs, shapes))
@@ -184,7 +194,7 @@ def _export(entry: Entry, folder: Path) -> tuple[Path, Convention]:
         keywords = program.call_spec.in_spec.children()[1].context
         least = minimums(model, args, {it: kwargs[it] for it in keywords}, shapes)
     folder.mkdir()
-    return save(program, folder), Convention.of(program, views, least)
+    return save(program, folder), Convention.of(program, views, least), program
 
 
 def _restore(version: int, *state: Any) -> CompiledModel:
@@ -215,7 +225,7 @@ def compile(
     """Compiles a module, a function or an exported program, traced on `args` and `kwargs`.
 
     `dynamic_shapes` is as for `torch.export.export`. With 0 `threads`, a call uses all the cores
-    that the process may. The other options are those of `opsmith compile`.
+    that the process may. It runs on a CUDA device if its weights or examples are on one. The other options are those of `opsmith compile`.
     """
     return compile_entries(
         {"forward": Entry(model, args, kwargs, dynamic_shapes)},
@@ -244,10 +254,14 @@ def compile_entries(
     flags = [f"--pipeline={pipeline}", f"--target-cpu={target_cpu}"]
     flags += [] if winograd else ["--no-winograd"]
     with tempfile.TemporaryDirectory() as temporary:
-        folder, paths, conventions = Path(temporary), {}, {}
+        folder, paths, conventions, programs = Path(temporary), {}, {}, {}
         for name, entry in entries.items():
-            paths[name], conventions[name] = _export(entry, folder / name)
+            paths[name], conventions[name], programs[name] = _export(
+                entry, folder / name
+            )
+        if device := _cuda.device_of(list(programs.values())):
+            flags += _cuda.flags(device)
         compile_file(
             paths, "--emit=shared", "--weights=file", "-o", folder / FILES[0], *flags
         )
-        return CompiledModel(folder, conventions, threads)
+        return CompiledModel(folder, conventions, threads, device)

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ._compiled import CompiledModel
@@ -32,8 +33,11 @@ def _dense(tensor: Tensor) -> Tensor:
 
 def _is_same(one: Tensor, other: Tensor) -> bool:
     """Bit for bit, so that a NaN equals itself. It is also much faster than `torch.equal`."""
-    if (one.dtype, one.shape) != (other.dtype, other.shape):
+    if (one.dtype, one.shape, one.device) != (other.dtype, other.shape, other.device):
         return False
+    if one.is_cuda:
+        one, other = (it.resolve_neg().contiguous().view(-1) for it in (one, other))
+        return torch.equal(one.view(torch.uint8), other.view(torch.uint8))
     if one.stride() != other.stride():
         one, other = one.contiguous(), other.contiguous()
     one, other = _dense(one.resolve_neg()), _dense(other)

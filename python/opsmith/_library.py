@@ -1,11 +1,12 @@
 """A compiled shared library, called through its C API."""
 
+import contextlib
 import ctypes
 import json
 import math
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from ctypes import (
     POINTER,
     c_char_p,
@@ -22,11 +23,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import _cuda
 from ._command import Error
 
 ABI_VERSION = 1
-INVALID_ARGUMENT = 1
-CPU = 1
+INVALID_ARGUMENT, OUTPUT_TOO_SMALL = 1, 2
+CPU, CUDA = 1, 2
+HOST = torch.device("cpu")
 
 _libc = ctypes.CDLL(None)
 _libc.free.argtypes = _libc.dlclose.argtypes = [c_void_p]
@@ -72,24 +75,38 @@ _UNKNOWN_CODE = 255
 
 
 def describe(
-    data: int, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int] | None
+    data: int,
+    dtype: torch.dtype,
+    shape: Sequence[int],
+    strides: Sequence[int] | None,
+    device: torch.device = HOST,
 ) -> _DLTensor:
-    """A tensor in CPU memory. `strides` count elements."""
+    """`strides` count elements."""
     words = c_int64 * len(shape)
     code, bits = _CODES.get(dtype, _UNKNOWN_CODE), 8 * dtype.itemsize
     steps = None if strides is None else words(*strides)
-    return _DLTensor(data, CPU, 0, len(shape), code, bits, 1, words(*shape), steps, 0)
+    place = (CUDA, device.index) if device.type == "cuda" else (CPU, 0)
+    return _DLTensor(data, *place, len(shape), code, bits, 1, words(*shape), steps, 0)
 
 
 def _adopt(result: _DLTensor, dtype: torch.dtype) -> Tensor:
     """A tensor over memory that the model allocated, which is freed with its last view."""
     shape = result.shape[: result.ndim]
+    if result.device_type == CUDA:
+        device = torch.device("cuda", result.device_id)
+        return _cuda.take(result.data, dtype, shape, device)
     if 0 in shape:
         _libc.free(result.data)
         return torch.empty(shape, dtype=dtype, device="cpu")
     memory = (c_uint8 * (math.prod(shape) * dtype.itemsize)).from_address(result.data)
     weakref.finalize(memory, _libc.free, result.data).atexit = False
     return torch.frombuffer(memory, dtype=dtype).view(shape).detach()
+
+
+def _trimmed(room: Tensor, shape: Sequence[int]) -> Tensor:
+    """The result at the start of `room`, which is copied if it would keep much more alive."""
+    result = room.view(-1)[: math.prod(shape)].view(shape).detach()
+    return result.clone() if 2 * result.numel() < room.numel() else result
 
 
 def _unload(library: ctypes.CDLL, model: c_void_p, owner: int) -> None:
@@ -107,7 +124,8 @@ def _end(library: "Library", session: c_void_p, owner: int) -> None:
 class Library:
     """A model whose code and weights stay loaded after their files are removed."""
 
-    def __init__(self, code: Path, threads: int) -> None:
+    def __init__(self, code: Path, threads: int, device: torch.device | None) -> None:
+        """A library for CUDA goes to `device`, or else to PyTorch's current one."""
         self._library = library = ctypes.CDLL(str(code))
         signature = json.loads(self.function("signature", c_char_p)())
         if signature["abi_version"] != ABI_VERSION:
@@ -123,7 +141,10 @@ class Library:
         unload.atexit = False
         weights = os.fsencode(code.with_suffix(".weights"))
         options = _Options(threads=threads, weights=weights)
-        self.check("create", ctypes.byref(options), ctypes.byref(self.model))
+        is_for_cuda = hasattr(library, "forward_session_run_on")
+        place = _cuda.current(device) if is_for_cuda else contextlib.nullcontext(HOST)
+        with place as self.device:
+            self.check("create", ctypes.byref(options), ctypes.byref(self.model))
         # A size that is not fixed counts as 0, which leaves the allocation to the model.
         self.outputs = [
             [
@@ -147,7 +168,9 @@ class Library:
 
     def check(self, name: str, *arguments: Any) -> None:
         """Calls a function that gives a status."""
-        status = self.function(name, c_int32)(*arguments)
+        self.raise_for(self.function(name, c_int32)(*arguments))
+
+    def raise_for(self, status: int) -> None:
         if status != 0:
             kind = InvalidArgument if status == INVALID_ARGUMENT else Error
             raise kind(self.function("last_error", c_char_p)().decode(errors="replace"))
@@ -160,6 +183,8 @@ class State:
         self, library: Library, make: str | None = None, source: c_void_p | None = None
     ) -> None:
         self.library, self.handle = library, c_void_p()
+        # By entry and position: how many elements an output of dynamic size last had on a GPU.
+        self._counts: dict[tuple[int, int], int] = {}
         if make is not None:
             library.check(make, source, ctypes.byref(self.handle))
             end = weakref.finalize(self, _end, library, self.handle, os.getpid())
@@ -178,29 +203,61 @@ class State:
     def restore(self, saved: bytes) -> None:
         self.library.check("session_restore", self.handle, saved, c_int64(len(saved)))
 
-    def run(self, entry: int, inputs: Sequence[_DLTensor]) -> list[Tensor]:
-        """Other Python threads go on meanwhile, and may call this too."""
+    def run(
+        self, entry: int, inputs: Sequence[_DLTensor], on_gpu: Collection[int] = ()
+    ) -> list[Tensor]:
+        """Other Python threads go on meanwhile, and may call this too.
+
+        The outputs at the positions `on_gpu` stay on the library's device.
+        """
         library, signature = self.library, self.library.entries[entry]
         if len(inputs) != len(signature["inputs"]):
             raise Error(
                 f"the model takes {len(signature['inputs'])} tensors, not {len(inputs)}"
             )
-        tensors = [
-            torch.empty(shape, dtype=dtype, device="cpu")
-            for dtype, shape in library.outputs[entry]
-        ]
-        rooms = [describe(it.data_ptr(), it.dtype, it.shape, None) for it in tensors]
         given = (_DLTensor * len(inputs))(*inputs)
-        results = (_DLTensor * len(rooms))(*rooms)
         if signature.get("random"):
             # So `torch.manual_seed` decides the draws, and no two calls share a stream.
             seed = torch.empty((), dtype=torch.int64, device="cpu").random_()
             library.function("session_seed", None)(self.handle, c_uint64(int(seed)))
+        # A library's own allocations on a GPU are slow, so it is first offered ample room.
+        for offers_room in (True, False):
+            tensors = self._rooms(entry, on_gpu, offers_room)
+            rooms = [
+                describe(it.data_ptr(), it.dtype, it.shape, None, it.device)
+                for it in tensors
+            ]
+            results = (_DLTensor * len(rooms))(*rooms)
+            status = self._call(entry, given, results)
+            if status != OUTPUT_TOO_SMALL:
+                break
+        library.raise_for(status)
+        for at, result in enumerate(results):
+            if not rooms[at].data:
+                tensors[at] = _adopt(result, tensors[at].dtype)
+            if at in on_gpu and 0 in library.outputs[entry][at][1]:
+                tensors[at] = _trimmed(tensors[at], result.shape[: result.ndim])
+                self._counts[entry, at] = tensors[at].numel()
+        return tensors
+
+    def _rooms(
+        self, entry: int, on_gpu: Collection[int], offers_room: bool
+    ) -> list[Tensor]:
+        rooms = []
+        for at, (dtype, shape) in enumerate(self.library.outputs[entry]):
+            if offers_room and (count := self._counts.get((entry, at))):
+                shape = [count + count // 2] + [1] * (len(shape) - 1)
+            device = self.library.device if at in on_gpu else HOST
+            rooms.append(torch.empty(shape, dtype=dtype, device=device))
+        return rooms
+
+    def _call(self, entry: int, inputs: Any, outputs: Any) -> int:
+        library, number = self.library, c_int64(entry)
+        if library.device != HOST:
+            stream = c_void_p(torch.cuda.current_stream(library.device).cuda_stream)
+            run = library.function("session_run_on", c_int32)
+            return run(self.handle, number, stream, inputs, outputs)
         if library.has_sessions:
-            library.check("session_run", self.handle, c_int64(entry), given, results)
-        else:
-            library.check("run", library.model, given, results)
-        return [
-            tensor if room.data else _adopt(result, tensor.dtype)
-            for tensor, room, result in zip(tensors, rooms, results, strict=True)
-        ]
+            run = library.function("session_run", c_int32)
+            return run(self.handle, number, inputs, outputs)
+        return library.function("run", c_int32)(library.model, inputs, outputs)

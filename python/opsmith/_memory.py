@@ -11,10 +11,10 @@ Array: TypeAlias = Tensor | np.ndarray
 
 
 def is_plain(value: Any) -> bool:
-    """Whether `value` is a tensor in CPU memory that strides describe."""
+    """Whether `value` is a tensor that strides describe, in CPU memory or on a CUDA device."""
     return (
         isinstance(value, Tensor)
-        and value.is_cpu
+        and (value.is_cpu or value.is_cuda)
         and value.layout == torch.strided
         and not value.is_nested
     )

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use opsmith::{Abi, Emit, Model, Target};
+use opsmith::{Abi, Device, Emit, Model, Target};
 
 use crate::arguments::{Caching, Generation, Source};
 use crate::{Outcome, print, progress};
@@ -38,6 +38,14 @@ enum AbiName {
     Dlpack,
     /// MLIR's conventions: NAME with expanded descriptors, and _mlir_ciface_NAME
     Memref,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DeviceName {
+    /// The processor that --target names
+    Cpu,
+    /// An NVIDIA GPU, whose driver is loaded at run time
+    Cuda,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -77,6 +85,12 @@ pub struct Arguments {
     /// A CPU as Clang names it [default: this machine's, or with --target the baseline]
     #[arg(long, value_name = "CPU")]
     target_cpu: Option<String>,
+    /// Where a library runs, and what a plan is for
+    #[arg(long, value_enum, default_value = "cpu")]
+    device: DeviceName,
+    /// The oldest NVIDIA GPU to run on, such as sm_80 [default: with --device cuda this machine's or else sm_80, and otherwise sm_70]
+    #[arg(long, value_name = "ARCH", value_parser = capability)]
+    gpu_arch: Option<u32>,
     #[command(flatten)]
     generation: Generation,
     /// The functions that a library exports
@@ -87,6 +101,13 @@ pub struct Arguments {
     weights: Weights,
     #[command(flatten)]
     caching: Caching,
+}
+
+fn capability(text: &str) -> Result<u32, &'static str> {
+    let number = text
+        .strip_prefix("sm_")
+        .and_then(|digits| digits.parse().ok());
+    number.ok_or("expected a name such as sm_80")
 }
 
 /// The name and the path in `NAME=MODEL`, unless a file is called that.
@@ -116,7 +137,14 @@ pub fn main(arguments: Arguments) -> Outcome {
     if let Some(name) = arguments.func_name {
         options = options.function_name(name);
     }
+    if let Some(capability) = arguments.gpu_arch {
+        options = options.gpu_architecture(capability);
+    }
     let options = (arguments.caching.apply(options)?)
+        .device(match arguments.device {
+            DeviceName::Cpu => Device::Cpu,
+            DeviceName::Cuda => Device::Cuda,
+        })
         .separate_weights(arguments.weights == Weights::File)
         .abi(match arguments.abi {
             AbiName::Dlpack => Abi::Dlpack,

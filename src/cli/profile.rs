@@ -26,12 +26,16 @@ pub fn table(profile: &Profile) -> String {
         let gflops = operations as f64 / milliseconds / 1e6;
         let rate = match operations {
             0 => String::new(),
+            _ if profile.peak_gflops == 0.0 => format!("{gflops:8.1}"),
             _ => format!("{gflops:8.1} {:7.0}%", 100.0 * gflops / profile.peak_gflops),
         };
         let share = 100.0 * milliseconds / total;
         text += &format!("{milliseconds:9.3} {share:5.1}% {rate:17} {count:6}  {loops:36} {ops}\n");
     }
-    text + &format!("\nFMA peak     {:.1} GFLOP/s\n", profile.peak_gflops)
+    match profile.peak_gflops {
+        0.0 => text + "\n",
+        peak => text + &format!("\nFMA peak     {peak:.1} GFLOP/s\n"),
+    }
 }
 
 pub fn json(profile: &Profile) -> Value {

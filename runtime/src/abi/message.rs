@@ -25,6 +25,8 @@ pub enum Piece {
     Note(usize),
     /// An input's dtype and shape. A library cannot trust such an input, so gives only its rank.
     Input(usize),
+    /// What a GPU said, in the C string that a note points to.
+    Cause(usize),
 }
 
 impl Message {
@@ -54,7 +56,12 @@ impl Message {
         self.say("]");
     }
 
-    pub fn error(&self, inputs: &dyn Inputs, note: impl Fn(usize) -> i64) -> Error {
+    pub(crate) fn error(
+        &self,
+        inputs: &dyn Inputs,
+        note: impl Fn(usize) -> i64,
+        cause: impl Fn(usize) -> String,
+    ) -> Error {
         let text = |piece: &Piece| match *piece {
             Piece::Text(ref text) => text.clone(),
             Piece::Size { input, axis } => inputs.view(input).shape[axis].to_string(),
@@ -62,6 +69,7 @@ impl Message {
                 Self::UNKNOWN => "?".to_owned(),
                 size => size.to_string(),
             },
+            Piece::Cause(position) => cause(position),
             Piece::Input(input) => {
                 let view = inputs.view(input);
                 format!("{}{:?}", view.dtype, view.shape)

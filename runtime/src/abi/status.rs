@@ -15,10 +15,11 @@ pub enum Status {
     UnsupportedCpu = 5,
     BadWeights = 6,
     BadSession = 7,
+    DeviceError = 8,
 }
 
 impl Status {
-    const KINDS: [(Self, ErrorKind); 7] = [
+    const KINDS: [(Self, ErrorKind); 8] = [
         (Self::InvalidArgument, ErrorKind::InvalidArgument),
         (Self::OutputTooSmall, ErrorKind::InvalidArgument),
         (Self::CheckFailed, ErrorKind::CheckFailed),
@@ -26,6 +27,7 @@ impl Status {
         (Self::UnsupportedCpu, ErrorKind::UnsupportedCpu),
         (Self::BadWeights, ErrorKind::BadWeights),
         (Self::BadSession, ErrorKind::InvalidFile),
+        (Self::DeviceError, ErrorKind::Device),
     ];
 
     pub(crate) fn kind_of(number: i32) -> ErrorKind {

@@ -12,7 +12,7 @@
 
 use std::any::Any;
 use std::cell::UnsafeCell;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -25,7 +25,7 @@ use super::outputs::{self, Frame};
 use super::seed::Seed;
 use super::{Engine, Inputs};
 use crate::abi::dlpack::Descriptor;
-use crate::abi::{Behaviour, Image, StateLayout};
+use crate::abi::{Behaviour, Image, StateLayout, Status};
 use crate::error::{Error, Result};
 use crate::signature::Signature;
 use crate::tensor::{Tensor, byte_count};
@@ -38,11 +38,37 @@ type CreatePool = unsafe extern "C" fn(i64, Handle, Handle) -> Handle;
 type CreateContext = unsafe extern "C" fn(Handle, Table, Table) -> Handle;
 type Notes = unsafe extern "C" fn(Handle) -> *const i64;
 type Action = unsafe extern "C" fn(Handle);
+type Start = unsafe extern "C" fn(Handle, Table, Handle, *mut u8) -> i32;
+type MoveState = unsafe extern "C" fn(Handle, Table, Move, *mut u8) -> i32;
+
+/// What to do with the state that a GPU has. On the CPU there is none.
+#[derive(Clone, Copy)]
+#[repr(i64)]
+enum Move {
+    Fetch,
+    /// If this fails, the next call sends it.
+    Send,
+    Free,
+}
+
+/// Calls a function that gives a status of the C API, and writes its cause to the room that it gets.
+fn reported(call: impl FnOnce(*mut u8) -> i32) -> Result<()> {
+    let mut text = [0; 1024];
+    match call(text.as_mut_ptr()) {
+        0 => Ok(()),
+        status => {
+            let cause = CStr::from_bytes_until_nul(&text).unwrap_or_default();
+            Err(Error::new(cause.to_string_lossy().trim_end()).or_kind(Status::kind_of(status)))
+        }
+    }
+}
 
 /// The functions that a compiled model exports.
 pub struct Functions {
     run: Run,
     create_pool: CreatePool,
+    start: Start,
+    move_state: MoveState,
     revive_pool: Action,
     destroy_pool: Action,
     create_context: CreateContext,
@@ -61,6 +87,8 @@ impl Functions {
             Ok(Self {
                 run: mem::transmute::<*const (), Run>(address("")?),
                 create_pool: mem::transmute::<*const (), CreatePool>(address("_create_pool")?),
+                start: mem::transmute::<*const (), Start>(address("_start")?),
+                move_state: mem::transmute::<*const (), MoveState>(address("_move_state")?),
                 revive_pool: action("_revive_pool")?,
                 destroy_pool: action("_destroy_pool")?,
                 create_context: mem::transmute::<*const (), CreateContext>(address(
@@ -87,6 +115,7 @@ struct Linked {
     owner: Owner,
     /// Keeps the functions in memory.
     _code: Box<dyn Any + Send + Sync>,
+    device: Box<dyn Any + Send + Sync>,
 }
 
 /// A context, with the lists that a call through it fills in.
@@ -102,8 +131,8 @@ struct Session {
     locks: UnsafeCell<Locks>,
     /// Calls that use it take turns.
     state: UnsafeCell<State>,
-    /// The data of each buffer in the state's memory.
-    buffers: Vec<*const u8>,
+    /// The data of each buffer in the state's memory, and then the code's own word for each.
+    buffers: Vec<AtomicPtr<u8>>,
     /// What is being done to the state, for a forked child to finish: a call, or a change.
     running: AtomicPtr<c_void>,
     changing: AtomicPtr<Change>,
@@ -146,12 +175,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// The default session of `image`, whose objects `code` has loaded.
 ///
 /// # Safety
-/// The functions must be the image's, and stay valid while `code` lives.
+/// The functions must be the image's, and stay valid while `code` lives. `device` must be what
+/// they expect to start from.
 pub unsafe fn link(
     image: Image,
     functions: Functions,
     code: Box<dyn Any + Send + Sync>,
     threads: usize,
+    device: Box<dyn Any + Send + Sync>,
 ) -> Result<Box<dyn Engine>> {
     let no_host = ptr::null_mut();
     // SAFETY: by the caller's promise.
@@ -168,7 +199,13 @@ pub unsafe fn link(
         pool,
         owner: Owner::new(),
         _code: code,
+        device,
     };
+    let (weights, device) = (linked.pointers.as_ptr(), ptr::from_ref(&*linked.device));
+    // SAFETY: by the caller's promise, and the pool is destroyed before the device is dropped.
+    reported(|text| unsafe {
+        (linked.functions.start)(pool, weights, device.cast_mut().cast(), text)
+    })?;
     Ok(Box::new(Session::new(Arc::new(linked))?))
 }
 
@@ -255,13 +292,14 @@ impl Session {
             |_| error!(OutOfMemory; "cannot allocate {} bytes for a session", layout.bytes),
         )?;
         linked.initialise(&mut memory);
-        let start = memory.as_mut_ptr().cast_const();
+        let start = memory.as_mut_ptr();
+        let here = layout
+            .buffers
+            .iter()
+            .map(|it| start.wrapping_add(it.offset));
+        let there = layout.buffers.iter().map(|_| ptr::null_mut());
         Ok(Self {
-            buffers: layout
-                .buffers
-                .iter()
-                .map(|it| start.wrapping_add(it.offset))
-                .collect(),
+            buffers: here.chain(there).map(AtomicPtr::new).collect(),
             state: UnsafeCell::new(State {
                 memory,
                 seed: Seed::default(),
@@ -303,6 +341,13 @@ impl Session {
         work(unsafe { &mut *self.state.get() })
     }
 
+    /// Call it during a turn, or when no other thread has the session.
+    fn move_state(&self, action: Move) -> Result<()> {
+        let (linked, state) = (&self.linked, self.buffers.as_ptr().cast());
+        // SAFETY: the pool and the table are live, and nothing else is using the state.
+        reported(|text| unsafe { (linked.functions.move_state)(linked.pool, state, action, text) })
+    }
+
     /// Replaces the state with `bytes` and the seed that they go on from, or else resets it.
     fn change(&self, loaded: Option<(&[u8], Option<u64>)>) {
         // On the heap, since a forked child reuses the stacks of the threads that it lacks.
@@ -313,6 +358,7 @@ impl Session {
                 .store(ptr::from_ref(&*change).cast_mut(), Ordering::SeqCst);
             // SAFETY: the bytes are borrowed, and a difference in length only panics.
             unsafe { state.change(&self.linked, &change) };
+            _ = self.move_state(Move::Send);
             self.changing.store(ptr::null_mut(), Ordering::SeqCst);
         });
     }
@@ -321,6 +367,7 @@ impl Session {
     fn read<T>(&self, work: impl FnOnce(&[u8], Option<u64>) -> T) -> Result<T> {
         self.in_turn(|state| {
             state.start_stream(&self.linked)?;
+            self.move_state(Move::Fetch)?;
             Ok(work(&state.memory, state.seed.given))
         })
     }
@@ -332,7 +379,11 @@ impl Session {
         }
         // SAFETY: the pool and both tables outlive every context.
         let handle = unsafe {
-            (linked.functions.create_context)(pool, linked.pointers.as_ptr(), self.buffers.as_ptr())
+            (linked.functions.create_context)(
+                pool,
+                linked.pointers.as_ptr(),
+                self.buffers.as_ptr().cast(),
+            )
         };
         if handle.is_null() {
             bail!(OutOfMemory; "cannot allocate a context for the call");
@@ -392,7 +443,13 @@ impl Session {
         };
         // SAFETY: the context is still this call's, and has each note that the code's messages name.
         let note = |position| unsafe { *(self.linked.functions.notes)(context).add(position) };
-        message.error(inputs, note)
+        // SAFETY: such a note points to a C string in the context.
+        let cause = |at| unsafe {
+            CStr::from_ptr(ptr::with_exposed_provenance::<c_char>(note(at) as usize))
+        };
+        message.error(inputs, note, |position| {
+            cause(position).to_string_lossy().into_owned()
+        })
     }
 }
 
@@ -446,6 +503,7 @@ impl Engine for Session {
             ranges()
                 .zip(old_state)
                 .for_each(|(range, old)| state.memory[range].copy_from_slice(&old));
+            _ = self.move_state(Move::Send);
         });
         for (input, old) in old_inputs {
             inputs[input].bytes_mut().copy_from_slice(&old);
@@ -502,5 +560,6 @@ impl Drop for Session {
     fn drop(&mut self) {
         // No call is running, so every context is idle. It cannot fail.
         _ = self.release_workspace();
+        _ = self.move_state(Move::Free);
     }
 }

@@ -1,4 +1,4 @@
-//! What stands behind a session: a library, code that was linked into this process, or a GPU.
+//! What stands behind a session: a library, or code that was linked into this process.
 
 pub mod fork;
 pub(crate) mod library;

@@ -8,7 +8,7 @@ use opsmith_runtime::{Entry, Input, Result, Session, Signature, Tensor};
 ///
 /// Its methods that run, seed and reset mean that default session. Any number of threads may call
 /// it at once. Calls to one session of a model with state, such as a buffer that it writes to,
-/// take turns, and so do calls to a model on a GPU. A model on the CPU also works in a forked child.
+/// take turns. A model on the CPU also works in a forked child.
 pub struct CompiledModel {
     pub(super) model: opsmith_runtime::Model,
     pub(super) gpu_name: Option<String>,
@@ -31,8 +31,6 @@ impl CompiledModel {
     }
 
     /// A new session, whose buffers have the values that they had when the model was compiled.
-    ///
-    /// A model on a GPU has only its default session.
     pub fn session(&self) -> Result<Session> {
         self.model.session()
     }
@@ -71,7 +69,7 @@ impl CompiledModel {
     /// Without this, each compiled model and each forked child takes a seed from the system. An
     /// ONNX node with a `seed` attribute starts again too, but from its own.
     pub fn seed(&self, seed: u64) {
-        // It fails only for a GPU in a forked child, where every call says so.
+        // It fails only for a library of release 1.
         _ = self.default_session().seed(seed);
     }
 

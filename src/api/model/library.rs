@@ -8,7 +8,7 @@ use opsmith_runtime::abi::{Image, WeightBlock};
 use opsmith_runtime::{ErrorKind, Result, bail, files};
 
 use super::Model;
-use super::options::{Emit, Options};
+use super::options::{Device, Emit, Options};
 use super::source::identity;
 use crate::back::mlir::{self, Abi, Form, Library};
 use crate::back::package;
@@ -68,7 +68,12 @@ impl Model {
         }
         let mut image = self.object(options)?;
         let code = finish(kind, &mut image, options)?;
-        let text = package::header(options.symbol(), &image.entries, options.abi);
+        let text = package::header(
+            options.symbol(),
+            &image.entries,
+            options.abi,
+            options.device == Device::Cuda,
+        );
         let block = || (&*weights, WeightBlock::new(&image.weights));
         let weights = options.separate_weights.then(block);
         package::replace_together((path, &code), (&header, text.as_bytes()), weights)
@@ -93,19 +98,22 @@ impl Model {
         if options.separate_weights && options.abi == Abi::Memref {
             bail!("the memref ABI has no way to name a weights file: embed the weights");
         }
-        self.cached("library", options, |options| {
-            self.library(Form::Object, options)
-        })
+        self.cached(
+            &format!("library {:?}", options.gpu_target()?),
+            options,
+            |options| self.library(Form::Object, options),
+        )
     }
 
     fn library(&self, form: Form, options: &Options) -> Result<Image> {
         mlir::check_function_name(options.symbol())?;
         self.work(|| {
+            let gpu = options.gpu_target()?;
             let program = match options.abi {
-                Abi::Dlpack => self.program(options)?,
+                Abi::Dlpack => self.program(options, gpu)?,
                 Abi::Memref => {
                     let (name, function) = self.lower(options, "the memref ABI")?;
-                    super::lowering::program(vec![(&name, function)], options)?
+                    super::lowering::program(vec![(&name, function)], options, gpu)?
                 }
             };
             options.library(form).generate(program, &options.progress)
@@ -121,6 +129,7 @@ impl Options {
             abi: self.abi,
             form,
             embeds_weights: !self.separate_weights,
+            is_for_cuda: self.device == Device::Cuda,
         }
     }
 }

@@ -6,7 +6,7 @@ use super::Model;
 use super::options::{Options, Pipeline};
 use super::source::{Part, Source, in_model};
 use crate::back::mlir::{self, Foreign, Program};
-use crate::back::schedule::{Settings, schedule_entry, tied_tables};
+use crate::back::schedule::{Settings, gpu, schedule_entry, tied_tables};
 use crate::front::import::pt2;
 use crate::front::passes::{self, PassOptions, pipeline};
 use crate::front::{evaluate, lower};
@@ -25,6 +25,16 @@ impl Lowered {
         match self {
             Self::Loops(graph) => graph,
             Self::Linalg(function) => &function.interface,
+        }
+    }
+
+    pub(super) fn for_gpu(self, options: &Options) -> Result<Graph> {
+        match self {
+            _ if options.pipeline != Pipeline::Tuned => {
+                bail!(InvalidArgument; "the reference pipeline is for the CPU alone")
+            }
+            Self::Loops(graph) => Ok(graph),
+            Self::Linalg(function) => mlir::raise(&function),
         }
     }
 
@@ -145,8 +155,8 @@ impl Model {
         Ok((entry.name.to_owned(), entry.lower(options, None)?))
     }
 
-    /// Every entry, scheduled and printed.
-    pub(super) fn program(&self, options: &Options) -> Result<Program> {
+    /// Every entry, scheduled and printed, for a GPU with these settings or else for the CPU.
+    pub(super) fn program(&self, options: &Options, gpu: Option<gpu::Settings>) -> Result<Program> {
         options.progress.begin("lowering");
         let entries = self.entries(options)?;
         let lowered = entries
@@ -175,6 +185,7 @@ impl Model {
         program(
             entries.iter().map(|it| it.name).zip(lowered).collect(),
             options,
+            gpu,
         )
     }
 
@@ -194,15 +205,31 @@ impl Model {
     }
 }
 
-pub(super) fn program(entries: Vec<(&str, Lowered)>, options: &Options) -> Result<Program> {
+pub(super) fn program(
+    entries: Vec<(&str, Lowered)>,
+    options: &Options,
+    gpu: Option<gpu::Settings>,
+) -> Result<Program> {
     options.progress.begin("scheduling");
+    let mut program = Program::default();
+    if let Some(settings) = gpu {
+        for (name, function) in entries {
+            mlir::gpu::add(
+                &mut program,
+                name,
+                function.for_gpu(options)?,
+                settings,
+                false,
+            )?;
+        }
+        return Ok(program);
+    }
     let settings = Settings {
         shares_weights: entries.len() > 1,
         ..options.settings()
     };
     let graphs = entries.iter().map(|(_, function)| function.interface());
     let tables = tied_tables(graphs.filter(|_| settings.shares_weights));
-    let mut program = Program::default();
     let add = |(name, function)| match (function, options.pipeline) {
         (Lowered::Linalg(function), _) => {
             function.add_to(&mut program, name);

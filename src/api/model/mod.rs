@@ -21,11 +21,11 @@ use opsmith_runtime::abi::Image;
 use opsmith_runtime::{Error, ErrorKind, Result, Signature, bail};
 use rustc_hash::FxHashSet;
 
+use self::gpu::Opened;
 use self::lowering::Lowered;
 use self::source::{Part, Source};
 use crate::api::cache::Key;
 use crate::api::dialect;
-use crate::back::device::Driver;
 use crate::back::mlir::{self, Form};
 use crate::back::schedule::{self, schedule};
 use crate::back::threads::on_large_stack;
@@ -92,7 +92,7 @@ impl Model {
             name: name.to_owned(),
             files: Vec::new(),
             identities: Vec::new(),
-            arena: Default::default(),
+            _arena: Default::default(),
         })
     }
 
@@ -149,21 +149,22 @@ impl Model {
 
     /// Compiles the model to machine code in this process, or loads it onto a GPU.
     pub fn compile(&self, options: &Options) -> Result<CompiledModel> {
-        match options.device {
-            Device::Cpu => {}
-            Device::Cuda => return self.load_onto(Driver::Cuda, options),
-            Device::Vulkan => return self.load_onto(Driver::Vulkan, options),
-        }
         let threads = options.threads_here()?;
-        let model = self.work(|| {
-            let image = self.cached("process", options, |options| {
-                mlir::generate(self.program(options)?, &options.target, &options.progress)
+        self.work(|| {
+            let gpu = Opened::of(options)?;
+            let (settings, gpu_name) = gpu
+                .as_ref()
+                .map(|it| (it.settings, it.name.clone()))
+                .unzip();
+            let image = self.cached(&format!("process {settings:?}"), options, |options| {
+                let program = self.program(options, settings)?;
+                mlir::generate(program, &options.target, &options.progress)
             })?;
-            mlir::link(image, threads)
-        })?;
-        Ok(CompiledModel {
-            model,
-            gpu_name: None,
+            let model = match gpu {
+                Some(gpu) => gpu.link(image)?,
+                None => mlir::link(image, threads)?,
+            };
+            Ok(CompiledModel { model, gpu_name })
         })
     }
 
@@ -178,6 +179,7 @@ impl Model {
         }
         self.work(|| match kind {
             Emit::Gpu | Emit::Ptx => self.gpu_text(kind, name, options),
+            Emit::Plan if options.device != Device::Cpu => self.gpu_text(kind, name, options),
             Emit::Torch => self.torch_text(options),
             Emit::Linalg => match self.lower(options, "linalg text")?.1 {
                 Lowered::Loops(graph) => Ok(mlir::linalg_text(&graph, name)?.into_bytes()),

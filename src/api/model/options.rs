@@ -123,6 +123,7 @@ pub struct Options {
     pub(super) input_types: Vec<InputType>,
     pub(super) known_inputs: Vec<(String, Tensor)>,
     pub(super) device: Device,
+    pub(super) gpu_architecture: Option<u32>,
     pub(super) pipeline: Pipeline,
     pub(super) exact_convolutions: bool,
     pub(super) threads: usize,
@@ -167,9 +168,17 @@ impl Options {
         self
     }
 
-    /// Where [`Model::compile`](super::Model::compile) makes the model run.
+    /// Where the model runs. A library can be for the CPU or for CUDA.
     pub fn device(mut self, device: Device) -> Self {
         self.device = device;
+        self
+    }
+
+    /// The oldest NVIDIA GPU that the kernels run on, such as 80 for `sm_80`.
+    ///
+    /// With [`Device::Cuda`] it is this machine's by default, or 80 if there is none. Otherwise it is 70.
+    pub fn gpu_architecture(mut self, capability: u32) -> Self {
+        self.gpu_architecture = Some(capability);
         self
     }
 

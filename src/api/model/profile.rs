@@ -3,10 +3,12 @@
 use opsmith_runtime::{Result, Tensor, bail};
 
 use super::Model;
+use super::gpu::Opened;
 use super::lowering::Lowered;
-use super::options::{Device, Options, Pipeline};
+use super::options::{Options, Pipeline};
 use crate::back::mlir::tuned::{self, Row};
 use crate::back::mlir::{self, Program};
+use crate::back::schedule::gpu::timing;
 use crate::back::schedule::{Plan, picture, schedule};
 use crate::loops::Graph;
 
@@ -15,6 +17,7 @@ use crate::loops::Graph;
 #[non_exhaustive]
 pub struct Profile {
     /// The best rate of f32 multiply-adds measured on one core, times the number of threads.
+    /// On a GPU none is measured, and this is 0.
     pub peak_gflops: f64,
     /// The kernels that ran, in order.
     pub kernels: Vec<KernelProfile>,
@@ -56,8 +59,8 @@ impl Model {
 
     /// Compiles the model with a clock around each kernel, and runs it `runs` times on `inputs`.
     pub fn profile(&self, options: &Options, inputs: &[Tensor], runs: usize) -> Result<Profile> {
-        if options.device != Device::Cpu {
-            bail!(Unsupported; "kernels can be profiled on the CPU alone");
+        if let Some(gpu) = Opened::of(options)? {
+            return self.profile_on(gpu, options, inputs, runs);
         }
         let threads = options.threads_here()?;
         let (model, rows) = self.work(|| {
@@ -66,22 +69,10 @@ impl Model {
             let image = mlir::generate(program, &options.target, &Default::default())?;
             Ok((mlir::link(image, threads)?, rows))
         })?;
-        let (mut inputs, mut tables, mut outputs) = (inputs.to_vec(), Vec::new(), Vec::new());
-        for _ in 0..=runs.max(1) {
-            model
-                .default_session()
-                .rehearse(&mut inputs, &mut outputs)?;
-            tables.push(outputs[0].values::<i64>()?.to_vec());
-        }
-        // The first run also faults its memory in.
-        let sorted = |cell: usize| {
-            let mut values: Vec<i64> = tables[1..].iter().map(|table| table[cell]).collect();
-            values.sort_unstable();
-            values
-        };
-        let median = |cell: usize| sorted(cell)[(tables.len() - 1) / 2];
+        let cells = measure(&model, inputs, runs)?;
+        let median = |cell: usize| middle(&cells[cell]);
         let mut profile = Profile {
-            peak_gflops: threads as f64 * median(1) as f64 / sorted(0)[0].max(1) as f64,
+            peak_gflops: threads as f64 * median(1) as f64 / cells[0][0].max(1) as f64,
             kernels: Vec::new(),
         };
         for (position, row) in rows.into_iter().enumerate() {
@@ -107,4 +98,74 @@ impl Model {
         profile.kernels.retain(|kernel| kernel.milliseconds > 0.0);
         Ok(profile)
     }
+
+    fn profile_on(
+        &self,
+        gpu: Opened,
+        options: &Options,
+        inputs: &[Tensor],
+        runs: usize,
+    ) -> Result<Profile> {
+        let (model, launches) = self.work(|| {
+            let graph = self.lower(options, "a profile")?.1.for_gpu(options)?;
+            let mut program = Program::default();
+            let launches = mlir::gpu::add(&mut program, "profile", graph, gpu.settings, true)?;
+            let launches: Vec<_> = launches
+                .iter()
+                .map(|it| (it.outline(), it.source_ops()))
+                .collect();
+            let image = mlir::generate(program, &options.target, &Default::default())?;
+            Ok((gpu.link(image)?, launches))
+        })?;
+        let cells: Vec<i64> = measure(&model, inputs, runs)?
+            .iter()
+            .map(|it| middle(it))
+            .collect();
+        let (rows, _) = cells.as_chunks::<{ timing::COLUMNS }>();
+        let kernel = |((loops, ops), &[time, operations, count]): (_, &[i64; 3])| {
+            let own = (time - count * rows[0][0]).max(1);
+            (count > 0).then(|| KernelProfile {
+                loops,
+                ops,
+                milliseconds: own as f64 / 1e6,
+                operations: operations as u64,
+            })
+        };
+        Ok(Profile {
+            peak_gflops: 0.0,
+            kernels: launches
+                .into_iter()
+                .zip(&rows[1..])
+                .filter_map(kernel)
+                .collect(),
+        })
+    }
+}
+
+/// For each cell of the table that `model` gives first, its values in `runs` runs, in rising order.
+fn measure(
+    model: &opsmith_runtime::Model,
+    inputs: &[Tensor],
+    runs: usize,
+) -> Result<Vec<Vec<i64>>> {
+    let (mut inputs, mut outputs) = (inputs.to_vec(), Vec::new());
+    // The first run also faults its memory in.
+    model
+        .default_session()
+        .rehearse(&mut inputs, &mut outputs)?;
+    let mut cells = vec![Vec::new(); outputs[0].values::<i64>()?.len()];
+    for _ in 0..runs.max(1) {
+        model
+            .default_session()
+            .rehearse(&mut inputs, &mut outputs)?;
+        for (cell, &value) in cells.iter_mut().zip(outputs[0].values::<i64>()?) {
+            cell.push(value);
+        }
+    }
+    cells.iter_mut().for_each(|cell| cell.sort_unstable());
+    Ok(cells)
+}
+
+fn middle(sorted: &[i64]) -> i64 {
+    sorted[sorted.len() / 2]
 }

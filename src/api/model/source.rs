@@ -34,7 +34,7 @@ pub(super) struct Part {
     pub files: Opened,
     pub identities: Vec<Identity>,
     /// Holds the sizes in the types of `source`.
-    pub arena: Arc<Arena>,
+    pub _arena: Arc<Arena>,
 }
 
 /// What tells a regular file from every other, whatever name or link leads to it.
@@ -99,7 +99,7 @@ impl Part {
                 .filter_map(|(path, _)| identity(path))
                 .collect(),
             files,
-            arena: Arc::new(arena),
+            _arena: Arc::new(arena),
         })
     }
 }

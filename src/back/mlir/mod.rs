@@ -10,16 +10,16 @@ mod program;
 mod read;
 pub(crate) mod reference;
 mod scalar;
+mod steps;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tuned;
 mod weights;
 mod write;
 
-pub(crate) use explain::{Explainer, Explanations, noted_symbols};
 pub use link::library::Abi;
 pub(crate) use link::library::{Form, Library, check_function_name};
-pub(crate) use link::process::{generate, link};
+pub(crate) use link::process::{generate, link, link_to_device};
 pub(crate) use link::signature::signature;
 pub(crate) use program::Program;
 pub(crate) use read::foreign::{Foreign, reprint};

@@ -10,8 +10,9 @@
 //! ```
 //!
 //! `%inputs` and `%weights` are arrays of pointers to dense, row-major data, and `%symbols` holds
-//! an `i64` for each of [`noted_symbols`](super::noted_symbols): the inputs' are given, and the
+//! an `i64` for each of [`noted_symbols`](super::explain::noted_symbols): the inputs' are given, and the
 //! body notes the extents there, for the messages. It returns 0 or a status from [`Messages`].
+//! For a GPU, the two arrays point to memory on the device.
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use indexmap::IndexSet;
 
 use super::weights::Weights;
 use crate::back::llvm::Effort;
+use crate::back::schedule::gpu;
 use crate::loops::Graph;
 
 /// The support functions that a body may call.
@@ -35,6 +37,17 @@ pub(crate) struct Program {
     pub(super) weights: Weights,
     pub(super) messages: Messages,
     pub(super) needs: Needs,
+    /// If the entries run on a GPU: what they launch. `kernels` then has the functions' text.
+    pub(super) gpu: Option<Launched>,
+}
+
+/// What a device must know of a program's kernels.
+pub(super) struct Launched {
+    pub settings: gpu::Settings,
+    /// For each kernel: how many buffers and sizes it takes, and the op and place that it is from.
+    pub kernels: Vec<(usize, usize, String)>,
+    /// The most shared memory that a launch asks for.
+    pub shared_bytes: i64,
 }
 
 /// The support code that is left out unless it is asked for, which saves milliseconds.
@@ -60,6 +73,7 @@ pub(super) struct Body {
     pub in_place: Vec<usize>,
     /// Whether it only launches kernels. It may then be very long, and gains nothing from optimising.
     pub is_brief: bool,
+    pub is_on_gpu: bool,
 }
 
 impl Body {
@@ -70,7 +84,25 @@ impl Body {
             slots: 0,
             in_place: Vec::new(),
             is_brief: false,
+            is_on_gpu: false,
         }
+    }
+
+    /// Whether an input is state that a GPU keeps. The host seeds random streams, so it has those.
+    pub(super) fn is_resident(&self, input: usize) -> bool {
+        let graph = &self.interface;
+        self.is_on_gpu
+            && input >= graph.given()
+            && ![graph.random_stream, graph.random_calls].contains(&Some(input))
+    }
+
+    /// The slot for a copy of an input. The workspace's come first, and on a GPU the outputs' follow.
+    pub(super) fn input_slot(&self, input: usize) -> usize {
+        self.slots + input
+    }
+
+    pub(super) fn output_slot(&self, output: usize) -> usize {
+        self.input_slot(self.interface.inputs.len()) + output
     }
 
     pub(super) fn symbol(entry: usize) -> String {

@@ -1,7 +1,7 @@
 /* To use DLPack's own header, include it before this one. */
 #if !defined(DLPACK_DLPACK_H_) && !defined(OPSMITH_DLPACK)
 #define OPSMITH_DLPACK
-typedef enum { kDLCPU = 1 } DLDeviceType;
+typedef enum { kDLCPU = 1, kDLCUDA = 2 } DLDeviceType;
 typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 } DLDataTypeCode;
 typedef struct { DLDeviceType device_type; int32_t device_id; } DLDevice;
 typedef struct { uint8_t code; uint8_t bits; uint16_t lanes; } DLDataType;
@@ -27,7 +27,8 @@ typedef enum {
     OPSMITH_OUT_OF_MEMORY = 4,
     OPSMITH_UNSUPPORTED_CPU = 5,
     OPSMITH_BAD_WEIGHTS = 6,
-    OPSMITH_BAD_SESSION = 7       /* saved bytes that are damaged, or are another model's */
+    OPSMITH_BAD_SESSION = 7,      /* saved bytes that are damaged, or are another model's */
+    OPSMITH_DEVICE_ERROR = 8      /* a GPU or its driver is missing, or has failed */
 } opsmith_status;
 
 typedef void opsmith_task(void *arguments, int64_t begin, int64_t end, int64_t thread);

@@ -62,7 +62,7 @@ fn describe(text: &mut String, signature: &Signature) {
     }
 }
 
-pub(crate) fn header(name: &str, entries: &[Entry], abi: Abi) -> String {
+pub(crate) fn header(name: &str, entries: &[Entry], abi: Abi, is_for_cuda: bool) -> String {
     let mut text = format!("{MARK} {}. Do not edit.\n", env!("CARGO_PKG_VERSION"));
     for (number, entry) in entries.iter().enumerate() {
         if entries.len() > 1 {
@@ -74,6 +74,9 @@ pub(crate) fn header(name: &str, entries: &[Entry], abi: Abi) -> String {
         describe(&mut text, &entry.signature);
     }
     let declarations = match abi {
+        Abi::Dlpack if is_for_cuda => {
+            concat!(include_str!("api.h"), include_str!("api_cuda.h")).replace("$NAME", name)
+        }
         Abi::Dlpack => include_str!("api.h").replace("$NAME", name),
         Abi::Memref => memref_declarations(name, &entries[0].signature),
     };

@@ -17,6 +17,9 @@ const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copy
 const THREADS: &str = "pthread_cond_broadcast pthread_cond_wait pthread_create pthread_join \
     pthread_mutex_lock pthread_mutex_unlock";
 
+/// What a library for CUDA calls in `libdl.so.2`.
+const LOADER: &str = "dlopen dlsym";
+
 /// A shared library that only has names.
 pub(super) struct Stub {
     pub name: &'static str,
@@ -38,11 +41,17 @@ fn version(function: &str, architecture: Architecture) -> &'static str {
 
 impl Stub {
     /// The parts of glibc 2.28 that have changed since.
-    pub(super) fn glibc(architecture: Architecture) -> [Self; 2] {
+    pub(super) fn glibc(architecture: Architecture) -> [Self; 3] {
         let twins = |name| [format!("{name}f"), String::from(name)];
         let mathematics: Vec<_> = MATHEMATICS.split(' ').flat_map(twins).collect();
-        let threads = THREADS.split(' ').map(String::from).collect();
-        [("libm.so.6", mathematics), ("libpthread.so.0", threads)].map(|(name, functions)| {
+        let [threads, loader] =
+            [THREADS, LOADER].map(|it| it.split(' ').map(String::from).collect());
+        [
+            ("libm.so.6", mathematics),
+            ("libpthread.so.0", threads),
+            ("libdl.so.2", loader),
+        ]
+        .map(|(name, functions)| {
             let mut versions: IndexMap<_, Vec<_>> = IndexMap::new();
             for function in functions {
                 let version = version(&function, architecture);

@@ -30,7 +30,7 @@ impl Constants {
     }
 
     /// Whether the node's results are the same in every call, and worth computing now.
-    fn is_foldable(&self, graph: &Graph, node: &Node) -> bool {
+    pub(super) fn is_foldable(&self, graph: &Graph, node: &Node) -> bool {
         let operation = &node.operation;
         if !operation.regions().is_empty() || matches!(operation, Operation::Extent { .. }) {
             return false;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Buffers, Kernel, Place, Plan, Step, Strategy, estimate, owner};
 use crate::loops::{Graph, TensorId, Variable};
 
-fn extents(variables: &[Variable]) -> String {
+pub(super) fn extents(variables: &[Variable]) -> String {
     let size = |variable: &Variable| match variable.extent.as_constant() {
         Some(size) => size.to_string(),
         None => format!("~{}", estimate(variable.extent)),
@@ -145,6 +145,7 @@ impl Picture<'_> {
                 }
                 Step::Loop { body, .. } => self.cluster("loop", |picture| picture.steps(body)),
                 Step::Reserve { .. }
+                | Step::Launch { .. }
                 | Step::Remember { .. }
                 | Step::Bind { .. }
                 | Step::Check { .. } => {}

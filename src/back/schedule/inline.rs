@@ -8,7 +8,7 @@ use super::constants::{Constants, uniform_value};
 use super::estimate;
 use crate::loops::{
     Atom, BinaryOp, Dims, Element, Graph, Kind, Load, Node, Operation, Rewriter, Scatter, SymInt,
-    TensorId, UnaryOp, Uses, Variable,
+    TensorId, TensorType, UnaryOp, Uses, Variable,
 };
 
 /// Bounds on one expression, which bound code size and the depth of recursion over it.
@@ -21,13 +21,33 @@ const CHEAP: usize = 4;
 
 type Definitions = FxHashMap<TensorId, (Vec<Variable>, Element)>;
 
+/// What the kernels of a back end can take.
+#[derive(Clone, Copy)]
+pub(super) struct Appetite {
+    /// Whether an operand is padded, widened or decoded as it is read, as a GPU's tiles do.
+    pub reads_through: bool,
+    /// How many distinct loads one expression may have.
+    pub max_loads: usize,
+}
+
+impl Appetite {
+    pub(super) const CPU: Self = Self {
+        reads_through: false,
+        max_loads: usize::MAX,
+    };
+}
+
 /// The tensors in `stored` are computed where they stand, however cheap they are.
-pub(super) fn simplify(graph: &mut Graph, stored: &FxHashSet<TensorId>) -> Result<()> {
-    inline_views(graph, stored)?;
+pub(super) fn simplify(
+    graph: &mut Graph,
+    stored: &FxHashSet<TensorId>,
+    appetite: Appetite,
+) -> Result<()> {
+    inline_views(graph, stored, appetite)?;
     let mut nodes = std::mem::take(&mut graph.nodes);
     if split_concatenations(graph, &mut nodes) {
         graph.nodes = nodes;
-        inline_views(graph, stored)?;
+        inline_views(graph, stored, appetite)?;
         nodes = std::mem::take(&mut graph.nodes);
     }
     let mut fusion = Fusion {
@@ -38,7 +58,7 @@ pub(super) fn simplify(graph: &mut Graph, stored: &FxHashSet<TensorId>) -> Resul
             .map(|output| output.tensor)
             .chain(stored.iter().copied())
             .collect(),
-        ..Fusion::new(graph)
+        ..Fusion::new(graph, appetite.max_loads)
     };
     fusion.survey(&nodes);
     fusion.choose(&nodes);
@@ -69,10 +89,10 @@ fn cost(uses: &Uses) -> usize {
 }
 
 /// Inlines views and formulas of the index everywhere, and folds constants.
-fn inline_views(graph: &mut Graph, stored: &FxHashSet<TensorId>) -> Result<()> {
+fn inline_views(graph: &mut Graph, stored: &FxHashSet<TensorId>, appetite: Appetite) -> Result<()> {
     fn block(
         graph: &Graph,
-        stored: &FxHashSet<TensorId>,
+        (stored, appetite): (&FxHashSet<TensorId>, Appetite),
         nodes: &mut Vec<Node>,
         state: &mut (Definitions, Constants),
         certain: bool,
@@ -91,9 +111,14 @@ fn inline_views(graph: &mut Graph, stored: &FxHashSet<TensorId>) -> Result<()> {
             node.operation
                 .map_elements(|element| rewriter.element(element));
             drop(rewriter);
+            let is_read_through = |value| {
+                appetite.reads_through
+                    && (is_padded_or_widened(value) || decodes(graph, constants, &node, value))
+            };
             match &node.operation {
                 Operation::Map { axes, value }
-                    if is_free(*value) && !stored.contains(&node.results[0]) =>
+                    if (is_free(*value) || is_read_through(*value))
+                        && !stored.contains(&node.results[0]) =>
                 {
                     definitions.insert(node.results[0], (axes.clone(), *value));
                     constants.defer(graph, &node);
@@ -119,14 +144,20 @@ fn inline_views(graph: &mut Graph, stored: &FxHashSet<TensorId>) -> Result<()> {
                 }
             }
             for region in node.operation.regions_mut() {
-                block(graph, stored, &mut region.nodes, state, false)?;
+                block(graph, (stored, appetite), &mut region.nodes, state, false)?;
             }
             nodes.push(node);
         }
         Ok(())
     }
     let mut nodes = std::mem::take(&mut graph.nodes);
-    block(graph, stored, &mut nodes, &mut Default::default(), true)?;
+    block(
+        graph,
+        (stored, appetite),
+        &mut nodes,
+        &mut Default::default(),
+        true,
+    )?;
     graph.nodes = nodes;
     graph.remove_dead_nodes();
     Ok(())
@@ -152,6 +183,41 @@ fn is_free(value: Element) -> bool {
 fn is_widened_load(value: Element) -> bool {
     matches!(value.kind(), Kind::Cast(inner)
         if inner.as_load().is_some() && inner.dtype().opmath() == value.dtype())
+}
+
+/// Whether `value` is a direct load that is widened, or surrounded once by a constant, or both.
+fn is_padded_or_widened(value: Element) -> bool {
+    let uses = value.uses();
+    let (mut inner, mut paddings) = (value, 0);
+    loop {
+        inner = match inner.kind() {
+            Kind::Cast(narrow) if narrow.dtype().size() < inner.dtype().size() => narrow,
+            Kind::Guard(_, inside, fill) if fill.as_number().is_some() => {
+                paddings += 1;
+                inside
+            }
+            Kind::Load(..) => return uses.loads.len() == 1 && paddings <= 1 && !is_tangled(&uses),
+            _ => return false,
+        }
+    }
+}
+
+/// Whether the map `node` makes a large weight from constants that take less memory, in a few steps.
+fn decodes(graph: &Graph, constants: &Constants, node: &Node, value: Element) -> bool {
+    const MIN_ELEMENTS: i64 = 1 << 10;
+    const MAX_COST: usize = 4 * CHEAP;
+    let (uses, made) = (value.uses(), graph.tensors[node.results[0]]);
+    let sources: FxHashSet<_> = uses.loads.iter().map(|load| load.tensor).collect();
+    let types = || sources.iter().map(|&source| graph.tensors[source]);
+    let bytes = |ty: TensorType| estimate(ty.shape.product() * ty.dtype.size());
+    // A source with far fewer elements is broadcast, which is no format.
+    let is_packed = |ty: TensorType| (ty.shape.product() * 8).is_at_least(made.shape.product());
+    constants.is_foldable(graph, node)
+        && made.shape.product().is_at_least(MIN_ELEMENTS)
+        && types().any(is_packed)
+        && types().map(bytes).sum::<i64>() < bytes(made)
+        && cost(&uses) <= MAX_COST
+        && !is_tangled(&uses)
 }
 
 /// Turns each concatenation into writes to slices of one tensor, which producers can then fuse with.
@@ -214,6 +280,7 @@ struct Root {
     is_elementwise: bool,
     is_padding: bool,
     elements: usize,
+    loads: usize,
 }
 
 /// Walks backwards, so that each map is judged by how the final kernels would read it.
@@ -228,10 +295,11 @@ struct Fusion<'a> {
     reads: FxHashMap<TensorId, Vec<(usize, Dims)>>,
     chosen: FxHashSet<TensorId>,
     blocks: usize,
+    max_loads: usize,
 }
 
 impl<'a> Fusion<'a> {
-    fn new(graph: &'a Graph) -> Self {
+    fn new(graph: &'a Graph, max_loads: usize) -> Self {
         let (whole, anchored, chosen) = Default::default();
         Self {
             graph,
@@ -241,6 +309,7 @@ impl<'a> Fusion<'a> {
             roots: Vec::new(),
             reads: FxHashMap::default(),
             blocks: 0,
+            max_loads,
         }
     }
 
@@ -304,6 +373,7 @@ impl<'a> Fusion<'a> {
                 for (root, index) in reads {
                     let mut rewriter = Rewriter::new().with_variables(axes, index);
                     self.roots[root].elements += uses.elements.len();
+                    self.roots[root].loads += uses.loads.len().saturating_sub(1);
                     self.note_reads(
                         root,
                         uses.loads.iter().map(|load| Load {
@@ -335,6 +405,7 @@ impl<'a> Fusion<'a> {
                 is_elementwise,
                 is_padding,
                 elements: uses.elements.len(),
+                loads: uses.loads.len(),
             });
             self.note_reads(self.roots.len() - 1, uses.loads);
         }
@@ -349,7 +420,9 @@ impl<'a> Fusion<'a> {
     ) -> bool {
         let roots = || reads.iter().map(|&(root, _)| &self.roots[root]);
         let fits = |root: &Root| {
-            root.block == block && root.elements + reads.len() * uses.elements.len() <= MAX_ELEMENTS
+            root.block == block
+                && root.elements + reads.len() * uses.elements.len() <= MAX_ELEMENTS
+                && root.loads + reads.len() * uses.loads.len().saturating_sub(1) <= self.max_loads
         };
         let is_tangled = |index: &Dims| is_tangled(&Uses::of(index.into_iter().map(Element::from)));
         if self.whole.contains(&tensor)

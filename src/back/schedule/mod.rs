@@ -32,6 +32,7 @@ pub(crate) use verify::verify;
 
 use opsmith_runtime::{Result, Tensor};
 
+use self::inline::Appetite;
 use self::state::InPlace;
 use crate::loops::{Graph, catch};
 
@@ -64,8 +65,8 @@ impl Settings {
 }
 
 /// Fuses `graph` into kernels whose layouts and loop orders are still open.
-fn fuse(mut graph: Graph, in_place: &InPlace) -> Result<Plan> {
-    inline::simplify(&mut graph, &in_place.stored)?;
+fn fuse(mut graph: Graph, in_place: &InPlace, appetite: Appetite) -> Result<Plan> {
+    inline::simplify(&mut graph, &in_place.stored, appetite)?;
     Ok(kernels::plan(graph, in_place))
 }
 
@@ -82,7 +83,7 @@ pub(crate) fn schedule_entry(
     catch(|| {
         let interface = cfg!(debug_assertions).then(|| graph.clone());
         let in_place = state::find(&mut graph);
-        let mut plan = fuse(graph, &in_place)?;
+        let mut plan = fuse(graph, &in_place, Appetite::CPU)?;
         padding::embed(&mut plan);
         layout::choose(&mut plan, settings, tables)?;
         group::form(&mut plan, settings);

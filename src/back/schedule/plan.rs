@@ -1,13 +1,14 @@
 //! A schedule: buffers, and the steps that fill them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cranelift_entity::PrimaryMap;
 use opsmith_runtime::{DType, Tensor};
 
 use crate::loops::{
-    BinaryOp, Dims, Element, Fold, Load, Origin, Rewriter, Summand, SymInt, Symbol, TensorId, Uses,
-    Variable,
+    BinaryOp, Dims, Element, Fold, Graph, Load, Origin, Output, Rewriter, Summand, SymInt, Symbol,
+    TensorId, TensorType, Uses, Variable,
 };
 
 pub(crate) struct Plan {
@@ -54,6 +55,11 @@ pub(crate) enum Step {
         slot: usize,
     },
     Run(Kernel),
+    /// On a GPU: starts the launch at `position`, which touches `buffers`.
+    Launch {
+        position: usize,
+        buffers: Vec<TensorId>,
+    },
     /// Has a failure of the call give the input `buffer` back its `values`, at those of its flat
     /// `positions` that are not negative.
     Remember {
@@ -137,6 +143,30 @@ pub(crate) struct Tile {
     /// The counter of a loop on whose odd trips the panels are taken last first. Each trip then
     /// starts with those that the trip before left in cache.
     pub trip: Option<Symbol>,
+}
+
+impl Plan {
+    /// The buffers that some step touches.
+    pub(crate) fn used_buffers(&self) -> BTreeSet<TensorId> {
+        let mut used = BTreeSet::new();
+        (self.steps.iter())
+            .for_each(|step| step.visit(&mut |step| used.extend(step.own_buffers())));
+        used
+    }
+
+    /// Puts `length` integers before the outputs of this plan and of its `interface`.
+    pub(crate) fn add_table(&mut self, interface: &mut Graph, length: usize) -> TensorId {
+        for buffer in self.buffers.values_mut() {
+            if let Place::Output(position) = &mut buffer.place {
+                *position += 1;
+            }
+        }
+        let (dtype, shape, writes) = (DType::I64, [length].into(), None);
+        let tensor = interface.tensors.push(TensorType { dtype, shape });
+        interface.outputs.insert(0, Output { tensor, writes });
+        let table = Buffer::workspace(dtype, shape).at(Place::Output(0));
+        self.buffers.push(table)
+    }
 }
 
 impl Buffer {
@@ -228,7 +258,7 @@ impl Store {
 
 impl Kernel {
     /// A kernel without steps.
-    pub(super) fn map(axes: Vec<Variable>, stores: Vec<Store>, origins: Vec<Arc<Origin>>) -> Self {
+    pub(crate) fn map(axes: Vec<Variable>, stores: Vec<Store>, origins: Vec<Arc<Origin>>) -> Self {
         let fold = Fold {
             axes,
             steps: Vec::new(),
@@ -411,13 +441,14 @@ impl Step {
 
     /// The buffers that the step itself touches, without those of its blocks.
     pub(super) fn own_buffers(&self) -> Vec<TensorId> {
-        if let Self::Remember {
-            buffer,
-            positions,
-            values,
-        } = *self
-        {
-            return vec![buffer, positions, values];
+        match self {
+            &Self::Remember {
+                buffer,
+                positions,
+                values,
+            } => return vec![buffer, positions, values],
+            Self::Launch { buffers, .. } => return buffers.clone(),
+            _ => {}
         }
         let mut loads = Uses::of(self.scalar()).loads;
         loads.extend(self.kernels().iter().flat_map(Kernel::accesses));

@@ -8,8 +8,19 @@ use crate::loops::{Graph, TensorId};
 
 /// `interface` has the names of the inputs.
 pub(crate) fn text(plan: &Plan, interface: &Graph) -> String {
-    let mut listing = Listing::new("// opsmith plan, format 1");
+    listed(plan, interface, "// opsmith plan, format 1", &|_, _| ())
+}
+
+/// As [`text`], for a plan with launches, which `launch` prints by their positions.
+pub(super) fn listed(
+    plan: &Plan,
+    interface: &Graph,
+    title: &str,
+    launch: &dyn Fn(&mut Listing, usize),
+) -> String {
+    let mut listing = Listing::new(title);
     let mut printer = Printer {
+        launch,
         buffers: &plan.buffers,
         constants: IndexSet::new(),
     };
@@ -31,6 +42,7 @@ pub(crate) fn text(plan: &Plan, interface: &Graph) -> String {
 }
 
 struct Printer<'a> {
+    launch: &'a dyn Fn(&mut Listing, usize),
     buffers: &'a Buffers,
     /// Those that some step reads. Packing leaves others behind.
     constants: IndexSet<TensorId>,
@@ -73,7 +85,8 @@ impl Printer<'_> {
             } => listing.line(format_args!(
                 "remember that {buffer} has {values} at {positions}"
             )),
-            Step::Run(each) => kernel(listing, each),
+            Step::Run(each) => kernel(listing, each, &strategy(each)),
+            Step::Launch { position, .. } => (self.launch)(listing, *position),
             Step::Bind { symbol, value } => listing.scoped(|listing| {
                 listing.statement(format_args!("size {} =", symbol_name(*symbol)), *value);
             }),
@@ -113,15 +126,16 @@ impl Printer<'_> {
                     listing.index(*count)
                 );
                 listing.block(header, |listing| {
-                    body.iter().for_each(|it| kernel(listing, it))
+                    body.iter()
+                        .for_each(|it| kernel(listing, it, &strategy(it)))
                 });
             }
         }
     }
 }
 
-fn kernel(listing: &mut Listing, kernel: &Kernel) {
-    let strategy = match kernel.strategy {
+fn strategy(kernel: &Kernel) -> String {
+    match kernel.strategy {
         Strategy::AlongAxis => "along the last axis".to_owned(),
         Strategy::AlongStep => "along the last step".to_owned(),
         Strategy::Tile(tile) => {
@@ -136,7 +150,10 @@ fn kernel(listing: &mut Listing, kernel: &Kernel) {
                 tile.rows, tile.columns, tile.block_rows
             )
         }
-    };
+    }
+}
+
+pub(super) fn kernel(listing: &mut Listing, kernel: &Kernel, strategy: &str) {
     let stores = |listing: &mut Listing| {
         for store in &kernel.stores {
             let mut target = format!("{} <-", listing.element(store.target().element()));

@@ -75,7 +75,7 @@ impl Verifier<'_> {
             }
             Step::Run(kernel) => self.kernel(kernel)?,
             Step::Bind { symbol, .. } => _ = self.symbols.insert(*symbol),
-            Step::Check { .. } => {}
+            Step::Check { .. } | Step::Launch { .. } => {}
             &Step::Remember {
                 buffer,
                 positions,

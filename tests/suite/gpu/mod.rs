@@ -1,5 +1,6 @@
 //! Models on a GPU: Vulkan, or CUDA with `OPSMITH_TEST_DEVICE=cuda`. Mesa's lavapipe is enough.
 
+mod cuda;
 mod linalg;
 mod schedule;
 
@@ -137,29 +138,18 @@ fn mlir_accepts_the_gpu_dialect() {
     }
 }
 
-/// The CUDA device passes five 64-bit words for each buffer, and one for each size.
 #[test]
-fn ptx_stands_alone_and_takes_what_is_passed() {
+fn ptx_stands_alone() {
     let models = PROGRAMS.map(program).into_iter();
-    for model in models.chain([
-        Model::load(example("model.pt2")).unwrap(),
-        linalg::functions(),
-    ]) {
-        let (ptx, dialect) = (text(&model, Emit::Ptx), text(&model, Emit::Gpu));
-        assert!(!ptx.contains(".extern") && !ptx.contains("call"), "{ptx}");
-        let kernels: Vec<_> = dialect.split("gpu.func @").skip(1).collect();
-        assert_eq!(ptx.matches(".visible .entry").count(), kernels.len());
-        for kernel in kernels {
-            let (name, rest) = kernel.split_once('(').unwrap();
-            let declared = rest.split_once(')').unwrap().0;
-            let words = 5 * declared.matches("memref").count() + declared.matches(": i64").count();
-            let entry = ptx.split_once(&format!(".entry {name}(")).unwrap().1;
-            let parameters = entry.split_once(')').unwrap().0;
-            assert_eq!(parameters.matches(".param").count(), words, "{parameters}");
-            assert_eq!(
-                parameters.matches(".param .u64").count(),
-                words,
-                "{parameters}"
+    for model in models.chain([linalg::functions()]) {
+        for (options, target) in [
+            (Options::new(), "sm_70"),
+            (Options::new().gpu_architecture(90), "sm_80"),
+        ] {
+            let ptx = String::from_utf8(model.emit(Emit::Ptx, &options).unwrap()).unwrap();
+            assert!(
+                !ptx.contains(".func") && ptx.contains(&format!(".target {target}")),
+                "{ptx}"
             );
         }
     }

@@ -15,7 +15,7 @@ use opsmith_runtime::{Result, Tensor};
 use self::tolerance::values;
 use super::Model;
 use super::lowering::{self, Lowered};
-use super::options::{Options, Pipeline};
+use super::options::{Device, Options, Pipeline};
 use crate::back::mlir;
 use crate::back::targets::Target;
 use crate::back::threads::on_large_stack;
@@ -65,7 +65,11 @@ fn compare(program: &programs::Program, target: Target, is_large: bool) -> Resul
         unreachable!("the text is in the torch dialect");
     };
     let compile = |graph: &Graph, options: Options| {
-        let code = lowering::program(vec![("forward", Lowered::Loops(graph.clone()))], &options)?;
+        let code = lowering::program(
+            vec![("forward", Lowered::Loops(graph.clone()))],
+            &options,
+            None,
+        )?;
         mlir::generate(code, &options.target, &options.progress)
     };
     let run = |image: &Image, threads: usize, last: Option<Tensor>| -> Result<Vec<Tensor>> {
@@ -90,6 +94,13 @@ fn compare(program: &programs::Program, target: Target, is_large: bool) -> Resul
     for threads in [2, 5] {
         assert_close(&run(&tuned, threads, None)?, &alone, &[], "on threads");
     }
+    let on_gpu = model.compile(&Options::new().device(Device::Vulkan))?;
+    assert_close(
+        &on_gpu.run(&mut program.inputs.clone())?,
+        &reference,
+        &tolerances,
+        "Vulkan",
+    );
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use ash::vk;
 use opsmith_runtime::{Error, Result, bail, error};
 
 use crate::back::mlir::gpu::instructions;
+use crate::back::schedule::gpu::{Arithmetic, Settings};
 
 /// The numbers of SPIR-V's `OpCapability`, and of its capability `Float64`.
 const CAPABILITY: u32 = 17;
@@ -43,7 +44,7 @@ pub(super) struct Adapter {
     pub queue_family: u32,
     pub name: String,
     pub limits: vk::PhysicalDeviceLimits,
-    pub is_lavapipe: bool,
+    is_lavapipe: bool,
     /// SPIR-V's number for each optional capability, Vulkan's name, and whether the device has it.
     capabilities: [(u32, &'static str, bool); 7],
 }
@@ -151,7 +152,23 @@ impl Adapter {
         }
     }
 
-    pub(super) fn has_doubles(&self) -> bool {
+    /// What kernels may ask of the device.
+    pub(super) fn settings(&self) -> Settings {
+        let portable = Settings::portable(self.limits.max_compute_shared_memory_size.into());
+        let bindings = self.limits.max_per_stage_descriptor_storage_buffers as usize;
+        Settings {
+            arithmetic: match self.has_doubles() {
+                true => Arithmetic::Widened,
+                false => Arithmetic::Native,
+            },
+            max_arguments: bindings.min(portable.max_arguments),
+            // Past this, lavapipe leaves every loop early, and reports nothing.
+            max_trips: self.is_lavapipe.then_some(65_535),
+            ..portable
+        }
+    }
+
+    fn has_doubles(&self) -> bool {
         (self.capabilities.iter()).any(|&(number, _, has)| number == FLOAT_64 && has)
     }
 

@@ -1,13 +1,15 @@
 //! Kernels as SPIR-V for Vulkan, one module each.
 
+use indexmap::IndexSet;
 use melior::ir::operation::OperationLike;
 use melior::ir::{BlockLike, RegionLike};
 use opsmith_runtime::{Result, error};
+use serde::{Deserialize, Serialize};
 
-use super::{Kernels, Shared, binaries, functions};
+use super::kernel;
+use super::object::object;
 use crate::back::mlir::instance::{Instance, detach, has_name, top_level};
-use crate::back::mlir::scalar::Style;
-use crate::back::schedule::gpu::{Arithmetic, LaunchPlan};
+use crate::back::mlir::program::Launched;
 
 /// All that a kernel may use. Each module declares what it does use, for the device to check.
 const TARGET: &str = "#spirv.target_env<#spirv.vce<v1.3, \
@@ -27,11 +29,20 @@ pub(crate) fn instructions(mut words: &[u32]) -> impl Iterator<Item = (u32, &[u3
     })
 }
 
-/// The words of each distinct kernel. Its buffers and then its sizes are bindings 0, 1, … of set 0.
-pub(crate) fn spirv(plan: &LaunchPlan, arithmetic: Arithmetic) -> Result<Kernels<Vec<Vec<u32>>>> {
-    let Kernels { code, numbers } = functions(plan, arithmetic, Shared::Allocated, Style::Gpu);
+/// A kernel, whose buffers and then sizes are bindings 0, 1, … of set 0.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Shader {
+    pub words: Vec<u32>,
+    pub buffers: usize,
+    pub sizes: usize,
+    /// The op and the place that it is from, for errors.
+    pub origin: String,
+}
+
+/// A list of [`Shader`]s as JSON.
+pub(super) fn shaders(functions: &IndexSet<String>, launched: &Launched) -> Result<String> {
     let instance = Instance::new();
-    let lower = |function: &String| {
+    let lower = |(function, (buffers, sizes, origin)): (String, (usize, usize, String))| {
         let mut module = instance.parse(&format!(
             "module attributes {{gpu.container_module, spirv.target_env = {TARGET}}} {{\n\
              gpu.module @kernels [{TARGET}] {{\n{function}}}\n}}"
@@ -46,11 +57,17 @@ pub(crate) fn spirv(plan: &LaunchPlan, arithmetic: Arithmetic) -> Result<Kernels
         };
         body.append_operation(detach(converted));
         instance.run(&mut module, "gpu-module-to-binary")?;
-        Ok(with_strict_floats(&words(&binaries(&module)?.concat())))
+        Ok(Shader {
+            words: with_strict_floats(&words(&object(&module)?)),
+            buffers,
+            sizes,
+            origin,
+        })
     };
-    let code = code.iter().map(lower).collect::<Result<_>>();
-    let code = code.map_err(|error| error.at("internal error in lowering to SPIR-V"))?;
-    Ok(Kernels { code, numbers })
+    let kernels = kernel::named(functions).zip(launched.kernels.iter().cloned());
+    let shaders = kernels.map(lower).collect::<Result<Vec<_>>>();
+    let shaders = shaders.map_err(|error| error.at("internal error in lowering to SPIR-V"))?;
+    serde_json::to_string(&shaders).map_err(|cause| error!(Internal; "{cause}"))
 }
 
 /// Forbids the driver to reassociate floats, or to assume that there are no NaNs, infinities and

@@ -1,5 +1,7 @@
 //! A program as code in this process.
 
+use std::any::Any;
+
 use opsmith_runtime::abi::Image;
 use opsmith_runtime::engine::linked::{self, Functions};
 use opsmith_runtime::{Model, Result};
@@ -28,10 +30,23 @@ pub(crate) fn generate(program: Program, target: &Target, progress: &Progress) -
 
 /// Links what [`generate`] made into this process. Its calls run on up to `threads` threads.
 pub(crate) fn link(image: Image, threads: usize) -> Result<Model> {
+    // SAFETY: code for the CPU or for CUDA does not look at its device.
+    unsafe { link_to_device(image, threads, Box::new(())) }
+}
+
+/// As [`link`], for code that calls back into this process for its GPU.
+///
+/// # Safety
+/// Such code's `device` must start with the functions that `link/device.rs` lists.
+pub(crate) unsafe fn link_to_device(
+    image: Image,
+    threads: usize,
+    device: Box<dyn Any + Send + Sync>,
+) -> Result<Model> {
     let jit = Jit::link(&image.objects)?;
     let functions = Functions::find(|suffix| jit.address(&format!("{}{suffix}", entry::NAME)))?;
     let entries = image.entries.clone();
     // SAFETY: the functions were generated for just this image, and the JIT keeps them alive.
-    let engine = unsafe { linked::link(image, functions, Box::new(jit), threads) }?;
+    let engine = unsafe { linked::link(image, functions, Box::new(jit), threads, device) }?;
     Ok(Model::new(entries, engine))
 }

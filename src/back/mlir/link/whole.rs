@@ -8,7 +8,7 @@ use opsmith_runtime::{Entry, Result, Tensor};
 use super::entry::{self, Caller, Refusals};
 use super::signature::signature;
 use super::state::{self, State};
-use super::support;
+use super::{device, support};
 use crate::back::mlir::explain::Explainer;
 use crate::back::mlir::program::{Body, Messages, Program, Unit};
 use crate::back::targets::Target;
@@ -25,9 +25,13 @@ pub(super) struct Whole {
 
 impl Whole {
     pub(super) fn new(mut program: Program, caller: Caller, target: &Target) -> Result<Self> {
+        let read = program.weights.tensors.len();
         let state = state::join(&program.bodies, &mut program.weights)?;
         let (text, refusals) = entry::emit(&mut program, &state, caller);
-        let mut units = program.units;
+        let mut units = std::mem::take(&mut program.units);
+        if let Some(launched) = &program.gpu {
+            units.extend(device::units(&program, launched, &state, read, caller)?);
+        }
         units.extend(support::units_for(program.needs, target));
         units.push(Unit::glue(text));
         Ok(Self {

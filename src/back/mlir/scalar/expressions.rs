@@ -34,6 +34,10 @@ impl Code {
         self.innermost().elements.insert(element, value);
     }
 
+    pub(crate) fn knows(&self, element: Element) -> bool {
+        self.find(|scope| scope.elements.get(&element)).is_some()
+    }
+
     pub(crate) fn element(&mut self, element: Element, loader: &mut impl Loader) -> Value {
         if let Some(known) = self.find(|scope| scope.elements.get(&element)) {
             return known;
@@ -148,29 +152,37 @@ impl Code {
 
     /// A size or an index, as an `I64`.
     pub(crate) fn index(&mut self, index: SymInt, loader: &mut impl Loader) -> Value {
+        // The terms may wrap around, since their sum does not.
+        let is_narrow = self.style == Style::Ptx
+            && index.as_atom().is_none()
+            && index.range().min >= i32::MIN.into()
+            && index.range().max <= i32::MAX.into();
+        let dtype = if is_narrow { DType::I32 } else { DType::I64 };
         let mut sum = None;
         for term in index.terms() {
             let mut product = None;
             for &factor in &term.factors {
                 let factor = self.atom(factor, loader);
+                let factor = self.cast(factor, dtype);
                 product = Some(self.combine("arith.muli", product, factor));
             }
             let term = match (product, term.coefficient) {
                 (Some(product), 1) => product,
                 (_, coefficient) => {
-                    let coefficient = self.integer(DType::I64, coefficient);
+                    let coefficient = self.integer(dtype, coefficient);
                     self.combine("arith.muli", product, coefficient)
                 }
             };
             sum = Some(self.combine("arith.addi", sum, term));
         }
-        match (sum, index.offset()) {
+        let sum = match (sum, index.offset()) {
             (Some(sum), 0) => sum,
             (_, offset) => {
-                let offset = self.integer(DType::I64, offset);
+                let offset = self.integer(dtype, offset);
                 self.combine("arith.addi", sum, offset)
             }
-        }
+        };
+        self.cast(sum, DType::I64)
     }
 
     fn combine(&mut self, op: &str, left: Option<Value>, right: Value) -> Value {

@@ -102,7 +102,7 @@ pub(crate) enum Style {
     /// As `Plain`, but indices that fit are divided in 32 bits: GPUs emulate 64-bit division.
     Gpu,
     /// As `Gpu`, with an intrinsic for each float `math` op. MLIR's own lowering would call NVIDIA's
-    /// libdevice, even where PTX has an instruction.
+    /// libdevice, even where PTX has an instruction. All arithmetic on indices that fit is in 32 bits.
     Ptx,
 }
 
@@ -209,6 +209,11 @@ impl Code {
 
     pub(crate) fn leave_scope(&mut self) {
         self.scopes.pop();
+    }
+
+    /// Names for new blocks.
+    pub(crate) fn labels<const N: usize>(&mut self) -> [String; N] {
+        [(); N].map(|()| format!("block{}", self.name().0))
     }
 
     /// Starts a block of the function's own region.

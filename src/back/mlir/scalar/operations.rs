@@ -256,7 +256,9 @@ impl Code {
     pub(crate) fn multiply_add(&mut self, operands: [Value; 3]) -> Value {
         let lanes = operands.iter().map(|value| value.ty.lanes).max();
         let [a, b, c] = operands.map(|value| self.splat(value, lanes.unwrap_or(1)));
-        if self.style != Style::Kernel {
+        if self.style == Style::Ptx {
+            return self.apply("math.fma", &[a, b, c]);
+        } else if self.style != Style::Kernel {
             let product = self.simple("arith.mulf", a, b);
             return self.simple("arith.addf", product, c);
         }

@@ -13,9 +13,10 @@ use crate::back::llvm::Effort;
 use crate::back::mlir::explain::noted_symbols;
 use crate::back::mlir::program::{self, DECLARATIONS, Lowering, Messages, Needs, Program, Unit};
 use crate::back::mlir::scalar::{Code, Name, Style, Value};
+use crate::back::mlir::steps::{Host, is_countable};
 use crate::back::mlir::weights::Weights;
 use crate::back::schedule::{Place, Plan, Settings, Step};
-use crate::loops::{Atom, Element, Graph, SymInt, Symbol, TensorId};
+use crate::loops::{Element, Graph, Symbol, TensorId};
 
 struct Body<'a> {
     printer: Printer,
@@ -77,7 +78,7 @@ pub(super) fn emit(
         table.begin(&mut body.printer);
         body.launcher.table = Some(table);
     }
-    body.steps(&plan.steps);
+    body.block(&plan.steps);
     let mut code = body.printer.code;
     let success = code.integer(DType::I32, 0);
     code.line(format_args!("return {success} : i32"));
@@ -105,12 +106,31 @@ pub(super) fn emit(
     rows.unwrap_or_default()
 }
 
-impl Body<'_> {
-    fn steps(&mut self, steps: &[Step]) {
-        steps.iter().for_each(|step| self.step(step));
+impl Host for Body<'_> {
+    fn code(&mut self) -> &mut Code {
+        &mut self.printer.code
     }
 
-    fn step(&mut self, step: &Step) {
+    fn scalar(&mut self, element: Element) -> Value {
+        self.scoped(|body| {
+            body.find(element.uses().loads.iter().map(|load| load.tensor));
+            body.printer.element(element)
+        })
+    }
+
+    fn check(&mut self, condition: Value, message: &str) {
+        let status = self.messages.status(message);
+        self.exit_unless(condition, status);
+    }
+
+    fn note(&mut self, symbol: Symbol, value: Value) {
+        if let Some(position) = self.noted.get_index_of(&symbol) {
+            let address = self.printer.code.word("%symbols", position);
+            self.printer.code.store_number(value, address);
+        }
+    }
+
+    fn act(&mut self, step: &Step) {
         match step {
             Step::Reserve { buffer, slot } => self.reserve(*buffer, *slot),
             Step::Run(kernel) if kernel.fold.axes.iter().any(|axis| axis.extent.is(0)) => {}
@@ -131,88 +151,17 @@ impl Body<'_> {
                 positions,
                 values,
             } => self.remember(buffer, positions, values),
-            Step::Bind { symbol, value } => {
-                let value = self.scalar(*value);
-                self.printer.code.bind_atom(Atom::Symbol(*symbol), value);
-                if let Some(position) = self.noted.get_index_of(symbol) {
-                    let address = self.printer.code.word("%symbols", position);
-                    self.printer.code.store_number(value, address);
-                }
-            }
-            Step::Check { condition, message } => {
-                let (condition, status) = (self.scalar(*condition), self.messages.status(message));
-                self.exit_unless(condition, status);
-            }
-            Step::If {
-                condition,
-                then,
-                otherwise,
-            } => {
-                let (condition, [first, second, after]) = (self.scalar(*condition), self.labels());
-                self.printer
-                    .code
-                    .line(format_args!("cf.cond_br {condition}, ^{first}, ^{second}"));
-                for (label, steps) in [(first, then), (second, otherwise)] {
-                    self.printer.code.label(label);
-                    self.scoped(|body| body.steps(steps));
-                    self.printer.code.line(format_args!("cf.br ^{after}"));
-                }
-                self.printer.code.label(after);
-            }
-            Step::Loop {
-                counter,
-                count,
-                proceed,
-                body: steps,
-            } => {
-                let ([test, trip, after], zero, count) = (
-                    self.labels(),
-                    self.printer.index(0),
-                    self.printer.index(*count),
-                );
-                let current = self.printer.code.fresh(DType::I64);
-                self.printer
-                    .code
-                    .line(format_args!("cf.br ^{test}({zero} : i64)"));
-                self.printer
-                    .code
-                    .label(format_args!("{test}({current}: i64)"));
-                self.scoped(|body| {
-                    let proceed = body.scalar(*proceed);
-                    let code = &mut body.printer.code;
-                    code.bind_atom(Atom::Symbol(*counter), current);
-                    let remains = code.compare(crate::loops::Predicate::Less, current, count);
-                    let goes_on = code.simple("arith.andi", remains, proceed);
-                    code.line(format_args!("cf.cond_br {goes_on}, ^{trip}, ^{after}"));
-                    code.label(trip);
-                    body.steps(steps);
-                    let next = body.printer.index(SymInt::from(*counter) + 1);
-                    body.printer
-                        .code
-                        .line(format_args!("cf.br ^{test}({next} : i64)"));
-                });
-                self.printer.code.label(after);
-            }
+            _ => unreachable!("a plan for the CPU has no such step"),
         }
     }
+}
 
-    fn labels<const N: usize>(&mut self) -> [String; N] {
-        [(); N].map(|()| self.printer.code.name().to_string().replace('%', "block"))
-    }
-
+impl Body<'_> {
     fn scoped<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         self.printer.code.enter_scope();
         let result = work(self);
         self.printer.code.leave_scope();
         result
-    }
-
-    /// Buffers change, so nothing that is loaded here is remembered.
-    fn scalar(&mut self, element: Element) -> Value {
-        self.scoped(|body| {
-            body.find(element.uses().loads.iter().map(|load| load.tensor));
-            body.printer.element(element)
-        })
     }
 
     /// Fetches the pointers of the inputs and weights among `buffers`, close to their use.
@@ -243,7 +192,7 @@ impl Body<'_> {
             callee.call(&mut body.printer, body.words.0, true);
         });
         if self.called.len().is_multiple_of(LAUNCHES_PER_BLOCK) {
-            let [next] = self.labels();
+            let [next] = self.printer.code.labels();
             self.printer.code.line(format_args!("cf.br ^{next}"));
             self.printer.code.label(next);
         }
@@ -272,17 +221,8 @@ impl Body<'_> {
     fn reserve(&mut self, id: TensorId, slot: usize) {
         let buffer = &self.launcher.buffers[id];
         let bytes = buffer.strides().1 * buffer.dtype.size();
-        if !bytes.is_at_most(SymInt::MAX_SIZE) {
-            // In floats, which cannot wrap around to a size that looks reasonable.
-            let sizes = buffer
-                .shape
-                .into_iter()
-                .map(|size| Element::from(size).to(DType::F64));
-            let fits = self.scalar(
-                sizes
-                    .fold(1.0.into(), |all: Element, size| all * size)
-                    .less(SymInt::MAX_SIZE as f64),
-            );
+        if let Some(fits) = is_countable(buffer) {
+            let fits = self.scalar(fits);
             self.exit_unless(fits, Messages::OUT_OF_MEMORY);
         }
         self.needs.threads |= matches!(buffer.place, Place::Scratch);

@@ -6,8 +6,8 @@ use super::printer::Printer;
 use crate::back::llvm::Effort;
 use crate::back::mlir::program::{Lowering, Unit};
 use crate::back::mlir::scalar::{Name, Type, list};
-use crate::back::schedule::{Buffer, Kernel, Place, Plan, Settings, Step};
-use crate::loops::{BinaryOp, Graph, Output, Summand, SymInt, TensorId, TensorType, Uses};
+use crate::back::schedule::{Kernel, Plan, Settings, Step};
+use crate::loops::{BinaryOp, Graph, Summand, SymInt, TensorId, Uses};
 
 /// Each row of the table holds nanoseconds and then floating-point operations.
 const COLUMNS: usize = 2;
@@ -66,23 +66,8 @@ impl Table {
     /// Puts the table before the outputs of `plan` and of its `interface`.
     pub(super) fn add_to(plan: &mut Plan, interface: &mut Graph) -> Self {
         let length = COLUMNS * (1 + rows_needed(&plan.steps));
-        for buffer in plan.buffers.values_mut() {
-            if let Place::Output(position) = &mut buffer.place {
-                *position += 1;
-            }
-        }
-        let (dtype, shape) = (I64, [length].into());
-        let tensor = interface.tensors.push(TensorType { dtype, shape });
-        let writes = None;
-        interface.outputs.insert(0, Output { tensor, writes });
-        let buffer = plan.buffers.push(Buffer {
-            dtype,
-            shape,
-            place: Place::Output(0),
-            order: None,
-        });
         Self {
-            buffer,
+            buffer: plan.add_table(interface, length),
             rows: vec![Row::Peak],
             length,
         }

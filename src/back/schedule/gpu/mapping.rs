@@ -1,164 +1,99 @@
-//! How the points of a kernel are dealt to threads.
+//! Deals the points of a kernel that is not tiled to single threads, or to teams of them.
 
-use super::Arithmetic;
-use crate::back::schedule::estimate::{estimate, stride};
-use crate::back::schedule::{Kernel, mentions};
-use crate::loops::{Dims, Element, Fold, SymInt, Uses, Variable};
-
-/// The threads of every workgroup.
-pub(crate) const THREADS: i64 = 256;
-/// In a tiled kernel they form a square with this side,
-pub(crate) const SIDE: i64 = 16;
-/// and bring this many steps of both factors into shared memory at a time.
-pub(crate) const DEPTH: i64 = 16;
+use super::launch::{Mapping, Part, Team, count};
+use super::operand::{is_multiple, runs_along};
+use super::primitives::Arithmetic;
+use super::settings::{PROCESSORS, RUN_BYTES, THREADS, WARP};
+use crate::back::schedule::{Kernel, estimate};
+use crate::loops::{Dims, Element, Uses, Variable};
 
 /// About as many threads as keep a large GPU busy.
-const ENOUGH_THREADS: i64 = 1 << 15;
+pub(super) const ENOUGH_THREADS: i64 = PROCESSORS * THREADS;
 /// A longer sum is dealt to several threads wherever it lies, which also rounds less.
 const MAX_SERIAL_STEPS: i64 = 1 << 10;
-/// A deeper sum is better cut into parts, and would pass lavapipe's limit on a thread's trips.
-const MAX_TILED_STEPS: i64 = 1 << 15;
-/// More would not fit the 16 KiB of shared memory that every device has.
-const MAX_ACCUMULATORS: usize = 8;
-/// A tile prints its stores once for each result of a thread. This bounds the copies' size.
-const MAX_EPILOGUE_ELEMENTS: usize = 2048;
+/// Expressions are printed once for each neighbour that a thread takes. This bounds the copies' size.
+const MAX_COPIED_ELEMENTS: usize = 2048;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mapping {
-    /// One thread for each point of the axes, which takes all the steps.
-    Threads,
-    /// For each point of the axes, `lanes` threads share the one step, and combine their results
-    /// through shared memory.
-    Reduction { lanes: i64 },
-    /// A sum of products. The axes are a batch, a row and a column, and there is one step.
-    Tiled(Tiling),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Tiling {
-    /// The factor that moves with the row, and the one that moves with the column.
-    pub factors: [Element; 2],
-    /// How many rows and columns of results one thread holds.
-    pub each: [i64; 2],
-    /// For each factor, whether neighbouring threads should load neighbouring steps.
-    pub along_steps: [bool; 2],
-    /// Whether a thread with a NaN among its results sums them again, without the hidden terms.
-    pub is_masked: bool,
-}
-
-impl Mapping {
-    pub(crate) fn groups(self, fold: &Fold) -> SymInt {
-        let points = Dims::of_extents(&fold.axes).product();
-        match self {
-            Self::Threads => points.ceil_div(THREADS),
-            Self::Reduction { lanes } => points.ceil_div(THREADS / lanes),
-            Self::Tiled(tiling) => tiling.grid(fold).product(),
-        }
+/// How many neighbours along `variable` a thread should take, so that `elements` access whole runs.
+pub(crate) fn width(elements: &[Element], variable: Variable) -> i64 {
+    /// Bytes would have 16 neighbours, whose wider results need too many registers.
+    const MAX_WIDTH: i64 = 8;
+    let loads = Uses::of(elements.iter().copied()).loads.into_iter();
+    let along = loads.filter(|load| runs_along(load.element(), variable));
+    let widest = along.map(|load| RUN_BYTES / load.dtype.size() as i64).max();
+    let mut width = widest.unwrap_or(1).min(MAX_WIDTH);
+    let size = Uses::of(Arithmetic::Ptx.expand(elements)).elements.len();
+    while width > 1
+        && (!is_multiple(variable.extent, width) || size * width as usize > MAX_COPIED_ELEMENTS)
+    {
+        width /= 2;
     }
-
-    pub(super) fn trips(self, fold: &Fold) -> SymInt {
-        let steps = Dims::of_extents(&fold.steps);
-        match self {
-            Self::Threads => (1..=steps.len())
-                .map(|depth| (steps.head(depth - 1).product()) * (steps[depth - 1] + 1))
-                .sum(),
-            Self::Reduction { lanes } => steps.product().ceil_div(lanes) + 1,
-            Self::Tiled(tiling) => {
-                let again = (steps.product() + 1) * i64::from(tiling.is_masked);
-                steps.product().ceil_div(DEPTH) * (DEPTH + 2) + 1 + again
-            }
-        }
-    }
-}
-
-impl Tiling {
-    /// How many workgroups there are along the batch, the rows and the columns.
-    pub(crate) fn grid(self, fold: &Fold) -> Dims {
-        let tiles = |side: usize| fold.axes[side + 1].extent.ceil_div(SIDE * self.each[side]);
-        [fold.axes[0].extent, tiles(0), tiles(1)].into()
-    }
-}
-
-pub(super) fn count(variables: &[Variable]) -> i64 {
-    estimate(Dims::of_extents(variables).product())
+    width
 }
 
 /// Chooses the mapping of a kernel with flat addresses, and gives its loops the form for that.
-pub(super) fn arrange(kernel: &mut Kernel) -> Mapping {
-    if let Some(tiling) = tile(kernel) {
-        return Mapping::Tiled(tiling);
-    }
+pub(super) fn arrange(mut kernel: Kernel) -> Part {
     kernel.merge_contiguous(|kernel| &kernel.fold.axes);
     kernel.merge_contiguous(|kernel| &kernel.fold.steps);
-    let Some(lanes) = lanes(kernel) else {
-        return Mapping::Threads;
+    let Some(is_across) = needs_team(&kernel) else {
+        let elements: Vec<_> = kernel.elements().collect();
+        let axes = &kernel.fold.axes;
+        let last = axes.last().filter(|_| !kernel.stores_each_step);
+        let mut width = last.map_or(1, |&last| width(&elements, last));
+        while width > 1 && count(axes) / width < ENOUGH_THREADS {
+            width /= 2;
+        }
+        return Part::new(vec![kernel], Mapping::Threads { width });
     };
-    kernel.merge_variables(&kernel.fold.steps.clone());
-    Mapping::Reduction { lanes }
+    let step = kernel.merge_variables(&kernel.fold.steps.clone());
+    kernel.fold.axes = vec![kernel.merge_variables(&kernel.fold.axes.clone())];
+    let width = if is_across {
+        1
+    } else {
+        width(&kernel.fold.update, step)
+    };
+    let members = members(&kernel, width, is_across);
+    let team = Team {
+        members,
+        is_across,
+        width,
+    };
+    Part::new(vec![kernel], Mapping::Rows(team))
 }
 
-/// Whether some load of `value` finds neighbouring elements at neighbouring values of `variable`.
-fn runs_along(value: Element, variable: Variable) -> bool {
-    let mut loads = value.uses().loads.into_iter();
-    loads.any(|load| mentions(load.index[0], variable) && stride(load.index[0], variable) <= 1.0)
-}
-
-/// How many threads should share each reduction, if more than one.
-fn lanes(kernel: &Kernel) -> Option<i64> {
+/// If several threads should share each reduction: whether neighbouring threads take different ones.
+fn needs_team(kernel: &Kernel) -> Option<bool> {
     let fold = &kernel.fold;
     let (reductions, &innermost) = (fold.reductions()?, fold.steps.last()?);
-    if kernel.stores_each_step || !(1..=MAX_ACCUMULATORS).contains(&reductions.len()) {
+    if kernel.stores_each_step || reductions.is_empty() {
         return None;
     }
-    let (points, steps) = (count(&fold.axes), count(&fold.steps));
-    let is_contiguous = estimate(innermost.extent) >= 32
-        && (reductions.iter()).any(|&(_, term)| runs_along(term, innermost));
-    let is_worthwhile =
-        steps > MAX_SERIAL_STEPS || (steps >= 32 && (is_contiguous || points < ENOUGH_THREADS / 8));
-    // A dynamic size may be far above its estimate, and with few points the threads are spare.
-    let is_open = Dims::of_extents(&fold.steps).as_constants().is_none();
-    let wanted = if is_open && points < 8 {
-        THREADS
-    } else {
-        steps / 8
+    let is_along = |variable: Variable, least: i64| {
+        estimate(variable.extent) >= least
+            && (reductions.iter()).any(|&(_, term)| runs_along(term, variable))
     };
-    is_worthwhile.then(|| (wanted.clamp(32, THREADS) as u64).next_power_of_two() as i64)
+    let (points, steps) = (count(&fold.axes), count(&fold.steps));
+    let is_contiguous = is_along(innermost, WARP);
+    let is_worthwhile = steps > MAX_SERIAL_STEPS
+        || (steps >= WARP && (is_contiguous || points < ENOUGH_THREADS / 4));
+    let is_across = !is_contiguous && fold.axes.last().is_some_and(|&last| is_along(last, 8));
+    is_worthwhile.then_some(is_across)
 }
 
-fn tile(kernel: &mut Kernel) -> Option<Tiling> {
-    let [mut left, mut right] = kernel.factors()?;
-    let (axes, steps) = (kernel.fold.axes.clone(), kernel.fold.steps.clone());
-    // Threads side by side take columns side by side, so those should be neighbours in the result.
-    if !mentions(right, *axes.last()?) {
-        (left, right) = (right, left);
+/// How many threads share a row: few enough to keep several loads in flight, unless rows are scarce.
+fn members(kernel: &Kernel, width: i64, is_across: bool) -> i64 {
+    let fold = &kernel.fold;
+    let (rows, pieces) = (count(&fold.axes).max(1), count(&fold.steps) / width);
+    let at_least = |count: i64| (count.clamp(1, THREADS) as u64).next_power_of_two() as i64;
+    let to_fill = at_least(ENOUGH_THREADS / rows);
+    if is_across {
+        // Eight neighbours still use a whole sector of memory.
+        return to_fill.min(at_least(pieces / 2)).clamp(8, THREADS / 8);
     }
-    let (moving, rows): (Vec<_>, Vec<_>) = axes.iter().partition(|&&axis| mentions(right, axis));
-    let (batch, columns): (Vec<_>, Vec<_>) = moving.iter().partition(|&&axis| mentions(left, axis));
-    if count(&rows).min(count(&columns)) < 8 || !(8..=MAX_TILED_STEPS).contains(&count(&steps)) {
-        return None;
+    // A dynamic size may be far above its estimate, and with few rows the threads are spare.
+    if Dims::of_extents(&fold.steps).as_constants().is_none() && rows < 8 {
+        return THREADS;
     }
-    let along_steps = [(left, &rows), (right, &columns)].map(|(factor, own)| {
-        let is_along = |variables: &[Variable]| runs_along(factor, variables[variables.len() - 1]);
-        !is_along(own) && is_along(&steps)
-    });
-    kernel.set_factors(left, right);
-    let merged = [&batch, &rows, &columns].map(|variables| kernel.merge_variables(variables));
-    kernel.merge_variables(&steps);
-    kernel.fold.axes = merged.into();
-
-    let values = kernel.stores.iter().map(|store| store.value);
-    let epilogue = Uses::of(values.map(|value| Arithmetic::Native.expand(value)));
-    let threads = |each: [i64; 2]| count(&kernel.fold.axes) / (each[0] * each[1]);
-    let suits = |each: &[i64; 2]| {
-        (0..2).all(|side| estimate(merged[side + 1].extent) > SIDE * each[side] * 3 / 4)
-            && threads(*each) >= ENOUGH_THREADS / 8
-            && epilogue.elements.len() * (each[0] * each[1]) as usize <= MAX_EPILOGUE_ELEMENTS
-    };
-    let choices = [[4, 4], [4, 2], [2, 4], [2, 2], [4, 1], [1, 4]];
-    Some(Tiling {
-        factors: kernel.factors().expect("merging loops keeps the product"),
-        each: choices.into_iter().find(suits).unwrap_or([1, 1]),
-        along_steps,
-        is_masked: kernel.is_masked(),
-    })
+    let usual = at_least(pieces / 8).max(at_least(pieces).clamp(4, WARP));
+    usual.max(to_fill.min(at_least(pieces / 4)))
 }

@@ -1,218 +1,126 @@
 //! The GPU schedule: the CPU's fusion, spread over workgroups, as one launch plan for every device.
 //!
 //! Buffers are flat and stay on the device. The host evaluates sizes, and reads one number back for
-//! each check, branch or size that depends on a tensor's contents.
+//! each branch or size that depends on a tensor's contents.
 
+mod attention;
+mod checks;
+mod launch;
 mod mapping;
+mod merge;
+mod operand;
+mod planner;
 mod primitives;
+mod product;
+mod rows;
+mod settings;
 mod split;
 #[cfg(test)]
 mod tests;
+mod tile;
+pub(crate) mod timing;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-pub(crate) use mapping::{DEPTH, Mapping, SIDE, THREADS, Tiling};
+pub(crate) use attention::Places;
+pub(crate) use launch::{Attention, Launch, Mapping, Part, Product, Team};
+pub(crate) use mapping::width;
+pub(crate) use operand::{Operand, is_run};
 pub(crate) use primitives::{Arithmetic, stored_as};
+pub(crate) use settings::{GRID_WIDTH, RUN_BYTES, Settings, THREADS, WARP};
+pub(crate) use tile::Tile;
 
-use opsmith_runtime::{Result, Tensor};
+use opsmith_runtime::Result;
+use rustc_hash::FxHashSet;
 
-use super::{Buffer, Buffers, Kernel, Place, Step, Store, fuse, locate, memory};
-use crate::loops::{Element, Graph, Load, Rewriter, SymInt, Symbol, TensorId, Uses, catch};
-
-/// Workgroups are numbered row by row in a grid this wide. Vulkan promises 65535 each way.
-pub(crate) const GRID_WIDTH: i64 = 1 << 15;
+use self::checks::Numbering;
+use self::planner::Planner;
+use super::inline::Appetite;
+use super::{Place, Plan, Step, fuse, memory, print};
+use crate::loops::listing::Listing;
+use crate::loops::{Graph, TensorId, catch};
 
 pub(crate) struct LaunchPlan {
-    pub buffers: Buffers,
+    /// Each of its expressions is a formula of symbols and of buffers' first elements.
+    pub host: Plan,
     pub launches: Vec<Launch>,
-    pub commands: Vec<Command>,
-    /// How many workspace slots the `Reserve` commands use.
-    pub slots: usize,
+    /// The word that failed checks write their status to. A call that fails reports it first.
+    pub status: Option<TensorId>,
+    pub settings: Settings,
 }
 
-/// What the host does, as in [`Step`]. Each `Element` is either a formula of symbols, or the load
-/// of a buffer's first element.
-pub(crate) enum Command {
-    Reserve {
-        buffer: TensorId,
-        slot: usize,
-    },
-    /// A position in [`LaunchPlan::launches`].
-    Launch(usize),
-    Bind {
-        symbol: Symbol,
-        value: Element,
-    },
-    Check {
-        condition: Element,
-        message: String,
-    },
-    If {
-        condition: Element,
-        then: Vec<Command>,
-        otherwise: Vec<Command>,
-    },
-    Loop {
-        counter: Symbol,
-        count: SymInt,
-        proceed: Element,
-        body: Vec<Command>,
-    },
-}
-
-/// A kernel on a grid of workgroups of [`THREADS`] threads.
-pub(crate) struct Launch {
-    pub kernel: Kernel,
-    pub mapping: Mapping,
-    /// The arguments: these buffers, and then the values of these symbols.
-    pub buffers: Vec<TensorId>,
-    pub symbols: Vec<Symbol>,
-    pub groups: SymInt,
-    /// At most how many loop trips one thread makes.
-    pub trips: SymInt,
-}
-
-impl LaunchPlan {
-    /// The constants. Fusion has dropped those that nothing reads.
-    pub(crate) fn weights(&self) -> impl Iterator<Item = (TensorId, &Tensor)> {
-        (self.buffers.iter()).filter_map(|(id, buffer)| match &buffer.place {
-            Place::Constant(data) => Some((id, data)),
-            _ => None,
-        })
-    }
-
-    /// The buffer of each of the graph's outputs.
-    pub(crate) fn outputs(&self) -> Vec<TensorId> {
-        let position = |(id, buffer): (TensorId, &Buffer)| match buffer.place {
-            Place::Output(position) => Some((position, id)),
-            _ => None,
-        };
-        let outputs: BTreeMap<_, _> = self.buffers.iter().filter_map(position).collect();
-        outputs.into_values().collect()
-    }
-}
-
-impl Launch {
-    /// Names the op and the place that the kernel starts from, in front of `cause`.
-    pub(crate) fn describe(&self, cause: &str) -> String {
-        match self.kernel.origins.first() {
-            Some(origin) => origin.describe(cause),
-            None => cause.to_owned(),
-        }
-    }
-}
-
-pub(crate) fn plan(graph: &Graph) -> Result<LaunchPlan> {
+/// With `is_timed`, the plan and `graph` gain a first output: see [`timing`].
+pub(crate) fn plan(
+    graph: &mut Graph,
+    settings: Settings,
+    number: Numbering<'_>,
+    is_timed: bool,
+) -> Result<LaunchPlan> {
+    /// A kernel also takes its results, its sizes and the status word.
+    const SPARE_ARGUMENTS: usize = 6;
     catch(|| {
-        let mut plan = fuse(graph.clone(), &Default::default())?;
-        plan.steps = prepare(&mut plan.buffers, plan.steps);
-        memory::assign_slots(&mut plan);
-        let mut launches = Vec::new();
-        let commands = commands(plan.steps, &mut launches);
+        let appetite = Appetite {
+            reads_through: true,
+            // A reduction and its epilogue are two expressions.
+            max_loads: (settings.max_arguments.saturating_sub(SPARE_ARGUMENTS) / 2).max(2),
+        };
+        let mut host = fuse(graph.clone(), &Default::default(), appetite)?;
+        let status = checks::gather(&mut host.buffers, &mut host.steps, number);
+        let mut planner = Planner::new(&mut host.buffers, &host.steps, status, settings);
+        host.steps = planner.block(host.steps)?;
+        let mut launches = planner.launches;
+        if is_timed {
+            timing::instrument(&mut host, &mut launches, graph);
+        }
+        memory::assign_slots(&mut host);
+        reserve_empty_outputs(&mut host);
         Ok(LaunchPlan {
-            buffers: plan.buffers,
+            host,
             launches,
-            commands,
-            slots: plan.slots,
+            status,
+            settings,
         })
     })?
 }
 
-/// Makes every address flat, and gives each kernel and host expression a form that a device can run.
-fn prepare(buffers: &mut Buffers, steps: Vec<Step>) -> Vec<Step> {
-    let mut prepared = Vec::new();
-    for mut step in steps {
-        for block in step.blocks_mut() {
-            *block = prepare(buffers, std::mem::take(block));
-        }
-        if let Some(scalar) = step.scalar_mut() {
-            *scalar = flattener(buffers).element(*scalar);
-            prepared.extend(compute_on_device(buffers, scalar));
-        }
-        match step {
-            Step::Run(mut kernel) => {
-                kernel.split_digits(buffers);
-                kernel.rewrite(flattener(buffers));
-                prepared.extend(split::long_loops(buffers, kernel));
-            }
-            other => prepared.push(other),
-        }
-    }
-    prepared
-}
-
-fn flattener(buffers: &Buffers) -> Rewriter<'_> {
-    Rewriter::new().with_loads(|load: Load| {
-        let (buffer, position) = locate(buffers, load.tensor, load.index);
-        Some(Element::load(load.dtype, buffer, [position].into()))
-    })
-}
-
-/// If the host cannot evaluate `scalar`: a kernel that does, whose result `scalar` then loads.
-///
-/// A loop's test is always a plain load already, so nothing here has to run on every trip.
-fn compute_on_device(buffers: &mut Buffers, scalar: &mut Element) -> Option<Step> {
-    if scalar.uses().loads.is_empty() || scalar.as_load().is_some_and(|load| load.index[0].is(0)) {
-        return None;
-    }
-    let result = buffers.push(Buffer::workspace(scalar.dtype(), [1].into()));
-    let store = Store::new(result, [0].into(), *scalar);
-    *scalar = store.target().element();
-    let origins = vec![Arc::default()];
-    Some(Step::Run(Kernel::map(Vec::new(), vec![store], origins)))
-}
-
-fn commands(steps: Vec<Step>, launches: &mut Vec<Launch>) -> Vec<Command> {
-    let command = |step| {
-        Some(match step {
-            Step::Reserve { buffer, slot } => Command::Reserve { buffer, slot },
-            Step::Run(kernel) if kernel.fold.axes.iter().any(|axis| axis.extent.is(0)) => None?,
-            Step::Run(kernel) => {
-                launches.push(launch(kernel));
-                Command::Launch(launches.len() - 1)
-            }
-            Step::Bind { symbol, value } => Command::Bind { symbol, value },
-            Step::Check { condition, message } => Command::Check { condition, message },
-            Step::If {
-                condition,
-                then,
-                otherwise,
-            } => Command::If {
-                condition,
-                then: commands(then, launches),
-                otherwise: commands(otherwise, launches),
-            },
-            Step::Loop {
-                counter,
-                count,
-                proceed,
-                body,
-            } => Command::Loop {
-                counter,
-                count,
-                proceed,
-                body: commands(body, launches),
-            },
-            Step::Parallel { .. } | Step::Remember { .. } => {
-                unreachable!("only the CPU schedule has these")
-            }
-        })
+/// No kernel writes an output without elements, but it must still be given its shape.
+fn reserve_empty_outputs(plan: &mut Plan) {
+    let reserved = |step: &Step| match *step {
+        Step::Reserve { buffer, .. } => Some(buffer),
+        _ => None,
     };
-    steps.into_iter().filter_map(command).collect()
+    let reserved: FxHashSet<_> = plan.steps.iter().filter_map(reserved).collect();
+    for (buffer, each) in &plan.buffers {
+        if matches!(each.place, Place::Output(_)) && !reserved.contains(&buffer) {
+            plan.steps.push(Step::Reserve { buffer, slot: 0 });
+        }
+    }
 }
 
-fn launch(mut kernel: Kernel) -> Launch {
-    let mapping = mapping::arrange(&mut kernel);
-    let extents = kernel.variables().map(|variable| variable.extent.into());
-    let uses = Uses::of(kernel.elements().chain(extents));
-    let buffers: indexmap::IndexSet<_> = uses.loads.iter().map(|load| load.tensor).collect();
-    Launch {
-        buffers: buffers.into_iter().collect(),
-        symbols: uses.symbols.into_iter().collect(),
-        groups: mapping.groups(&kernel.fold),
-        trips: mapping.trips(&kernel.fold),
-        kernel,
-        mapping,
+impl LaunchPlan {
+    /// The plan as text under `title`, in which `launch` prints each launch by its position.
+    pub(crate) fn listed(
+        &self,
+        interface: &Graph,
+        title: &str,
+        launch: &dyn Fn(&mut Listing, usize),
+    ) -> String {
+        print::listed(&self.host, interface, title, launch)
+    }
+
+    /// The plan with its kernels, for people and for tests.
+    pub(crate) fn text(&self, interface: &Graph) -> String {
+        self.listed(
+            interface,
+            "// opsmith GPU plan, format 1",
+            &|listing, position| {
+                let launch = &self.launches[position];
+                let groups = listing.scoped(|listing| listing.index(launch.groups()));
+                listing.block(format_args!("launch {groups} workgroups"), |listing| {
+                    for part in &launch.parts {
+                        let strategy = part.strategy();
+                        (part.kernels.iter()).for_each(|it| print::kernel(listing, it, &strategy));
+                    }
+                });
+            },
+        )
     }
 }

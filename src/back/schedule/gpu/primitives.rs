@@ -9,29 +9,36 @@ use opsmith_runtime::DType::{self, BF16, Bool, F16, F32, F64, I32, I64, U8, U16,
 use crate::back::schedule::functions;
 use crate::loops::{BinaryOp, Element, Kind, Rewriter, UnaryOp};
 
-/// How kernels divide and take square roots in f32.
+/// What a device is trusted to compute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Arithmetic {
-    /// With the device's own operations.
+    /// The primitives.
     Native,
-    /// Through f64. Vulkan lets f32 be a few units off, which would make `trunc(6 / 3)` one.
+    /// Those, with f32 division and square roots through f64. Vulkan lets f32 be a few units off,
+    /// which would make `trunc(6 / 3)` one.
     Widened,
+    /// Every instruction of PTX, which follows IEEE 754 and converts 16-bit floats itself.
+    Ptx,
 }
 
 impl Arithmetic {
-    /// An equal expression of primitives. A 16-bit float becomes its bits, as a `U16`.
-    pub(crate) fn expand(self, mut element: Element) -> Element {
-        let widening = (self == Self::Widened).then_some(widen_division as fn(_) -> _);
-        for rule in widening
-            .into_iter()
-            .chain([functions::without_libm, primitive])
-        {
-            element = Rewriter::new().with_rule(rule).element(element);
+    /// Equal expressions of primitives. A 16-bit float becomes its bits, as a `U16`.
+    pub(crate) fn expand(self, elements: &[Element]) -> Vec<Element> {
+        let rules: &[fn(Element) -> Element] = match self {
+            Self::Native => &[functions::without_libm, primitive],
+            Self::Widened => &[widen_division, functions::without_libm, primitive],
+            Self::Ptx => &[functions::without_libm, ptx_primitive],
+        };
+        let mut elements = elements.to_vec();
+        for &rule in rules {
+            let mut rewriter = Rewriter::new().with_rule(rule);
+            (elements.iter_mut()).for_each(|element| *element = rewriter.element(*element));
         }
-        match element.dtype() {
+        let as_bits = |element: Element| match element.dtype() {
             F16 | BF16 => element.bitcast(U16),
             _ => element,
-        }
+        };
+        elements.into_iter().map(as_bits).collect()
     }
 }
 
@@ -49,6 +56,15 @@ fn widen_division(element: Element) -> Element {
         _ if element.dtype() != F32 => element,
         Kind::Binary(BinaryOp::Divide, a, b) => (a.to(F64) / b.to(F64)).to(F32),
         Kind::Unary(UnaryOp::Sqrt, a) => a.to(F64).sqrt().to(F32),
+        _ => element,
+    }
+}
+
+fn ptx_primitive(element: Element) -> Element {
+    match (element.kind(), element.dtype()) {
+        (Kind::Load(..) | Kind::Accumulator(_), _)
+        | (Kind::Select(..) | Kind::Guard(..), F16 | BF16)
+        | (Kind::Binary(BinaryOp::Min | BinaryOp::Max, ..), _) => primitive(element),
         _ => element,
     }
 }

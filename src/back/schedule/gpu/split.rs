@@ -4,7 +4,8 @@
 
 use opsmith_runtime::DType;
 
-use super::mapping::{Mapping, arrange, count};
+use super::launch::{Mapping, count};
+use super::mapping::arrange;
 use crate::back::schedule::{Buffer, Buffers, Kernel, Step, Store};
 use crate::loops::{Dims, Element, Rewriter, SymInt, Symbol, TensorId, Variable};
 
@@ -17,9 +18,9 @@ pub(super) fn long_loops(buffers: &mut Buffers, kernel: Kernel) -> Vec<Step> {
     if Dims::of_extents(steps).product().is_at_most(STEPS) {
         return vec![Step::Run(kernel)];
     }
-    match arrange(&mut kernel.clone()) {
-        Mapping::Threads => vec![in_turns(buffers, kernel)],
-        Mapping::Reduction { .. } if count(steps) > 2 * STEPS => in_parts(buffers, kernel),
+    match arrange(kernel.clone()).mapping {
+        Mapping::Threads { .. } => vec![in_turns(buffers, kernel)],
+        Mapping::Rows(_) if count(steps) > 2 * STEPS => in_parts(buffers, kernel),
         _ => vec![Step::Run(kernel)],
     }
 }

@@ -76,7 +76,7 @@ fn evaluate(
 fn check(dtype: DType, columns: &[Vec<f64>], units: f64, formula: impl Fn(&[Element]) -> Element) {
     let expected = evaluate(dtype, columns, &formula);
     let found = evaluate(dtype, columns, |loads| {
-        let expanded = Arithmetic::Widened.expand(formula(loads));
+        let expanded = Arithmetic::Widened.expand(&[formula(loads)])[0];
         for element in expanded.uses().elements {
             assert_eq!(functions::without_libm(element), element);
             assert!(!matches!(

@@ -8,6 +8,7 @@ use opsmith_runtime::{DType, Result};
 use super::Scheduler;
 use super::pack::{Panels, loaded};
 use crate::back::schedule::access::{address, mentions, separate};
+use crate::back::schedule::layout::order::lay_out_results;
 use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, Strategy, Tile};
 use crate::back::schedule::{estimate, stride};
 use crate::loops::{Dims, Element, Load, SymInt, Variable};
@@ -182,7 +183,7 @@ pub(super) fn schedule(
     kernel.fold.axes = [&batch[..], &rows[..], &columns[..]].concat();
     kernel.set_factors(left, right);
     // The layout is chosen before the columns merge, which would hide their order.
-    scheduler.lay_out_results(&kernel);
+    lay_out_results(scheduler.buffers, &kernel);
     let column = kernel.merge_variables(&columns);
 
     let settings = scheduler.settings;

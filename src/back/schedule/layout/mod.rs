@@ -4,19 +4,20 @@
 //! everything after it follows.
 
 mod contraction;
+mod order;
 mod pack;
 mod tied;
 mod winograd;
 
+pub(super) use order::{is_constant, lay_out_constants, lay_out_results, order_loops};
+pub(super) use pack::Packer;
 pub(crate) use tied::tied_tables;
 
 use opsmith_runtime::{Result, Tensor};
 use rustc_hash::FxHashSet;
 
-use self::pack::Packer;
-use super::access::{address, mentions};
-use super::{Buffers, Kernel, Place, Plan, Settings, Step, Strategy, estimate, owner, stride};
-use crate::loops::{Element, Load, Rewriter, SymInt, TensorId, Variable};
+use super::{Buffers, Kernel, Place, Plan, Settings, Step, Strategy};
+use crate::loops::TensorId;
 
 struct Scheduler<'a> {
     buffers: &'a mut Buffers,
@@ -72,126 +73,20 @@ impl Scheduler<'_> {
             });
             return Ok(kernels);
         }
-        self.order_loops(&mut kernel);
+        order_loops(self.buffers, &mut kernel, self.settings.lanes());
         self.finish(&mut kernel)?;
         Ok(vec![kernel])
     }
 
     /// Lays out what the kernel writes and the constants that it reads, for its final loop order.
     fn finish(&mut self, kernel: &mut Kernel) -> Result<()> {
-        self.lay_out_results(kernel);
-        self.lay_out_constants(kernel)
-    }
-
-    fn lay_out_results(&mut self, kernel: &Kernel) {
-        for store in &kernel.stores {
-            let owner = owner(self.buffers, store.buffer);
-            // A scan's steps run inside its axes, but the vectors still need the innermost place.
-            let (outer, inner) = kernel
-                .fold
-                .axes
-                .split_at(kernel.fold.axes.len().saturating_sub(1));
-            let loops = [outer, &kernel.fold.steps, inner].concat();
-            self.buffers[owner].order.get_or_insert_with(|| {
-                let mut order: Vec<usize> = (0..store.index.len()).collect();
-                order.sort_by_key(|&axis| {
-                    loops
-                        .iter()
-                        .rposition(|&variable| mentions(store.index[axis], variable))
-                });
-                order
-            });
-        }
-    }
-
-    fn is_constant(&self, load: &Load) -> bool {
-        matches!(self.buffers[load.tensor].place, Place::Constant(_))
-    }
-
-    /// The address that the loop order should follow: of the access that moves with most loops.
-    fn leading_address(&self, kernel: &Kernel) -> Option<SymInt> {
-        let is_laid_out = |load: &Load| {
-            self.buffers[load.tensor].order.is_some()
-                || !kernel
-                    .stores
-                    .iter()
-                    .any(|store| store.buffer == load.tensor)
+        lay_out_results(self.buffers, kernel);
+        let lane = match kernel.strategy {
+            Strategy::AlongStep => kernel.fold.steps.last(),
+            _ => kernel.fold.axes.last(),
         };
-        let targets = kernel
-            .stores
-            .iter()
-            .map(|store| store.target())
-            .filter(is_laid_out);
-        let candidates = targets.chain(
-            kernel
-                .loads()
-                .into_iter()
-                .filter(|load| !self.is_constant(load)),
-        );
-        let coverage = |address: SymInt| Element::from(address).uses().variables;
-        let best = candidates
-            .map(|load| address(self.buffers, load))
-            .min_by_key(|&address| std::cmp::Reverse(coverage(address).len()))?;
-        let covered = coverage(best);
-        // A broadcast operand says nothing about the loops that it does not move with.
-        (!kernel.fold.steps.is_empty()
-            || kernel.fold.axes.iter().all(|axis| covered.contains(axis)))
-        .then_some(best)
-    }
-
-    fn order_loops(&self, kernel: &mut Kernel) {
-        let may_reorder = !kernel.stores_each_step && kernel.fold.reductions().is_some();
-        let leading = self.leading_address(kernel);
-        let distance = |variable: Variable| match leading.map(|address| stride(address, variable)) {
-            Some(distance) if distance > 0.0 => distance,
-            _ => f64::INFINITY,
-        };
-        let outermost_first = |a: &Variable, b: &Variable| distance(*b).total_cmp(&distance(*a));
-        kernel.fold.axes.sort_by(outermost_first);
-        if may_reorder {
-            kernel.fold.steps.sort_by(outermost_first);
-        }
-        // Vectors along a short loop would be mostly empty, and along a strided one would gather.
-        let lanes = self.settings.lanes();
-        let cost = |variable: &Variable| {
-            let gather = if distance(*variable) <= 1.0 { 1.0 } else { 6.0 };
-            gather * lanes as f64 / estimate(variable.extent).clamp(1, lanes) as f64
-        };
-        let (axis, step) = (kernel.fold.axes.last(), kernel.fold.steps.last());
-        if may_reorder && step.is_some_and(|step| axis.is_none_or(|axis| cost(step) < cost(axis))) {
-            kernel.strategy = Strategy::AlongStep;
-        }
-    }
-
-    /// Stores anew, with the vectorised loop innermost, each constant that would be gathered.
-    fn lay_out_constants(&mut self, kernel: &mut Kernel) -> Result<()> {
-        let list = if kernel.strategy == Strategy::AlongStep {
-            &kernel.fold.steps
-        } else {
-            &kernel.fold.axes
-        };
-        let Some(&lane) = list.last() else {
-            return Ok(());
-        };
-        let mut rewriter = Rewriter::new();
-        for load in kernel.loads() {
-            if self.is_constant(&load)
-                && stride(address(self.buffers, load), lane) > 1.0
-                && !self.packer.is_packed(load.tensor)
-            {
-                let variables = kernel
-                    .variables()
-                    .filter(|&variable| variable != lane)
-                    .chain([lane]);
-                let variables: Vec<Variable> = variables
-                    .filter(|&variable| mentions(load.element(), variable))
-                    .collect();
-                if let Some(permuted) = self.packer.permute(self.buffers, load, &variables)? {
-                    rewriter = rewriter.with_element(load.element(), permuted);
-                }
-            }
-        }
-        kernel.rewrite(rewriter);
-        Ok(())
+        lane.copied().map_or(Ok(()), |lane| {
+            lay_out_constants(self.buffers, &mut self.packer, kernel, lane)
+        })
     }
 }

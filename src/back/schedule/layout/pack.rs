@@ -104,7 +104,7 @@ impl Panels<'_> {
 
 /// Remembers what it made, so that a weight which is used twice is stored once.
 #[derive(Default)]
-pub(super) struct Packer {
+pub(crate) struct Packer {
     made: FxHashMap<(Load, Vec<Variable>, i64), TensorId>,
     packed: FxHashSet<TensorId>,
     /// The constants that some panels hold all of: a variable for each axis, and the load there.

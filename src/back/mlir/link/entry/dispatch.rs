@@ -19,7 +19,9 @@ func.func private @opsmith_write_state(!llvm.ptr, i64, i64)
 fn replacements(body: &Body, buffers: &[usize], entry: usize) -> String {
     let (graph, mut text) = (&body.interface, String::new());
     for (position, output) in graph.outputs.iter().enumerate() {
-        let input = output.writes.filter(|input| !body.in_place.contains(input));
+        let input = output
+            .writes
+            .filter(|it| !body.in_place.contains(it) && !body.is_resident(*it));
         if let Some(state) = input.and_then(|input| input.checked_sub(graph.given())) {
             let [output, buffer] =
                 ["output", "buffer"].map(|it| format!("%{it}_{entry}_{position}"));
@@ -80,12 +82,21 @@ pub(super) fn functions(bodies: &[Body], state: &State, has_log: bool) -> String
             ),
         ),
     };
+    let [enter, leave] = match bodies[0].is_on_gpu {
+        true => [
+            "func.call @opsmith_gpu_begin(%context) : (!llvm.ptr) -> ()",
+            "func.call @opsmith_gpu_end(%context, %status) : (!llvm.ptr, i32) -> ()",
+        ],
+        false => [""; 2],
+    };
     format!(
         "{DECLARATIONS}
 func.func @{NAME}(%context: !llvm.ptr, %entry: i64, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {{
   {begin}
+  {enter}
   cf.switch %entry : i64, [default: ^entry_0{entries}]
 {calls}^done(%status: i32):
+  {leave}
   {end}
   return %status : i32
 }}

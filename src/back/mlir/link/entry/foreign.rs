@@ -16,25 +16,25 @@ func.func private @opsmith_gather(!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_scatter(!llvm.ptr, i64, !llvm.ptr)
 func.func private @opsmith_put_back(!llvm.ptr, !llvm.ptr)
 func.func private @opsmith_is_apart(!llvm.ptr, !llvm.ptr, i64) -> i1
-func.func private @opsmith_is_room(!llvm.ptr, i64, i32) -> i1
+func.func private @opsmith_is_room(!llvm.ptr, i64, i32, i32) -> i1
 func.func private @opsmith_offer_room(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
 func.func private @opsmith_fits(!llvm.ptr, i64, !llvm.ptr) -> i1
 func.func private @opsmith_hand_over(!llvm.ptr, i64, !llvm.ptr, i32)
 ";
 
 impl Writer<'_> {
-    fn tensor(&mut self, array: &str, position: usize) -> Name {
+    pub(super) fn tensor(&mut self, array: &str, position: usize) -> Name {
         self.code.shared(format!(
             "llvm.getelementptr {array}[{position}] : (!llvm.ptr) -> !llvm.ptr, {TENSOR}"
         ))
     }
 
-    fn count(&mut self, number: usize) -> Value {
+    pub(super) fn count(&mut self, number: usize) -> Value {
         self.code.integer(DType::I64, number as i64)
     }
 
     /// Calls a support function that answers yes or no.
-    fn ask(&mut self, call: String) -> Value {
+    pub(super) fn ask(&mut self, call: String) -> Value {
         let answer = self.code.fresh(DType::Bool);
         (self.code).line(format_args!("{answer} = func.call {call} -> i1"));
         answer
@@ -86,16 +86,18 @@ impl Writer<'_> {
                     );
                     let dtype =
                         (self.code).integer(DType::I32, dlpack::dtype_word(ty.dtype).into());
+                    let (device, places) = self.expected_device("%outputs", position);
                     let is_room = self.ask(format!(
-                        "@opsmith_is_room({tensor}, {rank}, {dtype}) : (!llvm.ptr, i64, i32)"
+                        "@opsmith_is_room({tensor}, {rank}, {dtype}, {device}) : (!llvm.ptr, i64, i32, i32)"
                     ));
                     let message = format!(
                         "output {position}: must have room for its shape, and either NULL data or \
-                         dense, aligned {} data of rank {} in CPU memory",
+                         dense, aligned {} data of rank {} {places}",
                         ty.dtype,
                         ty.shape.len()
                     );
                     self.require(is_room, Message::new(message));
+                    self.require_own_device(position, device);
                     written.push((tensor, format!("output {position}")));
                 }
             }

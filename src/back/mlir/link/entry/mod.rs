@@ -2,6 +2,8 @@
 //!
 //! ```c
 //! void *opsmith_run_create_pool(int64_t threads, host_parallel_for *host, void *user);
+//! int32_t opsmith_run_start(void *pool, void **weights, void *device, char error[1024]);
+//! int32_t opsmith_run_move_state(void *pool, void **state, int64_t action, char error[1024]);
 //! void opsmith_run_revive_pool(void *pool);
 //! void opsmith_run_destroy_pool(void *pool);
 //! void *opsmith_run_create_context(void *pool, void **weights, void **state);
@@ -17,12 +19,14 @@
 
 mod dispatch;
 mod foreign;
+mod gpu;
 mod lifetime;
 
 use opsmith_runtime::DType;
 use opsmith_runtime::abi::{Message, Piece, Status, dlpack};
 use rustc_hash::FxHashMap;
 
+use self::lifetime::Pool;
 use super::state::State;
 use crate::back::mlir::explain::{Explainer, noted_symbols};
 use crate::back::mlir::program::{Body, Messages, Program};
@@ -84,6 +88,7 @@ pub(super) fn emit(program: &mut Program, state: &State, caller: Caller) -> (Str
             refusals: &mut refusals,
             notes: noted_symbols(graph).len(),
             is_foreign,
+            is_on_gpu: body.is_on_gpu,
         };
         writer.function(entry, body, buffers);
         // A foreign caller's inputs may each need a slot for a dense copy.
@@ -93,7 +98,22 @@ pub(super) fn emit(program: &mut Program, state: &State, caller: Caller) -> (Str
         text += &writer.code.finish();
     }
     text += &dispatch::functions(&program.bodies, state, program.needs.log);
-    text += &lifetime::functions(program.needs.threads, room);
+    let slots_there = |body: &Body| body.output_slot(body.interface.outputs.len());
+    let pool = match program
+        .bodies
+        .iter()
+        .filter(|it| it.is_on_gpu)
+        .map(slots_there)
+        .max()
+    {
+        Some(slots) => Pool::Gpu(slots),
+        None if program.needs.threads => Pool::Threads,
+        None => Pool::Serial,
+    };
+    text += &lifetime::functions(pool, room);
+    if let Pool::Gpu(_) = pool {
+        text += gpu::DECLARATIONS;
+    }
     if is_foreign {
         text += foreign::DECLARATIONS;
     }
@@ -109,6 +129,7 @@ struct Writer<'a> {
     /// How many words the context keeps for the messages.
     notes: usize,
     is_foreign: bool,
+    is_on_gpu: bool,
 }
 
 impl Writer<'_> {
@@ -170,13 +191,18 @@ impl Writer<'_> {
 
         if self.is_foreign {
             self.require_room();
-            for (input, pointer) in data.iter_mut().enumerate().take(sizes.len()) {
-                *pointer = self.gather(input, body.slots + input);
-            }
         }
-        for (position, pointer) in data.iter().enumerate() {
-            let address = self.code.word(pointers, position);
-            self.code.store_pointer(pointer, address);
+        let session = gpu::Session { state, buffers };
+        for (input, pointer) in data.iter_mut().enumerate() {
+            if self.is_foreign && input < sizes.len() && !self.is_on_gpu {
+                *pointer = self.gather(input, body.input_slot(input));
+            }
+            let seen = match self.is_on_gpu {
+                true => self.send(body, input, *pointer, session),
+                false => *pointer,
+            };
+            let address = self.code.word(pointers, input);
+            self.code.store_pointer(seen, address);
         }
         for (position, output) in graph.outputs.iter().enumerate() {
             match shapes.get(position) {
@@ -187,18 +213,29 @@ impl Writer<'_> {
                 _ => self.offer(position, unwanted_shape),
             }
         }
-        let status = self.code.fresh(DType::I32);
+        let weights = match self.is_on_gpu {
+            true => self.prepare_gpu(body),
+            false => weights,
+        };
+        let mut status = self.code.fresh(DType::I32);
         self.code.line(format_args!(
             "{status} = func.call @{symbol}(%context, {pointers}, {weights}, {symbols}) : {ty}"
         ));
+        if self.is_on_gpu {
+            status = self.first_failure(status, symbols);
+        }
         let success = self.code.integer(DType::I32, 0);
         let succeeded = self.code.compare(Predicate::Equal, status, success);
         self.code.exit_unless(succeeded, status);
         if self.is_foreign {
             self.require_fit(&shapes);
         }
+        if self.is_on_gpu {
+            self.receive(body, symbols);
+        }
         for (position, output) in graph.outputs.iter().enumerate() {
             match (self.is_foreign, output.writes) {
+                _ if self.is_on_gpu && self.commit(body, position, session) => {}
                 (true, None) => self.hand_over(position),
                 (_, Some(input)) if input >= sizes.len() => {}
                 (true, Some(input)) if body.in_place.contains(&input) => {
@@ -255,23 +292,17 @@ impl Writer<'_> {
     fn accept(&mut self, input: usize) -> (Name, Vec<Value>) {
         let ty = self.graph.tensors[self.graph.inputs[input].tensor];
         let (dtype, rank) = (ty.dtype, ty.shape.len());
+        let (device, places) = self.expected_device("%inputs", input);
+        let [word, axes] = [dlpack::dtype_word(dtype), rank as i32]
+            .map(|number| self.code.integer(DType::I32, number.into()));
         let expected = [
-            (
-                Field::Device,
-                dlpack::CPU,
-                "must be in CPU memory".to_owned(),
-            ),
-            (
-                Field::DType,
-                dlpack::dtype_word(dtype),
-                format!("must be {dtype}"),
-            ),
-            (Field::Rank, rank as i32, format!("must have rank {rank}")),
+            (Field::Device, device, format!("must be {places}")),
+            (Field::DType, word, format!("must be {dtype}")),
+            (Field::Rank, axes, format!("must have rank {rank}")),
         ];
         for (field, expected, cause) in expected {
             let address = self.field("%inputs", input, field);
             let found = self.code.load_number(DType::I32, address);
-            let expected = self.code.integer(DType::I32, expected.into());
             let matches = self.code.compare(Predicate::Equal, found, expected);
             let mut message = self.explainer.refusal(input, &cause);
             let lead = match (self.is_foreign, field) {

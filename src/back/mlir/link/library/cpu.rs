@@ -3,8 +3,7 @@
 use opsmith_runtime::DType;
 use opsmith_runtime::abi::Status;
 
-use super::tables;
-use crate::back::mlir::link::support;
+use crate::back::mlir::link::{support, tables};
 use crate::back::mlir::program::Unit;
 use crate::back::mlir::scalar::{Code, Style};
 use crate::back::targets::Target;

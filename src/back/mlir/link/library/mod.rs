@@ -2,7 +2,6 @@
 
 mod cpu;
 mod memref;
-mod tables;
 
 use std::ffi::CString;
 
@@ -12,8 +11,8 @@ use opsmith_runtime::abi::{Image, WeightBlock};
 use opsmith_runtime::{DType, Result, Tensor, bail, error};
 
 use super::entry::Caller;
-use super::support;
 use super::whole::Whole;
+use super::{support, tables};
 use crate::back::llvm::{Effort, Machine};
 use crate::back::mlir::compile::single_module;
 use crate::back::mlir::instance::{
@@ -45,6 +44,7 @@ pub(crate) struct Library<'a> {
     pub abi: Abi,
     pub form: Form,
     pub embeds_weights: bool,
+    pub is_for_cuda: bool,
 }
 
 /// The functions that a compiled library exports.
@@ -105,6 +105,12 @@ const DLPACK_EXPORTS: &[Export] = &[
     ),
     ("session_destroy", "session_destroy", &[POINTER], ""),
 ];
+const RUN_ON_STREAM: Export = (
+    "session_run_on",
+    "session_run_on",
+    &[POINTER, "i64", POINTER, POINTER, POINTER],
+    "i32",
+);
 const MEMREF_EXPORTS: &[Export] = &[LAST_ERROR, SIGNATURE, ("seed", "seed_shared", &["i64"], "")];
 
 impl Library<'_> {
@@ -175,10 +181,11 @@ impl Library<'_> {
         Ok(image)
     }
 
-    fn functions(&self) -> &'static [Export] {
+    fn functions(&self) -> Vec<Export> {
         match self.abi {
-            Abi::Dlpack => DLPACK_EXPORTS,
-            Abi::Memref => MEMREF_EXPORTS,
+            Abi::Dlpack if self.is_for_cuda => [DLPACK_EXPORTS, &[RUN_ON_STREAM]].concat(),
+            Abi::Dlpack => DLPACK_EXPORTS.to_vec(),
+            Abi::Memref => MEMREF_EXPORTS.to_vec(),
         }
     }
 

@@ -1,8 +1,9 @@
 // A call's context: its workspace and its outputs. It belongs to one call at a time.
 
 // pool, weights, state, results, slots, slot count, workspace slot count, the mark (see
-// entry/dispatch.rs), the notes (sizes that a message may give), and the undo log's latest record
-!context = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64, i64, ptr, ptr)>
+// entry/dispatch.rs), the notes (sizes that a message may give), the undo log's latest record, and
+// for a GPU the queue and the stream that the caller gave, or null
+!context = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64, i64, ptr, ptr, ptr, ptr)>
 // data, capacity in bytes
 !slot = !llvm.struct<(ptr, i64)>
 // data, bytes (the capacity until the output is made), sizes, rank, bytes per element
@@ -17,7 +18,7 @@ llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
 func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr,
                                           %workspace: i64, %outputs: i64, %note_count: i64) -> !llvm.ptr {
   %one = arith.constant 1 : i64
-  %header_bytes = arith.constant 80 : i64
+  %header_bytes = arith.constant 96 : i64
   %slot_bytes = arith.constant 16 : i64
   %result_bytes = arith.constant 40 : i64
   %null = llvm.mlir.zero : !llvm.ptr
@@ -68,6 +69,16 @@ func.func private @opsmith_notes(%context: !llvm.ptr) -> !llvm.ptr {
   %field = llvm.getelementptr %context[0, 8] : (!llvm.ptr) -> !llvm.ptr, !context
   %notes = llvm.load %field : !llvm.ptr -> !llvm.ptr
   return %notes : !llvm.ptr
+}
+
+func.func private @opsmith_queue_field(%context: !llvm.ptr) -> !llvm.ptr {
+  %field = llvm.getelementptr %context[0, 10] : (!llvm.ptr) -> !llvm.ptr, !context
+  return %field : !llvm.ptr
+}
+
+func.func private @opsmith_stream_field(%context: !llvm.ptr) -> !llvm.ptr {
+  %field = llvm.getelementptr %context[0, 11] : (!llvm.ptr) -> !llvm.ptr, !context
+  return %field : !llvm.ptr
 }
 
 func.func private @opsmith_reserve(%context: !llvm.ptr, %index: i64, %bytes: i64) -> !llvm.ptr {

@@ -16,6 +16,7 @@ llvm.func @snprintf(!llvm.ptr, i64, !llvm.ptr, ...) -> i32
 llvm.func @strcmp(!llvm.ptr, !llvm.ptr) -> i32
 llvm.func @strlen(!llvm.ptr) -> i64
 func.func private @opsmith_run_create_pool(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_run_start(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_run_revive_pool(!llvm.ptr)
 func.func private @opsmith_run_destroy_pool(!llvm.ptr)
 func.func private @opsmith_library_check_cpu() -> i32
@@ -121,7 +122,14 @@ func.func private @opsmith_library_create(%given: !llvm.ptr, %result: !llvm.ptr)
 ^load:
   %loaded = func.call @opsmith_attach_weights(%model, %path) : (!llvm.ptr, !llvm.ptr) -> i32
   %has_weights = arith.cmpi eq, %loaded, %OK : i32
-  cf.cond_br %has_weights, ^start, ^undo(%loaded : i32)
+  cf.cond_br %has_weights, ^open, ^undo(%loaded : i32)
+^open:
+  %pool = llvm.load %model : !llvm.ptr -> !llvm.ptr
+  %data = func.call @opsmith_weights_of(%model) : (!llvm.ptr) -> !llvm.ptr
+  %error = func.call @opsmith_library_last_error() : () -> !llvm.ptr
+  %opened = func.call @opsmith_run_start(%pool, %data, %null, %error) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+  %has_device = arith.cmpi eq, %opened, %OK : i32
+  cf.cond_br %has_device, ^start, ^undo(%opened : i32)
 ^start:
   %session_field = llvm.getelementptr %model[0, 2] : (!llvm.ptr) -> !llvm.ptr, !model
   %created = func.call @opsmith_library_session_create(%model, %session_field) : (!llvm.ptr, !llvm.ptr) -> i32

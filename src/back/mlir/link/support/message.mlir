@@ -2,7 +2,7 @@
 
 // As in tensors.mlir.
 !tensor = !llvm.struct<(ptr, i32, i32, i32, i32, ptr, ptr, i64)>
-// A message is a run of pieces: a kind and two numbers, as `library::tables` writes them.
+// A message is a run of pieces: a kind and two numbers, as `link::tables` writes them.
 !piece = !llvm.array<3 x i64>
 
 llvm.func @snprintf(!llvm.ptr, i64, !llvm.ptr, ...) -> i32
@@ -43,10 +43,16 @@ func.func private @opsmith_explain(%entry: i64, %own: i32, %inputs: !llvm.ptr, %
   %kind = llvm.extractvalue %piece[0] : !piece
   %first = llvm.extractvalue %piece[1] : !piece
   %second = llvm.extractvalue %piece[2] : !piece
-  cf.switch %kind : i64, [default: ^done, 1: ^text, 2: ^size, 3: ^note, 4: ^rank]
+  cf.switch %kind : i64, [default: ^done, 1: ^text, 2: ^size, 3: ^note, 4: ^rank, 5: ^cause]
 ^text:
   %texts = func.call @opsmith_message_texts() : () -> !llvm.ptr
-  %text = llvm.getelementptr %texts[%first] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+  %fixed = llvm.getelementptr %texts[%first] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+  cf.br ^string(%fixed : !llvm.ptr)
+^cause:
+  %cause_field = llvm.getelementptr %notes[%first] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+  %cause = llvm.load %cause_field : !llvm.ptr -> !llvm.ptr
+  cf.br ^string(%cause : !llvm.ptr)
+^string(%text: !llvm.ptr):
   %words = llvm.mlir.addressof @opsmith_text_words : !llvm.ptr
   %letters = llvm.call @snprintf(%end, %room, %words, %text) vararg(!llvm.func<i32 (ptr, i64, ptr, ...)>)
     : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32

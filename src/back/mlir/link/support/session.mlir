@@ -8,7 +8,7 @@
   i64, ptr,                        // 5 the owner word, 6 the context that has the state
   i64, i64,                        // 7 `seeded`, 8 the seed that the caller gave
   i64, ptr,                        // 9 whether the whole state is being replaced, 10 by what
-  array<0 x ptr>)>                 // 11 the data of each buffer
+  array<0 x ptr>)>                 // 11 the data of each buffer, and then its address on a GPU
 // next, context
 !node = !llvm.struct<(ptr, ptr)>
 // offset, bytes, and the weight that holds the first value, or -1 for zeros
@@ -24,6 +24,9 @@ func.func private @opsmith_run(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_run_settle(!llvm.ptr)
 func.func private @opsmith_run_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_run_destroy_context(!llvm.ptr)
+func.func private @opsmith_run_move_state(!llvm.ptr, !llvm.ptr, i64, !llvm.ptr) -> i32
+func.func private @opsmith_stream_field(!llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_library_last_error() -> !llvm.ptr
 func.func private @opsmith_run_notes(!llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_explain(i64, i32, !llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_library_begin_repair(!llvm.ptr) -> i1
@@ -115,7 +118,8 @@ func.func private @opsmith_library_session_create(%model: !llvm.ptr, %result: !l
   %word = arith.constant 8 : i64
   %header_words = arith.constant 25 : i64
   %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
-  %words = arith.addi %header_words, %layout#0 : i64
+  %addresses = arith.addi %layout#0, %layout#0 : i64
+  %words = arith.addi %header_words, %addresses : i64
   %session = llvm.call @calloc(%words, %word) : (i64, i64) -> !llvm.ptr
   %made = llvm.icmp "ne" %session, %null : !llvm.ptr
   cf.cond_br %made, ^map, ^no_memory
@@ -135,6 +139,16 @@ func.func private @opsmith_library_session_create(%model: !llvm.ptr, %result: !l
   func.call @opsmith_initialise(%session) : (!llvm.ptr) -> ()
   llvm.store %session, %result : !llvm.ptr, !llvm.ptr
   return %OK : i32
+}
+
+// For a model on a GPU: `action` 0 fetches the state from there, 1 sends it, and 2 frees it there.
+func.func private @opsmith_move_state(%session: !llvm.ptr, %action: i64) -> i32 {
+  %model = llvm.load %session : !llvm.ptr -> !llvm.ptr
+  %pool = llvm.load %model : !llvm.ptr -> !llvm.ptr
+  %buffers = llvm.getelementptr %session[0, 11] : (!llvm.ptr) -> !llvm.ptr, !session
+  %error = func.call @opsmith_library_last_error() : () -> !llvm.ptr
+  %status = func.call @opsmith_run_move_state(%pool, %buffers, %action, %error) : (!llvm.ptr, !llvm.ptr, i64, !llvm.ptr) -> i32
+  return %status : i32
 }
 
 // Takes the state from `memory`. A stream that the caller seeded goes on; another starts anew.
@@ -205,6 +219,7 @@ func.func private @opsmith_replace_state(%session: !llvm.ptr, %saved: !llvm.ptr)
       llvm.store %zero, %seeded : i64, !llvm.ptr
     }
   }
+  %sent = func.call @opsmith_move_state(%session, %one) : (!llvm.ptr, i64) -> i32
   llvm.store %zero, %mark atomic seq_cst {alignment = 8} : i64, !llvm.ptr
   return
 }
@@ -285,8 +300,20 @@ func.func private @opsmith_library_session_copy(%session: !llvm.ptr, %result: !l
   %invalid = func.call @opsmith_library_session_create(%null, %result) : (!llvm.ptr, !llvm.ptr) -> i32
   return %invalid : i32
 ^create:
+  %FETCH = arith.constant 0 : i64
   %model = llvm.load %session : !llvm.ptr -> !llvm.ptr
-  %status = func.call @opsmith_library_session_create(%model, %result) : (!llvm.ptr, !llvm.ptr) -> i32
+  %fetched = func.call @opsmith_move_state(%session, %FETCH) : (!llvm.ptr, i64) -> i32
+  %is_current = arith.cmpi eq, %fetched, %OK : i32
+  %status = scf.if %is_current -> i32 {
+    %created = func.call @opsmith_library_session_create(%model, %result) : (!llvm.ptr, !llvm.ptr) -> i32
+    scf.yield %created : i32
+  } else {
+    %has_result = llvm.icmp "ne" %result, %null : !llvm.ptr
+    scf.if %has_result {
+      llvm.store %null, %result : !llvm.ptr, !llvm.ptr
+    }
+    scf.yield %fetched : i32
+  }
   %made = arith.cmpi eq, %status, %OK : i32
   scf.if %made {
     %copy = llvm.load %result : !llvm.ptr -> !llvm.ptr
@@ -317,10 +344,15 @@ func.func private @opsmith_library_session_save(%session: !llvm.ptr, %bytes: !ll
   return %invalid : i32
 ^write:
   %OK = arith.constant 0 : i32
-  %state:3 = func.call @opsmith_state_of(%session) : (!llvm.ptr) -> (!llvm.ptr, i1, i64)
-  func.call @opsmith_write_saved(%bytes, %state#0, %state#1, %state#2) : (!llvm.ptr, !llvm.ptr, i1, i64) -> ()
+  %FETCH = arith.constant 0 : i64
+  %status = func.call @opsmith_move_state(%session, %FETCH) : (!llvm.ptr, i64) -> i32
+  %is_current = arith.cmpi eq, %status, %OK : i32
+  scf.if %is_current {
+    %state:3 = func.call @opsmith_state_of(%session) : (!llvm.ptr) -> (!llvm.ptr, i1, i64)
+    func.call @opsmith_write_saved(%bytes, %state#0, %state#1, %state#2) : (!llvm.ptr, !llvm.ptr, i1, i64) -> ()
+  }
   func.call @opsmith_end_turn(%session) : (!llvm.ptr) -> ()
-  return %OK : i32
+  return %status : i32
 }
 
 func.func private @opsmith_library_session_restore(%session: !llvm.ptr, %bytes: !llvm.ptr, %size: i64) -> i32 {
@@ -384,6 +416,8 @@ func.func private @opsmith_library_session_destroy(%session: !llvm.ptr) {
   %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
   %state:3 = func.call @opsmith_state_of(%session) : (!llvm.ptr) -> (!llvm.ptr, i1, i64)
   func.call @opsmith_library_session_release(%session) : (!llvm.ptr) -> ()
+  %DISCARD = arith.constant 2 : i64
+  %discarded = func.call @opsmith_move_state(%session, %DISCARD) : (!llvm.ptr, i64) -> i32
   %0 = llvm.call @munmap(%state#0, %layout#1) : (!llvm.ptr, i64) -> i32
   llvm.call @free(%session) : (!llvm.ptr) -> ()
   func.call @opsmith_library_release(%model) : (!llvm.ptr) -> ()
@@ -469,6 +503,27 @@ func.func private @opsmith_call_in_turn(%session: !llvm.ptr, %context: !llvm.ptr
 func.func private @opsmith_library_session_run(%session: !llvm.ptr, %entry: i64, %inputs: !llvm.ptr,
                                                %outputs: !llvm.ptr) -> i32 {
   %null = llvm.mlir.zero : !llvm.ptr
+  %status = func.call @opsmith_library_session_call(%session, %entry, %null, %inputs, %outputs)
+    : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+  return %status : i32
+}
+
+// To a context, null is no stream at all, so CUDA's default stream goes by its other handle.
+func.func private @opsmith_library_session_run_on(%session: !llvm.ptr, %entry: i64, %given: !llvm.ptr,
+                                                  %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %CU_STREAM_LEGACY = arith.constant 1 : i64
+  %default = llvm.inttoptr %CU_STREAM_LEGACY : i64 to !llvm.ptr
+  %is_default = llvm.icmp "eq" %given, %null : !llvm.ptr
+  %stream = llvm.select %is_default, %default, %given : i1, !llvm.ptr
+  %status = func.call @opsmith_library_session_call(%session, %entry, %stream, %inputs, %outputs)
+    : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
+  return %status : i32
+}
+
+func.func private @opsmith_library_session_call(%session: !llvm.ptr, %entry: i64, %stream: !llvm.ptr,
+                                                %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {
+  %null = llvm.mlir.zero : !llvm.ptr
   %exists = llvm.icmp "ne" %session, %null : !llvm.ptr
   cf.cond_br %exists, ^choose, ^no_session
 ^no_session:
@@ -497,6 +552,8 @@ func.func private @opsmith_library_session_run(%session: !llvm.ptr, %entry: i64,
   %mutex = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
   %field = llvm.getelementptr %node[0, 1] : (!llvm.ptr) -> !llvm.ptr, !node
   %context = llvm.load %field : !llvm.ptr -> !llvm.ptr
+  %stream_field = func.call @opsmith_stream_field(%context) : (!llvm.ptr) -> !llvm.ptr
+  llvm.store %stream, %stream_field : !llvm.ptr, !llvm.ptr
   %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
   %has_state = arith.cmpi ne, %layout#0, %zero : i64
   %status = scf.if %has_state -> i32 {

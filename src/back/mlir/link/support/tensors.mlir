@@ -237,8 +237,7 @@ func.func private @opsmith_put_back(%tensor: !llvm.ptr, %dense: !llvm.ptr) {
 }
 
 // Whether an output has room for its shape, and has no data or else data that the model can fill.
-func.func private @opsmith_is_room(%tensor: !llvm.ptr, %rank: i64, %dtype: i32) -> i1 {
-  %kDLCPU = arith.constant 1 : i32
+func.func private @opsmith_is_room(%tensor: !llvm.ptr, %rank: i64, %dtype: i32, %device_type: i32) -> i1 {
   %null = llvm.mlir.zero : !llvm.ptr
   %record = llvm.load %tensor : !llvm.ptr -> !tensor
   %data = llvm.extractvalue %record[0] : !tensor
@@ -251,7 +250,7 @@ func.func private @opsmith_is_room(%tensor: !llvm.ptr, %rank: i64, %dtype: i32) 
   %narrow_rank = llvm.extractvalue %record[3] : !tensor
   %its_dtype = llvm.extractvalue %record[4] : !tensor
   %its_rank = arith.extsi %narrow_rank : i32 to i64
-  %same_device = arith.cmpi eq, %device, %kDLCPU : i32
+  %same_device = arith.cmpi eq, %device, %device_type : i32
   %same_rank = arith.cmpi eq, %its_rank, %rank : i64
   %same_dtype = arith.cmpi eq, %its_dtype, %dtype : i32
   %same_type = arith.andi %same_rank, %same_dtype : i1
@@ -294,6 +293,19 @@ func.func private @opsmith_fits(%context: !llvm.ptr, %index: i64, %tensor: !llvm
 
 // Describes a finished output. If the caller gave no memory, it now owns the context's.
 func.func private @opsmith_hand_over(%context: !llvm.ptr, %index: i64, %tensor: !llvm.ptr, %dtype: i32) {
+  %kDLCPU = arith.constant 1 : i32
+  %first_device = arith.constant 0 : i32
+  %gave_none = func.call @opsmith_describe(%context, %index, %tensor, %dtype, %kDLCPU, %first_device)
+    : (!llvm.ptr, i64, !llvm.ptr, i32, i32, i32) -> i1
+  scf.if %gave_none {
+    func.call @opsmith_surrender(%context, %index) : (!llvm.ptr, i64) -> ()
+  }
+  return
+}
+
+// Writes a finished output's shape, and all the rest if the caller gave no memory, which it tells.
+func.func private @opsmith_describe(%context: !llvm.ptr, %index: i64, %tensor: !llvm.ptr, %dtype: i32,
+                                    %device_type: i32, %device_number: i32) -> i1 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %null = llvm.mlir.zero : !llvm.ptr
@@ -308,17 +320,14 @@ func.func private @opsmith_hand_over(%context: !llvm.ptr, %index: i64, %tensor: 
   %strides = llvm.extractvalue %record[6] : !tensor
   %gave_none = llvm.icmp "eq" %given, %null : !llvm.ptr
   scf.if %gave_none {
-    %kDLCPU = arith.constant 1 : i32
-    %first_device = arith.constant 0 : i32
     %narrow_rank = arith.trunci %rank : i64 to i32
     %0 = llvm.insertvalue %data, %record[0] : !tensor
-    %1 = llvm.insertvalue %kDLCPU, %0[1] : !tensor
-    %2 = llvm.insertvalue %first_device, %1[2] : !tensor
+    %1 = llvm.insertvalue %device_type, %0[1] : !tensor
+    %2 = llvm.insertvalue %device_number, %1[2] : !tensor
     %3 = llvm.insertvalue %narrow_rank, %2[3] : !tensor
     %4 = llvm.insertvalue %dtype, %3[4] : !tensor
     %5 = llvm.insertvalue %zero, %4[7] : !tensor
     llvm.store %5, %tensor : !tensor, !llvm.ptr
-    func.call @opsmith_surrender(%context, %index) : (!llvm.ptr, i64) -> ()
   }
   %has_strides = llvm.icmp "ne" %strides, %null : !llvm.ptr
   %count = scf.for %step = %zero to %rank step %one iter_args(%stride = %one) -> i64 : i64 {
@@ -335,5 +344,5 @@ func.func private @opsmith_hand_over(%context: !llvm.ptr, %index: i64, %tensor: 
     %next = arith.muli %stride, %size : i64
     scf.yield %next : i64
   }
-  return
+  return %gave_none : i1
 }

@@ -167,7 +167,7 @@ pub(crate) fn emit(
     let mut constants = Vec::new();
     if weights == Weights::Arguments {
         constants::collect_large(&graph.nodes, &mut constants);
-        writer.noted = crate::back::mlir::noted_symbols(graph);
+        writer.noted = crate::back::mlir::explain::noted_symbols(graph);
     }
     let arguments = graph.inputs.iter().map(|input| input.tensor);
     let arguments = arguments.chain(constants.iter().map(|(tensor, _)| *tensor));

@@ -15,6 +15,7 @@ use super::Scheduler;
 use super::contraction::Product;
 use super::pack::{Strided, loaded};
 use crate::back::schedule::access::mentions;
+use crate::back::schedule::layout::order::lay_out_results;
 use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, estimate, owner};
 use crate::loops::{Dims, Element, Fold, Rewriter, SymInt, Variable};
 
@@ -177,7 +178,10 @@ pub(super) fn rewrite(
         &[convolution.column],
     ]
     .concat();
-    scheduler.lay_out_results(&Kernel::map(axes, original.stores.clone(), Vec::new()));
+    lay_out_results(
+        scheduler.buffers,
+        &Kernel::map(axes, original.stores.clone(), Vec::new()),
+    );
     // The inputs are measured first, while their producer has left them in cache.
     let (magnitudes, mut kernels) = guard.measure(scheduler, &convolution)?;
     kernels.extend(by_tiles(scheduler, &convolution, side, &filters)?);

@@ -1,25 +1,28 @@
 //! A whole launch plan in the gpu dialect: the kernels, and host functions that launch them.
 
-use indexmap::IndexSet;
-use opsmith_runtime::DType;
+use std::collections::BTreeMap;
 
-use super::device_module;
-use super::printer::buffer_type;
+use indexmap::IndexSet;
+use opsmith_runtime::{DType, Result};
+
+use super::kernel::{self, Callee, Reader, buffer_type};
 use crate::back::mlir::program::Messages;
 use crate::back::mlir::scalar::{Code, Loader, Name, Style, Type, Value, list};
+use crate::back::mlir::steps::{Host, walk};
 use crate::back::mlir::write::linalg::resource_section;
-use crate::back::schedule::Place;
-use crate::back::schedule::gpu::{Command, GRID_WIDTH, LaunchPlan, THREADS, stored_as};
-use crate::loops::{Atom, Element, Graph, Load, Predicate, SymInt, TensorId};
+use crate::back::schedule::gpu::{self, GRID_WIDTH, LaunchPlan, Settings, THREADS, stored_as};
+use crate::back::schedule::{Buffer, Place, Step};
+use crate::loops::{Atom, Element, Graph, Load, SymInt, TensorId};
 
-struct Host<'a> {
+struct Functions<'a> {
     code: Code,
     plan: &'a LaunchPlan,
-    /// The kernel of each launch.
-    numbers: &'a [usize],
+    callees: Vec<Callee>,
     messages: Messages,
     /// What has been allocated and not freed, with its slot unless it is an output.
     live: Vec<(TensorId, Option<usize>)>,
+    /// The status word, once a launch has given it a value.
+    watched: Option<TensorId>,
 }
 
 /// Copies the first element of a buffer to the host.
@@ -42,16 +45,30 @@ impl Loader for ReadBack {
 }
 
 /// One module with the kernels, the weights, and the functions `name` and `name_weights`.
-pub(crate) fn dialect_text(plan: &LaunchPlan, interface: &Graph, name: &str) -> String {
-    let kernels = device_module(plan, Style::Gpu);
-    let mut host = Host {
+pub(crate) fn dialect_text(mut graph: Graph, name: &str) -> Result<String> {
+    let (mut messages, mut functions) = (Messages::default(), IndexSet::new());
+    let settings = Settings::portable(48 << 10);
+    let plan = gpu::plan(
+        &mut graph,
+        settings,
+        &mut |text| messages.status(text),
+        false,
+    )?;
+    let mut host = Functions {
         code: Code::new(Style::Plain),
-        plan,
-        numbers: &kernels.numbers,
-        messages: Messages::default(),
+        plan: &plan,
+        callees: kernel::add(&mut functions, &plan, Reader::People),
+        messages,
         live: Vec::new(),
+        watched: None,
     };
-    let (weights, data): (Vec<_>, Vec<_>) = plan.weights().unzip();
+    // Packing leaves behind some constants that nothing reads.
+    let (read, interface) = (plan.host.used_buffers(), &graph);
+    let constant = |id: TensorId| match &plan.host.buffers[id].place {
+        Place::Constant(data) => Some((id, data)),
+        _ => None,
+    };
+    let (weights, data): (Vec<_>, Vec<_>) = read.into_iter().filter_map(constant).unzip();
     host.upload(name, &weights);
     host.forward(name, interface, &weights);
 
@@ -66,18 +83,22 @@ pub(crate) fn dialect_text(plan: &LaunchPlan, interface: &Graph, name: &str) -> 
                 .map(|source| source.symbol.name().escape_debug())
         )
     );
-    for (status, message) in (1..).zip(host.messages.iter()).skip(1) {
+    let messages = (1..).zip(host.messages.iter()).skip(1);
+    for (status, message) in messages.filter(|(_, message)| !message.is_empty()) {
         text += &format!("// {status}: {}\n", message.replace(char::is_control, " "));
     }
-    let (kernels, functions) = (kernels.code.as_str(), host.code.finish());
-    text += &format!("module attributes {{gpu.container_module}} {{\n{kernels}{functions}}}\n");
+    let (kernels, functions): (String, _) =
+        (kernel::named(&functions).collect(), host.code.finish());
+    text += &format!(
+        "module attributes {{gpu.container_module}} {{\ngpu.module @kernels {{\n{kernels}}}\n{functions}}}\n"
+    );
     resource_section(&mut text, &data.into_iter().cloned().collect::<Vec<_>>());
-    text
+    Ok(text)
 }
 
-impl Host<'_> {
+impl Functions<'_> {
     fn type_of(&self, buffer: TensorId) -> String {
-        buffer_type(self.plan.buffers[buffer].dtype)
+        buffer_type(self.plan.host.buffers[buffer].dtype)
     }
 
     fn types(&self, buffers: &[TensorId]) -> Vec<String> {
@@ -92,7 +113,7 @@ impl Host<'_> {
     }
 
     fn upload(&mut self, name: &str, weights: &[TensorId]) {
-        let buffers = &self.plan.buffers;
+        let buffers = &self.plan.host.buffers;
         let shape = |id: TensorId| {
             let element = Type::from(stored_as(buffers[id].dtype));
             format!("{}x{element}", buffers[id].shape.product())
@@ -130,17 +151,18 @@ impl Host<'_> {
             self.code.bind_atom(Atom::Symbol(source.symbol), value);
             parameters.push(format!("{value}: i64"));
         }
-        let outputs = self.plan.outputs();
+        let output = |(id, buffer): (TensorId, &Buffer)| match buffer.place {
+            Place::Output(position) => Some((position, id)),
+            _ => None,
+        };
+        let outputs: BTreeMap<_, _> = self.plan.host.buffers.iter().filter_map(output).collect();
+        let outputs: Vec<_> = outputs.into_values().collect();
         let types = [self.types(&outputs), vec!["i32".to_owned()]].concat();
         let (parameters, results) = (list(parameters), list(&types));
         (self.code).open(format_args!(
             "func.func @{name}({parameters}) -> ({results}) {{"
         ));
-        self.block(&self.plan.commands);
-        let reserved: IndexSet<_> = self.live.iter().map(|&(id, _)| id).collect();
-        for &id in outputs.iter().filter(|&id| !reserved.contains(id)) {
-            self.allocate(id);
-        }
+        self.block(&self.plan.host.steps);
         let success = self.code.integer(DType::I32, 0).to_string();
         self.finish(
             outputs.iter().map(|id| format!("%{id}")).chain([success]),
@@ -158,19 +180,14 @@ impl Host<'_> {
         self.code.close("}");
     }
 
-    /// Buffers change, so nothing that is read here is remembered.
-    fn scalar(&mut self, element: impl Into<Element>) -> Value {
-        (self.code).scoped(|code| code.element(element.into(), &mut ReadBack))
-    }
-
     fn size(&mut self, size: impl Into<SymInt>) -> Name {
-        let value = self.scalar(size.into());
+        let value = self.scalar(size.into().into());
         (self.code).assign(format_args!("arith.index_cast {value} : i64 to index"))
     }
 
     fn allocate(&mut self, id: TensorId) {
         let (length, ty) = (
-            self.size(self.plan.buffers[id].strides().1),
+            self.size(self.plan.host.buffers[id].strides().1),
             self.type_of(id),
         );
         self.code
@@ -193,103 +210,16 @@ impl Host<'_> {
             .for_each(|(id, _)| self.free(id));
     }
 
-    fn block(&mut self, commands: &[Command]) {
-        let first = self.live.len();
-        for command in commands {
-            if let &Command::Reserve { buffer, slot } = command {
-                let is_output = matches!(self.plan.buffers[buffer].place, Place::Output(_));
-                self.release(first, |other| !is_output && other == slot);
-                self.allocate(buffer);
-                self.live.push((buffer, (!is_output).then_some(slot)));
-            }
-            self.command(command);
-        }
-        self.release(first, |_| true);
-    }
-
-    fn labels<const N: usize>(&mut self) -> [String; N] {
-        [(); N].map(|()| self.code.name().to_string().replace('%', "block"))
-    }
-
-    /// Prints `commands` in a block of their own.
-    fn branch(&mut self, label: &str, commands: &[Command]) {
-        self.code.label(label);
-        self.code.enter_scope();
-        self.block(commands);
-        self.code.leave_scope();
-    }
-
-    fn command(&mut self, command: &Command) {
-        match command {
-            Command::Reserve { .. } => {}
-            Command::Launch(position) => self.launch(*position),
-            Command::Bind { symbol, value } => {
-                let value = self.scalar(*value);
-                self.code.bind_atom(Atom::Symbol(*symbol), value);
-            }
-            Command::Check { condition, message } => {
-                let (condition, [passed, failed]) = (self.scalar(*condition), self.labels());
-                let status = self.messages.status(message);
-                let status = self.code.integer(DType::I32, status.into());
-                self.code
-                    .line(format_args!("cf.cond_br {condition}, ^{passed}, ^{failed}"));
-                self.code.label(failed);
-                self.live
-                    .clone()
-                    .into_iter()
-                    .for_each(|(id, _)| self.free(id));
-                self.code
-                    .line(format_args!("cf.br ^failed({status} : i32)"));
-                self.code.label(passed);
-            }
-            Command::If {
-                condition,
-                then,
-                otherwise,
-            } => {
-                let (condition, [yes, no, after]) = (self.scalar(*condition), self.labels());
-                self.code
-                    .line(format_args!("cf.cond_br {condition}, ^{yes}, ^{no}"));
-                for (label, commands) in [(yes, then), (no, otherwise)] {
-                    self.branch(&label, commands);
-                    self.code.line(format_args!("cf.br ^{after}"));
-                }
-                self.code.label(after);
-            }
-            Command::Loop {
-                counter,
-                count,
-                proceed,
-                body,
-            } => {
-                let [zero, one, count] = [0.into(), 1.into(), *count].map(|n| self.scalar(n));
-                let ([test, trip, after], current) = (self.labels(), self.code.fresh(DType::I64));
-                self.code.line(format_args!("cf.br ^{test}({zero} : i64)"));
-                self.code.label(format_args!("{test}({current}: i64)"));
-                self.code.bind_atom(Atom::Symbol(*counter), current);
-                let proceed = self.scalar(*proceed);
-                let remains = self.code.compare(Predicate::Less, current, count);
-                let goes_on = self.code.simple("arith.andi", remains, proceed);
-                let next = self.code.simple("arith.addi", current, one);
-                self.code
-                    .line(format_args!("cf.cond_br {goes_on}, ^{trip}, ^{after}"));
-                self.branch(&trip, body);
-                self.code.line(format_args!("cf.br ^{test}({next} : i64)"));
-                self.code.label(after);
-            }
-        }
-    }
-
     fn launch(&mut self, position: usize) {
         let launch = &self.plan.launches[position];
-        let may_be_empty = !launch.groups.is_at_least(1);
+        let may_be_empty = !launch.groups().is_at_least(1);
         if may_be_empty {
-            let has_work = self.scalar(launch.groups.greater(0));
+            let has_work = self.scalar(launch.groups().greater(0));
             self.code.open(format_args!("scf.if {has_work} {{"));
         }
         let grid = [
-            launch.groups.min(GRID_WIDTH),
-            launch.groups.ceil_div(GRID_WIDTH),
+            launch.groups().min(GRID_WIDTH),
+            launch.groups().ceil_div(GRID_WIDTH),
         ];
         let [width, height] = grid.map(|size| self.size(size));
         let [one, threads] =
@@ -298,16 +228,71 @@ impl Host<'_> {
             .map(|&id| format!("%{id} : {}", self.type_of(id)))
             .collect();
         for &symbol in &launch.symbols {
-            arguments.push(format!("{} : i64", self.scalar(SymInt::from(symbol))));
+            arguments.push(format!(
+                "{} : i64",
+                self.scalar(SymInt::from(symbol).into())
+            ));
         }
         self.code.line(format_args!(
             "gpu.launch_func @kernels::@kernel_{} blocks in ({width}, {height}, {one}) \
              threads in ({threads}, {one}, {one}) args({})",
-            self.numbers[position],
+            self.callees[position].number,
             list(arguments)
         ));
         if may_be_empty {
             self.code.close("}");
         }
+    }
+}
+
+impl Host for Functions<'_> {
+    fn code(&mut self) -> &mut Code {
+        &mut self.code
+    }
+
+    fn scalar(&mut self, element: Element) -> Value {
+        (self.code).scoped(|code| code.element(element, &mut ReadBack))
+    }
+
+    fn check(&mut self, condition: Value, message: &str) {
+        let [passed, failed] = self.code.labels();
+        (self.code).line(format_args!("cf.cond_br {condition}, ^{passed}, ^{failed}"));
+        self.code.label(failed);
+        // A check on the device may have failed before this one.
+        let word = |status| Element::load(DType::I32, status, [0].into());
+        let earlier = self.watched.map_or(Element::zero(DType::I32), word);
+        let status = earlier
+            .equals(0)
+            .select(self.messages.status(message), earlier);
+        let status = self.scalar(status.to(DType::I32));
+        self.live
+            .clone()
+            .into_iter()
+            .for_each(|(id, _)| self.free(id));
+        (self.code).line(format_args!("cf.br ^failed({status} : i32)"));
+        self.code.label(passed);
+    }
+
+    fn act(&mut self, step: &Step) {
+        if let Step::Launch { position, buffers } = step {
+            self.launch(*position);
+            self.watched = self
+                .watched
+                .or(self.plan.status.filter(|it| buffers.contains(it)));
+        }
+    }
+
+    fn block(&mut self, steps: &[Step]) {
+        let first = self.live.len();
+        for step in steps {
+            if let &Step::Reserve { buffer, slot } = step {
+                let is_output = matches!(self.plan.host.buffers[buffer].place, Place::Output(_));
+                self.release(first, |other| !is_output && other == slot);
+                self.allocate(buffer);
+                self.live.push((buffer, (!is_output).then_some(slot)));
+            }
+            walk(self, step);
+        }
+        self.release(first, |_| true);
     }
 }

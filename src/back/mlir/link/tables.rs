@@ -1,4 +1,4 @@
-//! The constant data of a library, and the functions through which the support code reads it.
+//! The constant data of a program, and the functions through which the support code reads it.
 
 use opsmith_runtime::abi::{Behaviour, Description, Piece, StateLayout, WeightBlock};
 use opsmith_runtime::{Entry, Result, error};
@@ -16,7 +16,7 @@ pub(super) fn string(name: &str, text: &str) -> String {
 }
 
 /// A private array of `i64`s. It ends with a spare zero, so it is never empty.
-fn words(name: &str, values: &[usize]) -> String {
+pub(super) fn words(name: &str, values: &[usize]) -> String {
     let (count, values) = (
         values.len() + 1,
         list(values.iter().chain(&[0]).map(|&it| it as i64)),
@@ -27,7 +27,7 @@ fn words(name: &str, values: &[usize]) -> String {
     )
 }
 
-fn address_function(name: &str, global: &str) -> String {
+pub(super) fn address_function(name: &str, global: &str) -> String {
     format!(
         "func.func private @{name}() -> !llvm.ptr {{
   %address = llvm.mlir.addressof @{global} : !llvm.ptr
@@ -37,7 +37,7 @@ fn address_function(name: &str, global: &str) -> String {
     )
 }
 
-fn constant_function<const N: usize>(name: &str, values: [u64; N]) -> String {
+pub(super) fn constant_function<const N: usize>(name: &str, values: [u64; N]) -> String {
     let (names, types) = (list((0..N).map(|n| format!("%{n}"))), list(["i64"; N]));
     let mut text = format!("func.func private @{name}() -> ({types}) {{\n");
     for (position, value) in values.iter().enumerate() {
@@ -89,6 +89,7 @@ pub(super) fn messages(behaviours: &[Behaviour]) -> String {
                 Piece::Size { input, axis } => [2, input, axis],
                 Piece::Note(position) => [3, position, 0],
                 Piece::Input(input) => [4, input, 0],
+                Piece::Cause(position) => [5, position, 0],
             });
         }
         pieces.push([0, message.status as usize, 0]);
