@@ -3776,6 +3776,9 @@ ops:
 - {schema: "aten::zeros_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor"}
 - {schema: "aten::zeros_like.out(Tensor self, *, MemoryFormat? memory_format=None, Tensor(a!) out) -> Tensor(a!)"}
 - {schema: "aten::zfill(str self, int width) -> str"}
+- {schema: "cplib::flex_cp_allgather(Tensor k, Tensor v, SymInt seq_dim, str pg_name) -> (Tensor, Tensor)"}
+- {schema: "cplib::flex_cp_allgather_backward(Tensor grad_full_k, Tensor grad_full_v, SymInt seq_dim, str pg_name) -> (Tensor, Tensor)"}
+- {schema: "float8_sparse::fp8_sparse_mm(Tensor dense, Tensor packed, Tensor? bias, Tensor alpha, SymInt out_features, SymInt min_size, SymInt alg_id=0) -> Tensor"}
 - {schema: "image::_is_compiled_against_turbo() -> bool"}
 - {schema: "image::_jpeg_version() -> int"}
 - {schema: "image::decode_gif(Tensor data) -> Tensor"}
@@ -3917,8 +3920,11 @@ ops:
 - {schema: "prim::type(Device self) -> str"}
 - {schema: "prim::unchecked_cast(t x) -> t"}
 - {schema: "prim::unchecked_unwrap_optional(t(a)? optional) -> t(a)"}
+- {schema: "prims::_low_memory_max_pool_offsets_to_indices(Tensor self, SymInt[] kernel_size, SymInt[] input_size, SymInt[] stride, SymInt[] padding, SymInt[] dilation) -> Tensor"}
+- {schema: "prims::_low_memory_max_pool_with_offsets(Tensor self, SymInt[] kernel_size, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool ceil_mode) -> (Tensor, Tensor)"}
 - {schema: "prims::_make_token() -> Tensor"}
 - {schema: "prims::_sink_tokens(Tensor[] tokens) -> ()"}
+- {schema: "prims::_unsafe_index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)"}
 - {schema: "prims::abs(Tensor self) -> Tensor"}
 - {schema: "prims::acos(Tensor self) -> Tensor"}
 - {schema: "prims::acosh(Tensor self) -> Tensor"}
@@ -3942,6 +3948,7 @@ ops:
 - {schema: "prims::bitwise_not(Tensor self) -> Tensor"}
 - {schema: "prims::bitwise_or(Tensor self, Tensor other) -> Tensor"}
 - {schema: "prims::bitwise_xor(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::blackwell_decompose_k_partial(Tensor a, Tensor b, int k_split, int config_index, int m_pad, int k_part) -> Tensor"}
 - {schema: "prims::broadcast_in_dim(Tensor(a) a, SymInt[] shape, int[] broadcast_dimensions) -> Tensor(a)"}
 - {schema: "prims::cat(Tensor[] tensors, int dim) -> Tensor"}
 - {schema: "prims::cbrt(Tensor self) -> Tensor"}
@@ -3975,6 +3982,7 @@ ops:
 - {schema: "prims::fft_r2c(Tensor self, *, int[] dim, bool onesided) -> Tensor"}
 - {schema: "prims::fill(Tensor self, Scalar value) -> Tensor"}
 - {schema: "prims::floor(Tensor self) -> Tensor"}
+- {schema: "prims::fma(Tensor a, Tensor b, Tensor c) -> Tensor"}
 - {schema: "prims::fmax(Tensor self, Tensor other) -> Tensor"}
 - {schema: "prims::fmin(Tensor self, Tensor other) -> Tensor"}
 - {schema: "prims::fmod(Tensor self, Tensor other) -> Tensor"}
@@ -3988,6 +3996,15 @@ ops:
 - {schema: "prims::igamma(Tensor self, Tensor other) -> Tensor"}
 - {schema: "prims::igammac(Tensor self, Tensor other) -> Tensor"}
 - {schema: "prims::imag(Tensor(a) self) -> Tensor(a)"}
+- {schema: "prims::inductor_cvt_e8m0_rceil(Tensor input) -> Tensor"}
+- {schema: "prims::inductor_force_stride_order(Tensor input, SymInt[] stride) -> Tensor"}
+- {schema: "prims::inductor_lookup_seed(Tensor seeds, int index) -> Tensor"}
+- {schema: "prims::inductor_rand_eager_offset(SymInt offset, Device device) -> Tensor"}
+- {schema: "prims::inductor_rand_eager_offsets(SymInt[] offsets, Device device) -> Tensor"}
+- {schema: "prims::inductor_randint(SymInt low, SymInt high, SymInt[] size, Tensor seed) -> Tensor"}
+- {schema: "prims::inductor_random(SymInt[] size, Tensor seed, str mode, *, ScalarType? align_dtype=None) -> Tensor"}
+- {schema: "prims::inductor_seed(Device device) -> Tensor"}
+- {schema: "prims::inductor_seeds(int count, Device device) -> Tensor"}
 - {schema: "prims::iota(SymInt length, *, SymInt start, SymInt step, ScalarType dtype, Device device, bool requires_grad) -> Tensor"}
 - {schema: "prims::isfinite(Tensor self) -> Tensor"}
 - {schema: "prims::item(Tensor a) -> Scalar"}
@@ -4009,6 +4026,7 @@ ops:
 - {schema: "prims::nextafter(Tensor self, Tensor other) -> Tensor"}
 - {schema: "prims::normal(SymInt[] shape, *, Scalar mean, Scalar std, ScalarType dtype, Device device, bool requires_grad, Generator? generator=None) -> Tensor"}
 - {schema: "prims::pow(Tensor self, Tensor other) -> Tensor"}
+- {schema: "prims::prepare_softmax_online(Tensor a, int dim) -> (Tensor, Tensor)"}
 - {schema: "prims::prod(Tensor inp, int[]? dims, *, ScalarType? output_dtype=None) -> Tensor"}
 - {schema: "prims::real(Tensor(a) self) -> Tensor(a)"}
 - {schema: "prims::reciprocal(Tensor self) -> Tensor"}
@@ -4063,6 +4081,25 @@ ops:
 - {schema: "quantized_decomposed::quantize_per_tensor.tensor(Tensor input, Tensor scale, Tensor zero_point, int quant_min, int quant_max, ScalarType dtype) -> Tensor"}
 - {schema: "quantized_decomposed::quantize_per_tensor.tensor2(Tensor input, Tensor scale, Tensor zero_point, Tensor quant_min, Tensor quant_max, ScalarType dtype) -> Tensor"}
 - {schema: "quantized_decomposed::quantize_per_token(Tensor input, Tensor scales, Tensor zero_points, int quant_min, int quant_max, ScalarType dtype) -> Tensor"}
+- {schema: "torchao::_scaled_embedding_bag(Tensor qweight, Tensor indices, Tensor offsets, Tensor weight_scale, float o_scale, int mode, bool include_last_offset, ScalarType output_dtype) -> Tensor"}
+- {schema: "torchao::choose_qparams_affine(Tensor? input, str mapping_type, SymInt[] block_size, ScalarType target_dtype, Scalar? quant_min=None, Scalar? quant_max=None, float? eps=None, ScalarType? scale_dtype=None, ScalarType? zero_point_dtype=None, bool keepdim=False) -> (Tensor, Tensor)"}
+- {schema: "torchao::choose_scale_float8(Tensor tensor, SymInt[] block_size, ScalarType float8_dtype=24, ScalarType scale_dtype=6, float? hp_value_lb=None, float? hp_value_ub=None) -> Tensor"}
+- {schema: "torchao::da8w4_linear_cpu(Tensor input, Tensor input_scales, Tensor input_qzeros, Tensor weight, Tensor weight_scales, Tensor weight_qzeros, Tensor compensation, Tensor? bias, ScalarType output_dtype) -> Tensor"}
+- {schema: "torchao::da8w4_linear_prepack_cpu(Tensor weight, Tensor scales, Tensor qzeros) -> (Tensor, Tensor, Tensor, Tensor)"}
+- {schema: "torchao::dequantize_affine(Tensor input, SymInt[] block_size, Tensor scale, Tensor? zero_point, ScalarType input_dtype, Scalar? quant_min=None, Scalar? quant_max=None, ScalarType output_dtype=6) -> Tensor"}
+- {schema: "torchao::dequantize_affine_float8_non_decomposed(Tensor tensor, Tensor scale, ScalarType output_dtype=6) -> Tensor"}
+- {schema: "torchao::float8_linear_cpu(Tensor input, Tensor input_scales, Tensor weight, Tensor weight_scales, Tensor? bias, ScalarType output_dtype) -> Tensor"}
+- {schema: "torchao::float8_linear_prepack_cpu(Tensor weight, Tensor scales) -> (Tensor, Tensor)"}
+- {schema: "torchao::int_matmul(Tensor a, Tensor b) -> Tensor"}
+- {schema: "torchao::int_scaled_matmul(Tensor a, Tensor b, Tensor scales1) -> Tensor"}
+- {schema: "torchao::mx_fp8_bf16(Tensor a, Tensor b, Tensor a_scale, Tensor b_scale) -> Tensor", tags: [needs_fixed_stride_order]}
+- {schema: "torchao::qscaled_dot_product(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, float? scale=None, float q_scale=1., int q_zp=0, float k_scale=1., int k_zp=0, float v_scale=1., int v_zp=0, float a_scale=1., int a_zp=0, float o_scale=1., int o_zp=0) -> Tensor"}
+- {schema: "torchao::quantize_affine(Tensor input, SymInt[] block_size, Tensor scale, Tensor? zero_point, ScalarType output_dtype, Scalar? quant_min=None, Scalar? quant_max=None) -> Tensor"}
+- {schema: "torchao::quantize_affine_float8_non_decomposed(Tensor tensor, Tensor scale, ScalarType float8_dtype=24) -> Tensor"}
+- {schema: "torchao::rowwise_scaled_linear_sparse_cutlass_f8f8(Tensor input, Tensor input_scale, Tensor weight, Tensor weight_meta, Tensor weight_scale, Tensor? bias=None, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "torchao::swizzle_mm(Tensor mat1, Tensor mat2, bool mat1_is_swizzled, bool mat2_is_swizzled) -> Tensor"}
+- {schema: "torchao::swizzle_scaled_mm(Tensor mat1, Tensor mat2, bool mat1_is_swizzled, bool mat2_is_swizzled, Tensor scale_a, Tensor scale_b, Tensor? bias=None, Tensor? scale_result=None, ScalarType? out_dtype=None) -> Tensor"}
+- {schema: "torchao::to_sparse_semi_structured_cutlass_sm9x_f8(Tensor weight) -> (Tensor, Tensor)"}
 - {schema: "torchvision::_cuda_version() -> int"}
 - {schema: "torchvision::_deform_conv2d_backward(Tensor grad, Tensor input, Tensor weight, Tensor offset, Tensor mask, Tensor bias, SymInt stride_h, SymInt stride_w, SymInt pad_h, SymInt pad_w, SymInt dilation_h, SymInt dilation_w, SymInt groups, SymInt offset_groups, bool use_mask) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"}
 - {schema: "torchvision::_ps_roi_align_backward(Tensor grad, Tensor rois, Tensor channel_mapping, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio, SymInt batch_size, SymInt channels, SymInt height, SymInt width) -> Tensor"}

@@ -47,6 +47,7 @@ pub use {
     api::cache::Cache,
     api::model::{
         CompiledModel, Device, Emit, InputType, KernelProfile, Model, Options, Pipeline, Profile,
+        Quantization, QuantizedWeight,
     },
     back::mlir::Abi,
     back::targets::Target,

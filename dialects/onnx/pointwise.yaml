@@ -139,12 +139,12 @@ BitShift:
 
 # Rounding and saturation apply only to 8-bit floats, which are refused.
 Cast:
-  ignores: [round_mode, saturate]
-  body: input.to(dtype_of(to))
+  ignores: [round_mode]
+  body: quantisation::cast(input, dtype_of(to), saturate != 0, opset)
 CastLike:
   widens: false
-  ignores: [round_mode, saturate]
-  body: input.to(target_type.dtype())
+  ignores: [round_mode]
+  body: quantisation::cast(input, target_type.dtype(), saturate != 0, opset)
 BitCast:
   body: |
     if dtype_of(to).size() != input.dtype().size() {

@@ -1,28 +1,28 @@
-# Quantisation to 8, 16 and 32-bit integers.
+# Quantisation to integers of 2 to 32 bits, and to 8-bit floats.
 
 # Integers always saturate. The division has the precision that the model states.
 QuantizeLinear:
   widens: false
   since: 10
-  ignores: [saturate]
   body: |
-    let dtype = y_zero_point.map(Tensor::dtype).or(stated_dtype(output_dtype)).unwrap_or(DType::U8);
     let precision = stated_dtype(precision).unwrap_or(y_scale.dtype().or_float());
     let spread = |one| quantisation::spread(one, x, axis, block_size);
-    quantisation::quantise(x.to(precision) / spread(y_scale).to(precision), y_zero_point.map(spread), dtype)
+    let (scaled, zero) = (x.to(precision) / spread(y_scale).to(precision), y_zero_point.map(spread));
+    match quantisation::Packed::of(output_dtype) {
+        Some(packed) => quantisation::levels(scaled, zero, packed.range().map(Element::from)).to(DType::I8),
+        None => match zero.map(Tensor::dtype).or_else(|| stated_dtype(output_dtype)).unwrap_or(DType::U8) {
+            dtype if dtype.float8().is_none() => quantisation::quantise(scaled, zero, dtype),
+            dtype => quantisation::cast(zero.map_or(scaled, |zero| scaled + zero.to(precision)), dtype, saturate != 0, opset),
+        },
+    }
 DequantizeLinear:
   widens: false
   since: 10
   body: |
     let spread = |one| quantisation::spread(one, x, axis, block_size);
-    let centred = quantisation::centred(x, x_zero_point.map(spread));
-    (centred.to(DType::F32) * spread(x_scale).to(DType::F32)).to(stated_dtype(output_dtype).unwrap_or(x_scale.dtype()))
+    quantisation::real(x, spread(x_scale), x_zero_point.map(spread)).to(stated_dtype(output_dtype).unwrap_or(x_scale.dtype()))
 DynamicQuantizeLinear:
-  body: |
-    let (low, high) = (aten::min(x).clamp(None, 0), aten::max(x).clamp(0, None));
-    let scale = high.equals(low).choose(1, (high - low) / 255);
-    let zero = quantisation::quantise(-low / scale, None, DType::U8);
-    vec![quantisation::quantise(x / scale, Some(zero), DType::U8), scale, zero]
+  body: quantisation::dynamic(x).to_vec()
 MatMulInteger:
   body: quantisation::centred(a, a_zero_point.map(quantisation::per_row)).matmul(quantisation::centred(b, b_zero_point))
 QLinearMatMul:
@@ -39,10 +39,7 @@ ConvInteger:
 QLinearConv:
   body: |
     let window = Window::of_kernel(x, w, kernel_shape, [strides, dilations, pads], &auto_pad);
-    let filters = quantisation::centred(w, Some(w_zero_point.along(0, w.rank())));
-    let sums = window.convolve(quantisation::centred(x, Some(x_zero_point)), filters, b, group);
-    let scale = x_scale * w_scale.along(1, x.rank()) / y_scale;
-    quantisation::quantise(sums.to(DType::F32) * scale, Some(y_zero_point), y_zero_point.dtype())
+    quantisation::convolve(&window, [x, x_scale, x_zero_point], [w, w_scale, w_zero_point], [y_scale, y_zero_point], b, group)
 
 Pack:
   body: quantisation::Packing::new(bits, radix, group_size).pack(x.transpose(axis, -1), dtype_of(output_type)).transpose(axis, -1)

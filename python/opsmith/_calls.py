@@ -117,7 +117,11 @@ def _as_tensor(value: Any) -> Tensor:
 
 
 def _as_array(value: Any) -> Any:
-    has_array = isinstance(value, Tensor) and value.dtype != torch.bfloat16
+    # NumPy has neither bfloat16 nor the 8-bit floats.
+    has_array = isinstance(value, Tensor) and not (
+        value.dtype == torch.bfloat16
+        or (value.is_floating_point() and value.itemsize == 1)
+    )
     return value.cpu().numpy() if has_array else value
 
 

@@ -220,6 +220,7 @@ def compile(
     threads: int = 0,
     pipeline: Literal["tuned", "reference"] = "tuned",
     winograd: bool = True,
+    quantize: Literal["int8", "int4", "f16", "bf16"] | None = None,
     target_cpu: str = "native",
 ) -> CompiledModel:
     """Compiles a module, a function or an exported program, traced on `args` and `kwargs`.
@@ -232,6 +233,7 @@ def compile(
         threads=threads,
         pipeline=pipeline,
         winograd=winograd,
+        quantize=quantize,
         target_cpu=target_cpu,
     )
 
@@ -242,6 +244,7 @@ def compile_entries(
     threads: int = 0,
     pipeline: Literal["tuned", "reference"] = "tuned",
     winograd: bool = True,
+    quantize: Literal["int8", "int4", "f16", "bf16"] | None = None,
     target_cpu: str = "native",
 ) -> CompiledModel:
     """Compiles several entries into one model, with the options of `compile`.
@@ -253,6 +256,7 @@ def compile_entries(
         raise ValueError(f"expected entries named by identifiers, not {list(entries)}")
     flags = [f"--pipeline={pipeline}", f"--target-cpu={target_cpu}"]
     flags += [] if winograd else ["--no-winograd"]
+    flags += [f"--quantize={quantize}"] if quantize else []
     with tempfile.TemporaryDirectory() as temporary:
         folder, paths, conventions, programs = Path(temporary), {}, {}, {}
         for name, entry in entries.items():

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from torch._functorch._aot_autograd import subclass_parametrization
 from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from ._command import Error, compile_file
 from ._trees import open_dataclasses, savable
@@ -98,6 +100,15 @@ def _require_data(weights: Iterable[tuple[str, Any]]) -> None:
                 )
 
 
+def _unwrapped(module: torch.nn.Module) -> torch.nn.Module:
+    """A twin whose weights are plain, where some are subclasses such as torchao's."""
+    if not any(map(is_traceable_wrapper_subclass, module.parameters())):
+        return module
+    shared = {id(it): it for it in (*module.parameters(), *module.buffers())}
+    twin = copy.deepcopy(module, shared)
+    return subclass_parametrization.unwrap_tensor_subclass_parameters(twin)
+
+
 def _trace(
     module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any
 ) -> ExportedProgram:
@@ -120,7 +131,7 @@ def export(
 ) -> ExportedProgram:
     if not isinstance(model, ExportedProgram):
         args, kwargs = _examples(args, kwargs)
-        model = _trace(_as_module(model), args, kwargs, dynamic_shapes)
+        model = _trace(_unwrapped(_as_module(model)), args, kwargs, dynamic_shapes)
     elif dynamic_shapes is not None:
         raise ValueError("an exported program has its dynamic shapes already")
     stored = {**model.state_dict, **model.constants}

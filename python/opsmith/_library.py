@@ -70,6 +70,10 @@ _CODES = {
     **dict.fromkeys([torch.float16, torch.float32, torch.float64], 2),
     torch.bfloat16: 4,
     torch.bool: 6,
+    torch.float8_e4m3fn: 10,
+    torch.float8_e4m3fnuz: 11,
+    torch.float8_e5m2: 12,
+    torch.float8_e5m2fnuz: 13,
 }
 _UNKNOWN_CODE = 255
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Float8;
+
 /// How the bits of a dtype stand for a value. A match on this is exhaustive, where one on
 /// [`DType`] cannot be, so a new way of storing numbers is never taken for an old one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +14,7 @@ pub enum Encoding {
     Unsigned,
     /// A two's complement integer.
     Signed,
+    F8(Float8),
     F16,
     /// The high bits of an f32.
     BF16,
@@ -39,7 +42,7 @@ struct Row {
 
 /// Declares the enum and its table together, so that no dtype lacks a row.
 macro_rules! dtypes {
-    ($($dtype:ident $name:literal $encoding:ident $bits:literal $scalar_type:literal,)*) => {
+    ($($dtype:ident $name:literal $encoding:ident $(($format:ident))? $bits:literal $scalar_type:literal,)*) => {
         /// The type of a tensor's elements.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[non_exhaustive]
@@ -50,7 +53,7 @@ macro_rules! dtypes {
         const TABLE: &[Row] = &[$(Row {
             dtype: DType::$dtype,
             name: $name,
-            encoding: Encoding::$encoding,
+            encoding: Encoding::$encoding $((Float8::$format))?,
             bits: $bits,
             scalar_type: $scalar_type,
         },)*];
@@ -71,6 +74,10 @@ dtypes! {
     BF16 "bfloat16" BF16 16 15,
     F32 "float32" F32 32 6,
     F64 "float64" F64 64 7,
+    F8E4M3FN "float8_e4m3fn" F8(E4M3FN) 8 24,
+    F8E4M3FNUZ "float8_e4m3fnuz" F8(E4M3FNUZ) 8 26,
+    F8E5M2 "float8_e5m2" F8(E5M2) 8 23,
+    F8E5M2FNUZ "float8_e5m2fnuz" F8(E5M2FNUZ) 8 25,
 }
 
 impl DType {
@@ -99,6 +106,13 @@ impl DType {
         self.row().encoding
     }
 
+    pub fn float8(self) -> Option<Float8> {
+        match self.encoding() {
+            Encoding::F8(format) => Some(format),
+            _ => None,
+        }
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         TABLE.iter().map(|row| row.dtype)
     }
@@ -121,7 +135,9 @@ impl DType {
         match self.encoding() {
             Encoding::Bool => Category::Bool,
             Encoding::Unsigned | Encoding::Signed => Category::Integer,
-            Encoding::F16 | Encoding::BF16 | Encoding::F32 | Encoding::F64 => Category::Float,
+            Encoding::F8(_) | Encoding::F16 | Encoding::BF16 | Encoding::F32 | Encoding::F64 => {
+                Category::Float
+            }
         }
     }
 

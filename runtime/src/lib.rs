@@ -25,6 +25,7 @@ pub mod engine;
 mod error;
 #[cfg(feature = "files")]
 pub mod files;
+mod float8;
 mod input;
 mod model;
 mod session;
@@ -41,5 +42,6 @@ pub use tensor::{Primitive, Tensor};
 #[doc(hidden)]
 pub use {
     dtype::{Category, Encoding},
+    float8::Float8,
     tensor::byte_count,
 };

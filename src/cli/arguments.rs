@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use indicatif::HumanBytes;
+use opsmith::Quantization;
 use opsmith::{Cache, InputType, Options, Pipeline, Signature, Tensor, files};
 
 use crate::Outcome;
@@ -37,6 +39,18 @@ enum PipelineName {
     Reference,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// Matrices in blocks of 8-bit integers, whose inputs are rounded likewise
+    Int8,
+    /// As int8 with 4-bit weights, but for embedding tables and the last layer
+    Int4,
+    /// Half precision, with the arithmetic in f32
+    F16,
+    /// bfloat16, with the arithmetic in f32
+    Bf16,
+}
+
 /// How code is generated.
 #[derive(Args)]
 pub struct Generation {
@@ -46,10 +60,42 @@ pub struct Generation {
     /// Sum every convolution directly, which is slower, but rounds less and stores fewer weights
     #[arg(long)]
     no_winograd: bool,
+    /// Round the large float weights to a narrower format
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    quantize: Option<Format>,
 }
 
 impl Generation {
+    /// Says what `--quantize` changes, if it is given.
+    pub fn report(&self, model: &opsmith::Model, options: &Options) -> opsmith::Result<()> {
+        if self.quantize.is_none() {
+            return Ok(());
+        }
+        let mut weights = model.quantized_weights(options)?;
+        weights.sort_by_key(|weight| weight.format);
+        for alike in weights.chunk_by(|a, b| a.format == b.format) {
+            let (count, format) = (alike.len(), alike[0].format);
+            let before = HumanBytes(alike.iter().map(|it| it.bytes_before as u64).sum());
+            let after = HumanBytes(alike.iter().map(|it| it.bytes_after as u64).sum());
+            let noun = if count == 1 { "weight" } else { "weights" };
+            eprintln!("quantized {count} {noun} to {format}: {before} became {after}");
+        }
+        if weights.is_empty() {
+            eprintln!(
+                "quantized nothing: the model has no large float weight that the format suits"
+            );
+        }
+        Ok(())
+    }
+
     pub fn apply(&self, options: Options) -> Options {
+        let options = match self.quantize {
+            None => options,
+            Some(Format::Int8) => options.quantize(Quantization::Int8),
+            Some(Format::Int4) => options.quantize(Quantization::Int4),
+            Some(Format::F16) => options.quantize(Quantization::F16),
+            Some(Format::Bf16) => options.quantize(Quantization::BF16),
+        };
         options
             .winograd(!self.no_winograd)
             .pipeline(match self.pipeline {
@@ -107,7 +153,7 @@ pub struct Execution {
     #[arg(long, value_enum, default_value = "cpu")]
     device: Device,
     #[command(flatten)]
-    generation: Generation,
+    pub generation: Generation,
 }
 
 pub type Named = Vec<(String, Tensor)>;

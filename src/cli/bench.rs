@@ -39,6 +39,7 @@ pub fn main(arguments: Arguments) -> Outcome {
     if let Some(path) = &execution.outputs {
         source.check_output(path)?;
     }
+    execution.generation.report(&source, &options)?;
     let model = source.compile(&options)?;
     drop(source);
     let compile_s = start.elapsed().as_secs_f64();

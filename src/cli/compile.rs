@@ -165,6 +165,7 @@ pub fn main(arguments: Arguments) -> Outcome {
     let (source, output) = (&arguments.source.model, &arguments.output);
     print(progress::with_bar(options, |options| {
         let model = load(source, &arguments.others)?;
+        arguments.generation.report(&model, options)?;
         match output.as_os_str() == "-" {
             true => model.emit(kind, options),
             false => model.save(kind, output, options).map(|()| Vec::new()),

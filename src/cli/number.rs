@@ -20,6 +20,7 @@ impl Number {
         let spare = 64 - 8 * bytes.len();
         match dtype.encoding() {
             Encoding::Bool => Self::Bool(bits != 0),
+            Encoding::F8(format) => Self::Single(format.decode(bits as u8)),
             Encoding::F16 => Self::Single(f16::from_bits(bits as u16).to_f32()),
             Encoding::BF16 => Self::Single(bf16::from_bits(bits as u16).to_f32()),
             Encoding::F32 => Self::Single(f32::from_bits(bits as u32)),

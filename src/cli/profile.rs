@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 pub fn table(profile: &Profile) -> String {
     let mut alike: IndexMap<_, Vec<&KernelProfile>> = IndexMap::new();
     for kernel in &profile.kernels {
-        let key = (&kernel.loops, kernel.ops.join(" ").replace("aten.", ""));
+        let key = (
+            &kernel.loops,
+            kernel.ops.join(" ").replace("aten.", ""),
+            kernel.is_integer,
+        );
         alike.entry(key).or_default().push(kernel);
     }
     let time = |kernels: &[&KernelProfile]| -> f64 {
@@ -20,22 +24,31 @@ pub fn table(profile: &Profile) -> String {
         "       ms   time  GFLOP/s  of peak  count  {:36} ops\n",
         "loops"
     );
-    for ((loops, ops), kernels) in &alike {
+    for ((loops, ops, is_integer), kernels) in &alike {
         let (milliseconds, count) = (time(kernels), kernels.len());
         let operations: u64 = kernels.iter().map(|kernel| kernel.operations).sum();
         let gflops = operations as f64 / milliseconds / 1e6;
+        let peak = if *is_integer {
+            profile.peak_integer_gops
+        } else {
+            profile.peak_gflops
+        };
         let rate = match operations {
             0 => String::new(),
-            _ if profile.peak_gflops == 0.0 => format!("{gflops:8.1}"),
-            _ => format!("{gflops:8.1} {:7.0}%", 100.0 * gflops / profile.peak_gflops),
+            _ if peak == 0.0 => format!("{gflops:8.1}"),
+            _ => format!("{gflops:8.1} {:7.0}%", 100.0 * gflops / peak),
         };
         let share = 100.0 * milliseconds / total;
         text += &format!("{milliseconds:9.3} {share:5.1}% {rate:17} {count:6}  {loops:36} {ops}\n");
     }
-    match profile.peak_gflops {
-        0.0 => text + "\n",
-        peak => text + &format!("\nFMA peak     {peak:.1} GFLOP/s\n"),
+    text += "\n";
+    if profile.peak_gflops > 0.0 {
+        text += &format!("FMA peak     {:.1} GFLOP/s\n", profile.peak_gflops);
     }
+    if profile.kernels.iter().any(|kernel| kernel.is_integer) {
+        text += &format!("integer peak {:.1} GOP/s\n", profile.peak_integer_gops);
+    }
+    text
 }
 
 pub fn json(profile: &Profile) -> Value {
@@ -45,8 +58,9 @@ pub fn json(profile: &Profile) -> Value {
             "ops": kernel.ops,
             "ms": kernel.milliseconds,
             "operations": kernel.operations,
+            "integer": kernel.is_integer,
         })
     };
     let kernels: Vec<Value> = profile.kernels.iter().map(kernel).collect();
-    json!({ "peak_gflops": profile.peak_gflops, "kernels": kernels })
+    json!({ "peak_gflops": profile.peak_gflops, "peak_integer_gops": profile.peak_integer_gops, "kernels": kernels })
 }

@@ -33,6 +33,7 @@ pub fn main(arguments: Arguments) -> Outcome {
     }
     let given = execution.read_inputs()?;
     let options = arguments.caching.apply(execution.options(&given))?;
+    execution.generation.report(&model, &options)?;
     let model = progress::with_bar(options, |options| model.compile(options))?;
     if let Some(seed) = execution.seed {
         model.seed(seed);

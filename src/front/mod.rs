@@ -4,3 +4,5 @@ pub(crate) mod evaluate;
 pub(crate) mod import;
 pub(crate) mod lower;
 pub(crate) mod passes;
+#[cfg(feature = "mlir")]
+pub(crate) mod quantize;

@@ -6,6 +6,7 @@ use opsmith_runtime::{DType, Encoding};
 /// The value of a float's bits.
 pub(super) fn float(bits: u64, dtype: DType) -> f64 {
     match dtype.encoding() {
+        Encoding::F8(format) => format.decode(bits as u8).into(),
         Encoding::F16 => f16::from_bits(bits as u16).into(),
         Encoding::BF16 => bf16::from_bits(bits as u16).into(),
         Encoding::F32 => f32::from_bits(bits as u32).into(),
@@ -18,6 +19,7 @@ pub(super) fn float(bits: u64, dtype: DType) -> f64 {
 /// The bits of the float nearest to `value`.
 pub(super) fn float_bits(value: f64, dtype: DType) -> u64 {
     match dtype.encoding() {
+        Encoding::F8(format) => format.encode(round_to_odd(value)).into(),
         Encoding::F16 => f16::from_f32(round_to_odd(value)).to_bits().into(),
         Encoding::BF16 => bf16::from_f32(round_to_odd(value)).to_bits().into(),
         Encoding::F32 => (value as f32).to_bits().into(),

@@ -91,6 +91,7 @@ impl Number {
     pub(crate) fn from_float(dtype: DType, value: f64) -> Self {
         let rounded = match dtype.encoding() {
             Encoding::F32 => f64::from(value as f32),
+            Encoding::F8(format) => format.decode(format.encode(value as f32)).into(),
             Encoding::F16 => f16::from_f32(value as f32).to_f64(),
             Encoding::BF16 => bf16::from_f32(value as f32).to_f64(),
             Encoding::F64 | Encoding::Bool | Encoding::Unsigned | Encoding::Signed => value,
@@ -113,6 +114,7 @@ impl Number {
     #[inline]
     pub(crate) fn from_bits(dtype: DType, bits: u64) -> Self {
         match dtype.encoding() {
+            Encoding::F8(format) => Self(f64::from(format.decode(bits as u8)).to_bits()),
             Encoding::F16 => Self(f16::from_bits(bits as u16).to_f64().to_bits()),
             Encoding::BF16 => Self(bf16::from_bits(bits as u16).to_f64().to_bits()),
             Encoding::F32 => Self(f64::from(f32::from_bits(bits as u32)).to_bits()),
@@ -126,6 +128,7 @@ impl Number {
     #[inline]
     pub(crate) fn to_bits(self, dtype: DType) -> u64 {
         match dtype.encoding() {
+            Encoding::F8(format) => format.encode(self.float() as f32).into(),
             Encoding::F16 => f16::from_f64(self.float()).to_bits().into(),
             Encoding::BF16 => bf16::from_f64(self.float()).to_bits().into(),
             Encoding::F32 => (self.float() as f32).to_bits().into(),

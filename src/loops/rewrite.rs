@@ -14,6 +14,13 @@ pub(crate) struct Load {
 }
 
 impl Load {
+    /// Whether the data says where it reads.
+    pub(crate) fn is_lookup(&self) -> bool {
+        !Uses::of(self.index.into_iter().map(Element::from))
+            .loads
+            .is_empty()
+    }
+
     pub(crate) fn element(self) -> Element {
         Element::load(self.dtype, self.tensor, self.index)
     }

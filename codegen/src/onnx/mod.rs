@@ -138,7 +138,7 @@ fn row(registry: &Registry, written: &Written<Fields>, shown: &str) -> Result<St
         }
         bindings += &binding(variable);
     }
-    if code.mentions("opset") {
+    if code.mentions("opset") && !variables.contains("opset") {
         bindings += "    let opset = node.opset;\n";
     }
     if code.mentions("outputs") {

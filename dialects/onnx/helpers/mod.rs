@@ -1,6 +1,7 @@
 //! Plain Rust that ONNX entries call. What this module exports is in scope in every entry.
 
 pub(super) mod attention;
+pub(super) mod blocks;
 pub(super) mod control;
 pub(super) mod indexing;
 pub(super) mod pooling;

@@ -1,6 +1,7 @@
 //! Scales and zero points, and codes that are packed into words.
 
-use super::{positive, reduce, shapes};
+use super::{Window, positive, reduce, shapes};
+pub(crate) use crate::front::import::onnx::packed::Packed;
 use crate::front::passes::onnx::prelude::*;
 
 /// A scale or zero point (one in all, one for each position along `axis`, or one for each block)
@@ -16,11 +17,18 @@ pub(crate) fn spread(parameter: Tensor, x: Tensor, axis: i64, block_size: i64) -
         );
         return parameter.along(axis, x.rank());
     }
-    let blocks = aten::floor_divide(
-        Tensor::range(x.size(axis)),
-        positive(block_size, "block_size"),
+    let (axis, shape) = (x.axis(axis), parameter.shape());
+    let size = positive(block_size, "block_size");
+    require(
+        shape.size(axis).equals(x.size(axis).ceil_div(size)),
+        "there must be one scale for each block along the axis",
     );
-    aten::index_select(parameter, axis, blocks)
+    // As views, the blocks stay a plain division of the index.
+    (parameter
+        .unsqueeze(axis + 1)
+        .expand(shape.inserted(axis + 1, size)))
+    .reshape(shape.with(axis, shape.size(axis) * size))
+    .narrow(axis, 0, x.size(axis))
 }
 
 /// A vector with one value for each row of a matrix, as a column.
@@ -37,12 +45,81 @@ pub(crate) fn quantise(scaled: Tensor, zero: Option<Tensor>, dtype: DType) -> Te
     if !dtype.is_integer() || dtype.size() > 2 {
         refuse!("quantising to {dtype} is not supported");
     }
+    let range = [true, false].map(|is_least| reduce::limit(dtype, is_least));
+    levels(scaled, zero, range).to(dtype)
+}
+
+/// As [`quantise`], to the floats that are integers in `range`.
+pub(crate) fn levels(scaled: Tensor, zero: Option<Tensor>, range: [Element; 2]) -> Tensor {
     // A 16-bit quotient could not hold its sum with the zero point.
     let rounded = aten::round(scaled.to(scaled.dtype().opmath()));
     let shifted = zero.map_or(rounded, |zero| rounded + zero.to(rounded.dtype()));
-    shifted
-        .clamp(reduce::limit(dtype, true), reduce::limit(dtype, false))
-        .to(dtype)
+    shifted.clamp(range[0], range[1])
+}
+
+/// `x` as a `dtype`. An 8-bit float that is too large `saturates`, or else is not finite.
+pub(crate) fn cast(x: Tensor, dtype: DType, saturates: bool, opset: i64) -> Tensor {
+    let Some(format) = dtype.float8().filter(|_| x.dtype() != dtype) else {
+        return x.to(dtype);
+    };
+    let (x, greatest) = (x.to(DType::F32), f64::from(format.decode(format.greatest)));
+    let inside = x.clamp(-greatest, greatest);
+    match saturates {
+        // Until opset 24, the types with one zero kept NaN for the infinities.
+        true if !format.has_negative_zero && opset < 24 => aten::isinf(x).choose(x, inside),
+        true => inside,
+        false if format.overflow() == format.greatest => {
+            let last_step = greatest - f64::from(format.decode(format.greatest - 1));
+            aten::gt_scalar(aten::abs(x), greatest + last_step / 2.0).choose(x * f64::NAN, x)
+        }
+        false => x,
+    }
+    .to(dtype)
+}
+
+/// The codes, the scale and the zero point of `x` as `uint8`, over a range that holds it and zero.
+pub(crate) fn dynamic(x: Tensor) -> [Tensor; 3] {
+    let (low, high) = (aten::min(x).clamp(None, 0), aten::max(x).clamp(0, None));
+    let scale = high.equals(low).choose(1, (high - low) / 255);
+    let zero = quantise(-low / scale, None, DType::U8);
+    [quantise(x / scale, Some(zero), DType::U8), scale, zero]
+}
+
+/// What `codes` stand for, as `float32`.
+pub(crate) fn real(codes: Tensor, scale: Tensor, zero: Option<Tensor>) -> Tensor {
+    let centred = match zero {
+        _ if codes.dtype().float8().is_none() => centred(codes, zero),
+        Some(zero) => codes.to(DType::F32) - zero.to(DType::F32),
+        None => codes,
+    };
+    centred.to(DType::F32) * scale.to(DType::F32)
+}
+
+/// The product of what two matrices of codes stand for, plus `bias`.
+pub(crate) fn scaled_product(
+    [a, b]: [Tensor; 2],
+    scales: [Tensor; 2],
+    zeros: [Option<Tensor>; 2],
+    bias: Option<Tensor>,
+) -> Tensor {
+    let sums = centred(a, zeros[0].map(per_row)).matmul(centred(b, zeros[1]));
+    let product = sums.to(DType::F32) * (per_row(scales[0]) * scales[1]);
+    bias.map_or(product, |bias| product + bias)
+}
+
+/// A convolution from codes to codes. Each comes with its scale and zero point.
+pub(crate) fn convolve(
+    window: &Window,
+    [x, x_scale, x_zero]: [Tensor; 3],
+    [w, w_scale, w_zero]: [Tensor; 3],
+    [y_scale, y_zero]: [Tensor; 2],
+    bias: Option<Tensor>,
+    groups: i64,
+) -> Tensor {
+    let filters = centred(w, Some(w_zero.along(0, w.rank())));
+    let sums = window.convolve(centred(x, Some(x_zero)), filters, bias, groups);
+    let scale = x_scale * w_scale.along(1, x.rank()) / y_scale;
+    quantise(sums.to(DType::F32) * scale, Some(y_zero), y_zero.dtype())
 }
 
 /// `x` less its zero point, as `int32`.

@@ -293,3 +293,15 @@ pub(crate) fn range(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor {
     }
     steps.to(dtype) * delta + start
 }
+
+/// `apply` on `x` with its channels second, although they may come last in it and in the result.
+pub(crate) fn with_channels_first(
+    x: Tensor,
+    are_last: bool,
+    apply: impl FnOnce(Tensor) -> Tensor,
+) -> Tensor {
+    match are_last {
+        true => aten::movedim_int(apply(aten::movedim_int(x, -1, 1)), 1, -1),
+        false => apply(x),
+    }
+}

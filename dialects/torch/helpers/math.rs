@@ -63,7 +63,9 @@ pub(crate) fn largest(dtype: DType) -> f64 {
         DType::F16 => half::f16::MAX.into(),
         DType::BF16 => half::bf16::MAX.into(),
         DType::F32 => f32::MAX.into(),
-        _ => f64::MAX,
+        _ => dtype
+            .float8()
+            .map_or(f64::MAX, |it| it.decode(it.greatest).into()),
     }
 }
 

@@ -55,3 +55,68 @@ pub(crate) fn simulate(
         }),
     )
 }
+
+/// How many blocks of `sizes` lie along each dimension of `input`.
+fn block_counts(input: Tensor, sizes: Dims) -> Dims {
+    require(
+        sizes.len() == input.rank(),
+        "`block_size` must have a size for each dimension",
+    );
+    let count = |(whole, size): (SymInt, SymInt)| match whole == size {
+        true => 1.into(),
+        false => {
+            require(
+                size.at_least(1) & (whole % size.max(1)).equals(0),
+                "the blocks must divide the input",
+            );
+            whole / size.max(1)
+        }
+    };
+    input.shape().into_iter().zip(sizes).map(count).collect()
+}
+
+/// One value for each block of `input`, repeated to its shape.
+pub(crate) fn over_blocks(values: Tensor, input: Tensor, sizes: Dims) -> Tensor {
+    let counts = block_counts(input, sizes);
+    require_equal(
+        values.shape().product(),
+        counts.product(),
+        "the numbers of values and of blocks",
+    );
+    let block = |index: Dims, dim: usize| {
+        if counts[dim].is(1) {
+            0.into()
+        } else {
+            index[dim] / sizes[dim].max(1)
+        }
+    };
+    (values.reshaped(counts)).view(input.shape(), |index| {
+        (0..index.len()).map(|dim| block(index, dim)).collect()
+    })
+}
+
+/// The least and the greatest value of each block of `input`, and of zero.
+pub(crate) fn block_range(input: Tensor, sizes: Dims) -> [Tensor; 2] {
+    let counts = block_counts(input, sizes);
+    [BinaryOp::Min, BinaryOp::Max].map(|op| {
+        let extreme = reduce(op, counts, sizes, |block, inner| {
+            let index: Dims = (0..block.len())
+                .map(|dim| block[dim] * sizes[dim] + inner[dim])
+                .collect();
+            input.at(index)
+        });
+        extreme.map(|value| Element::binary(op, value, 0.into()).to(input.dtype()))
+    })
+}
+
+/// The given limits, or else those of the integers of `dtype`.
+pub(crate) fn limits(dtype: DType, low: Option<Element>, high: Option<Element>) -> [Element; 2] {
+    if !dtype.is_integer() || dtype.size() > 4 {
+        refuse!("quantising to {dtype} is not supported");
+    }
+    let least = -i64::from(dtype.is_signed()) << (dtype.bits() - 1);
+    [
+        low.unwrap_or(least.into()),
+        high.unwrap_or((least + (1 << dtype.bits()) - 1).into()),
+    ]
+}

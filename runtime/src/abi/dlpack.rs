@@ -41,6 +41,9 @@ pub fn dtype_word(dtype: DType) -> i32 {
         Encoding::F16 | Encoding::F32 | Encoding::F64 => 2,
         Encoding::BF16 => 4,
         Encoding::Bool => 6,
+        Encoding::F8(format) => {
+            10 + 2 * u8::from(format.mantissa == 2) + u8::from(!format.has_negative_zero)
+        }
     };
     i32::from_le_bytes([code, dtype.bits() as u8, 1, 0])
 }

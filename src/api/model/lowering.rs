@@ -9,8 +9,10 @@ use crate::back::mlir::{self, Foreign, Program};
 use crate::back::schedule::{Settings, gpu, schedule_entry, tied_tables};
 use crate::front::import::pt2;
 use crate::front::passes::{self, PassOptions, pipeline};
+use crate::front::quantize::{self, QuantizedWeight};
 use crate::front::{evaluate, lower};
 use crate::ir::{self, Module, Op, TensorKind};
+use crate::loops::catch;
 use crate::loops::{Graph, SymInt};
 
 /// An entry's function in the form that the pipelines start from.
@@ -29,10 +31,14 @@ impl Lowered {
     }
 
     pub(super) fn for_gpu(self, options: &Options) -> Result<Graph> {
+        if options.pipeline != Pipeline::Tuned {
+            bail!(InvalidArgument; "the reference pipeline is for the CPU alone");
+        }
+        self.into_loops()
+    }
+
+    fn into_loops(self) -> Result<Graph> {
         match self {
-            _ if options.pipeline != Pipeline::Tuned => {
-                bail!(InvalidArgument; "the reference pipeline is for the CPU alone")
-            }
             Self::Loops(graph) => Ok(graph),
             Self::Linalg(function) => mlir::raise(&function),
         }
@@ -68,6 +74,16 @@ impl Chosen<'_> {
 
     /// If there are other entries, `shared` names the state that they write.
     fn lower(self, options: &Options, shared: Option<&[&str]>) -> Result<Lowered> {
+        let lowered = self.as_stored(options, shared)?;
+        let Some(format) = options.quantization else {
+            return Ok(lowered);
+        };
+        let mut graph = lowered.into_loops()?;
+        catch(|| quantize::quantize(&mut graph, format))??;
+        Ok(Lowered::Loops(graph))
+    }
+
+    fn as_stored(self, options: &Options, shared: Option<&[&str]>) -> Result<Lowered> {
         let lower = |module: &Module, entry: Option<&str>| {
             let (prepared, function) = prepare(module, entry, shared, options)?;
             let mut graph = lower::lower(&prepared, function)?;
@@ -137,6 +153,18 @@ impl Model {
         Ok(chosen)
     }
 
+    /// The weights that [`Options::quantize`] rounds, entry by entry.
+    pub fn quantized_weights(&self, options: &Options) -> Result<Vec<QuantizedWeight>> {
+        let mut weights = Vec::new();
+        if let Some(format) = options.quantization {
+            for entry in self.entries(options)? {
+                let graph = entry.as_stored(options, None)?.into_loops()?;
+                weights.extend(catch(|| quantize::weights(&graph, format))?);
+            }
+        }
+        Ok(weights)
+    }
+
     /// The entry of `what`, which can have only one.
     fn only_entry<'a>(&'a self, options: &'a Options, what: &str) -> Result<Chosen<'a>> {
         match self.entries(options)?[..] {
@@ -190,6 +218,9 @@ impl Model {
     }
 
     pub(super) fn torch_text(&self, options: &Options) -> Result<Vec<u8>> {
+        if options.quantization.is_some() {
+            bail!(Unsupported; "torch text cannot hold weights that opsmith quantises; linalg text can");
+        }
         let entry = self.only_entry(options, "torch text")?;
         let (mut module, function) =
             entry.with_module(|module, entry| prepare(module, entry, None, options))?;

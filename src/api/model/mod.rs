@@ -13,6 +13,7 @@ mod source;
 use std::fmt;
 use std::path::Path;
 
+pub use crate::front::quantize::{Quantization, QuantizedWeight};
 pub use compiled::CompiledModel;
 pub use options::{Device, Emit, InputType, Options, Pipeline};
 pub use profile::{KernelProfile, Profile};

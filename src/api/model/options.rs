@@ -11,6 +11,7 @@ use crate::back::progress::Progress;
 use crate::back::schedule::Settings;
 use crate::back::targets::Target;
 use crate::back::threads::default_threads;
+use crate::front::quantize::Quantization;
 
 /// More threads than any machine has cores, yet few enough to start.
 const MAX_THREADS: usize = 4096;
@@ -126,6 +127,7 @@ pub struct Options {
     pub(super) gpu_architecture: Option<u32>,
     pub(super) pipeline: Pipeline,
     pub(super) exact_convolutions: bool,
+    pub(super) quantization: Option<Quantization>,
     pub(super) threads: usize,
     pub(crate) target: Target,
     pub(super) function_name: Option<String>,
@@ -195,6 +197,13 @@ impl Options {
         self
     }
 
+    /// Rounds the model's large float weights to `format`, which needs no calibration.
+    /// [`Model::quantized_weights`](super::Model::quantized_weights) tells which.
+    pub fn quantize(mut self, format: Quantization) -> Self {
+        self.quantization = Some(format);
+        self
+    }
+
     /// How many threads a call may use. 0, the default, follows CPU affinity and cgroup limits.
     pub fn threads(mut self, count: usize) -> Self {
         self.threads = count;
@@ -259,7 +268,12 @@ impl Options {
     }
 
     pub(super) fn settings(&self) -> Settings {
+        // A CPU whose features LLVM does not tell gets the code that needs none.
+        let features = self.target.features().unwrap_or_default();
+        let has = |name: &str| features.iter().any(|feature| feature.0 == name);
         Settings {
+            dot: self.target.dot(has),
+            widens_f16: has("f16c") || self.target.triple().starts_with("aarch64"),
             vector_bytes: self.target.vector_bits() / 8,
             vector_registers: self.target.vector_registers(),
             winograd: !self.exact_convolutions,

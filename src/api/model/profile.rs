@@ -19,6 +19,8 @@ pub struct Profile {
     /// The best rate of f32 multiply-adds measured on one core, times the number of threads.
     /// On a GPU none is measured, and this is 0.
     pub peak_gflops: f64,
+    /// The same for exact products of integers, or 0 if the CPU has no dot product.
+    pub peak_integer_gops: f64,
     /// The kernels that ran, in order.
     pub kernels: Vec<KernelProfile>,
 }
@@ -35,6 +37,8 @@ pub struct KernelProfile {
     pub milliseconds: f64,
     /// The multiplications and additions that it executes, if it is a sum of products; else 0.
     pub operations: u64,
+    /// Whether those are done by the CPU's integer dot product.
+    pub is_integer: bool,
 }
 
 impl Model {
@@ -71,15 +75,24 @@ impl Model {
         })?;
         let cells = measure(&model, inputs, runs)?;
         let median = |cell: usize| middle(&cells[cell]);
+        let peak = |row: usize| {
+            threads as f64 * median(2 * row + 1) as f64 / cells[2 * row][0].max(1) as f64
+        };
         let mut profile = Profile {
-            peak_gflops: threads as f64 * median(1) as f64 / cells[0][0].max(1) as f64,
+            peak_gflops: peak(0),
+            peak_integer_gops: peak(1),
             kernels: Vec::new(),
         };
         for (position, row) in rows.into_iter().enumerate() {
             let milliseconds = median(2 * position) as f64 / 1e6;
             match row {
                 Row::Peak => {}
-                Row::Kernel { loops, ops } => profile.kernels.push(KernelProfile {
+                Row::Kernel {
+                    loops,
+                    ops,
+                    is_integer,
+                } => profile.kernels.push(KernelProfile {
+                    is_integer,
                     loops,
                     ops,
                     milliseconds,
@@ -129,10 +142,12 @@ impl Model {
                 ops,
                 milliseconds: own as f64 / 1e6,
                 operations: operations as u64,
+                is_integer: false,
             })
         };
         Ok(Profile {
             peak_gflops: 0.0,
+            peak_integer_gops: 0.0,
             kernels: launches
                 .into_iter()
                 .zip(&rows[1..])

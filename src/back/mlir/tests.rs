@@ -1,5 +1,7 @@
 //! Compiled loop graphs against the interpreter, and the rules of a call.
 
+mod dots;
+
 use std::thread;
 
 use opsmith_runtime::{DType, Model, Result, Tensor};
@@ -167,9 +169,9 @@ fn operations_graph(dtype: DType) -> (Graph, [Tensor; 2], Vec<Element>) {
     (graph, [x, y], elements)
 }
 
-const SOME_DTYPES: [DType; 8] = {
+const SOME_DTYPES: [DType; 10] = {
     use DType::*;
-    [Bool, U8, I32, I64, F16, BF16, F32, F64]
+    [Bool, U8, I32, I64, F8E4M3FNUZ, F8E5M2, F16, BF16, F32, F64]
 };
 
 #[test]

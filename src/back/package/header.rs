@@ -109,7 +109,7 @@ fn element_type(dtype: DType) -> String {
         Encoding::F32 => "float".to_owned(),
         Encoding::F64 => "double".to_owned(),
         Encoding::F16 | Encoding::BF16 => "uint16_t".to_owned(),
-        Encoding::Bool => "uint8_t".to_owned(),
+        Encoding::Bool | Encoding::F8(_) => "uint8_t".to_owned(),
         Encoding::Signed | Encoding::Unsigned => format!("{dtype}_t"),
     }
 }

@@ -38,6 +38,7 @@ fn identifiers<'a>(
 fn array_arguments(spec: &TensorSpec) -> String {
     let element = match spec.dtype.encoding() {
         Encoding::Bool => "bool".to_owned(),
+        Encoding::F8(_) => "u8".to_owned(),
         Encoding::F16 => "::half::f16".to_owned(),
         Encoding::BF16 => "::half::bf16".to_owned(),
         Encoding::F32 | Encoding::F64 => format!("f{}", spec.dtype.bits()),

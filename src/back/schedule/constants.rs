@@ -56,9 +56,15 @@ impl Constants {
             Operation::Scatter(scatter) if !scatter.unique => points,
             _ => 1.into(),
         };
+        // A byte may be unpacked into four codes.
+        let is_unpacked = node
+            .results
+            .iter()
+            .all(|&it| graph.tensors[it].dtype.size() == 1);
+        let growth = if is_unpacked { 4 } else { 1 };
         let is_modest = elements(&node.results)
             .zip(elements(&reads))
-            .is_some_and(|(made, read)| made <= read + MAX_GROWTH);
+            .is_some_and(|(made, read)| made <= growth * read + MAX_GROWTH);
         is_modest
             && points
                 .as_constant()

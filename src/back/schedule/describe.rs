@@ -26,6 +26,7 @@ impl Kernel {
     pub(crate) fn outline(&self) -> String {
         let (axes, steps) = (extents(&self.fold.axes), extents(&self.fold.steps));
         match self.strategy {
+            Strategy::Tile(tile) if tile.words.is_some() => format!("dot {axes} over {steps}"),
             Strategy::Tile(_) => format!("contract {axes} over {steps}"),
             _ if self.fold.steps.is_empty() => format!("map {axes}"),
             _ if self.stores_each_step => format!("scan {axes} over {steps}"),

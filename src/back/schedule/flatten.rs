@@ -17,7 +17,10 @@ pub(super) fn flatten(plan: &mut Plan) {
             .for_each(|scalar| *scalar = scalar.map_loads(flat));
         for kernel in step.kernels_mut() {
             kernel.rewrite(Rewriter::new().with_loads(flat));
-            kernel.merge_contiguous(|kernel| &kernel.fold.steps);
+            // A block stays a loop of its own.
+            if kernel.blocked().is_none() {
+                kernel.merge_contiguous(|kernel| &kernel.fold.steps);
+            }
             match kernel.strategy {
                 Strategy::Tile(_) => merge_rows(kernel),
                 _ => {

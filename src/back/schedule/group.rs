@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::layout::is_constant;
 use super::{
     Buffers, Kernel, Place, Plan, Settings, Step, Strategy, estimate, mentions, owner, triangle,
     walk,
@@ -193,10 +194,10 @@ impl Grouper<'_> {
         if let Strategy::Tile(tile) = kernel.strategy {
             // Every block reads all the weights again.
             let right = kernel.factors()?[1];
-            let weights = right.as_load()?.tensor;
-            let is_constant = matches!(self.buffers[weights].place, Place::Constant(_));
+            let loads = right.uses().loads.into_iter();
+            let weights = loads.filter(|load| is_constant(self.buffers, load));
             let weight_bytes =
-                group.weight_bytes + if is_constant { self.bytes(weights) } else { 0 };
+                weights.fold(group.weight_bytes, |sum, it| sum + self.bytes(it.tensor));
             (weight_bytes <= self.settings.cache_bytes() * 5 / 8).then_some(())?;
             // A block takes one point of each outer loop, and a tile needs several rows.
             if group.tile_rows.is_none()
@@ -305,7 +306,11 @@ impl Grouper<'_> {
             .iter()
             .map(|(_, shared)| shared[shared.len() - 1])
             .collect();
-        let columns = triangle::find(&body, &own_rows, |buffer| locals.contains_key(&buffer));
+        // A sum that is taken in words cannot stop just anywhere.
+        let has_words =
+            |it: &Kernel| matches!(it.strategy, Strategy::Tile(tile) if tile.words.is_some());
+        let columns = triangle::find(&body, &own_rows, |buffer| locals.contains_key(&buffer))
+            .filter(|_| !body.iter().any(has_words));
         for (kernel, columns) in body.iter_mut().zip(columns.unwrap_or_default()) {
             if let Some(columns) = columns.filter(|_| !blocks.size(-1).is(1)) {
                 columns.shorten(kernel, corner.at(-1) + rows);

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::access::is_bijection;
 use super::constants::{Constants, uniform_value};
 use super::estimate;
+use super::quantised::is_code;
 use crate::loops::{
     Atom, BinaryOp, Dims, Element, Graph, Kind, Load, Node, Operation, Rewriter, Scatter, SymInt,
     TensorId, TensorType, UnaryOp, Uses, Variable,
@@ -26,6 +27,8 @@ type Definitions = FxHashMap<TensorId, (Vec<Variable>, Element)>;
 pub(super) struct Appetite {
     /// Whether an operand is padded, widened or decoded as it is read, as a GPU's tiles do.
     pub reads_through: bool,
+    /// Whether constant bytes stay bytes, instead of being folded into something wider.
+    pub holds_codes: bool,
     /// How many distinct loads one expression may have.
     pub max_loads: usize,
 }
@@ -33,7 +36,12 @@ pub(super) struct Appetite {
 impl Appetite {
     pub(super) const CPU: Self = Self {
         reads_through: false,
+        holds_codes: false,
         max_loads: usize::MAX,
+    };
+    pub(super) const CODES: Self = Self {
+        holds_codes: true,
+        ..Self::CPU
     };
 }
 
@@ -74,7 +82,7 @@ fn expand(definitions: &Definitions, load: Load) -> Option<Element> {
 }
 
 /// Roughly the instructions that an expression takes, loads aside.
-fn cost(uses: &Uses) -> usize {
+pub(super) fn cost(uses: &Uses) -> usize {
     let each = |element: &Element| match element.kind() {
         Kind::Constant(_) | Kind::Load(..) | Kind::Index(_) => 0,
         Kind::Unary(UnaryOp::Negate | UnaryOp::Abs | UnaryOp::Not, _) => 1,
@@ -89,7 +97,11 @@ fn cost(uses: &Uses) -> usize {
 }
 
 /// Inlines views and formulas of the index everywhere, and folds constants.
-fn inline_views(graph: &mut Graph, stored: &FxHashSet<TensorId>, appetite: Appetite) -> Result<()> {
+pub(super) fn inline_views(
+    graph: &mut Graph,
+    stored: &FxHashSet<TensorId>,
+    appetite: Appetite,
+) -> Result<()> {
     fn block(
         graph: &Graph,
         (stored, appetite): (&FxHashSet<TensorId>, Appetite),
@@ -123,6 +135,10 @@ fn inline_views(graph: &mut Graph, stored: &FxHashSet<TensorId>, appetite: Appet
                     definitions.insert(node.results[0], (axes.clone(), *value));
                     constants.defer(graph, &node);
                 }
+                Operation::Map { value, .. }
+                    if appetite.holds_codes
+                        && value.dtype().size() > 1
+                        && value.uses().loads.iter().any(|load| is_code(load.dtype)) => {}
                 Operation::Check { condition, .. } if condition.as_bool() == Some(true) => continue,
                 // A branch that would fail may never be taken.
                 Operation::Check { .. } if !certain => {}

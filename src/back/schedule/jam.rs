@@ -7,7 +7,9 @@ use crate::loops::{Element, Load, Rewriter, Uses};
 /// More running sums than this would not leave registers for the operands.
 const MOST_POINTS: i64 = 8;
 /// A longer update is bound by its arithmetic, so sharing its loads would gain nothing.
-const MOST_ELEMENTS: usize = 8;
+const MOST_ELEMENTS: usize = 9;
+/// With a longer epilogue, half as many points are folded.
+const MOST_LIGHT: usize = 32;
 
 pub(super) fn jam(kernel: &mut Kernel) -> Option<()> {
     let (&[.., axis, lane], &[update]) = (&kernel.fold.axes[..], &kernel.fold.update[..]) else {
@@ -23,7 +25,7 @@ pub(super) fn jam(kernel: &mut Kernel) -> Option<()> {
         && !kernel.loads().iter().any(|load| is_written(load.tensor));
     pays.then_some(())?;
     let extent = axis.extent.as_constant().filter(|&extent| extent > 1)?;
-    let is_light = Uses::of(kernel.elements()).elements.len() <= 4 * MOST_ELEMENTS;
+    let is_light = Uses::of(kernel.elements()).elements.len() <= MOST_LIGHT;
     let most = if is_light {
         MOST_POINTS
     } else {

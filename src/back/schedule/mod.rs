@@ -18,6 +18,7 @@ mod memory;
 mod padding;
 mod plan;
 mod print;
+mod quantised;
 mod state;
 mod triangle;
 mod verify;
@@ -25,7 +26,7 @@ mod verify;
 pub(crate) use access::{mentions, separate};
 pub(crate) use describe::picture;
 pub(crate) use estimate::{estimate, stride};
-pub(crate) use layout::tied_tables;
+pub(crate) use layout::{column_loads, tied_tables};
 pub(crate) use plan::*;
 pub(crate) use print::text;
 pub(crate) use verify::verify;
@@ -34,6 +35,7 @@ use opsmith_runtime::{Result, Tensor};
 
 use self::inline::Appetite;
 use self::state::InPlace;
+use crate::back::targets::dots::Dot;
 use crate::loops::{Graph, catch};
 
 /// What the schedule depends on besides the graph.
@@ -41,6 +43,9 @@ use crate::loops::{Graph, catch};
 pub(crate) struct Settings {
     pub vector_bytes: usize,
     pub vector_registers: usize,
+    pub dot: Option<&'static Dot>,
+    /// Whether one instruction widens a vector of f16 values.
+    pub widens_f16: bool,
     /// Winograd convolution rounds more than a direct sum and stores more, so users can forbid it.
     pub winograd: bool,
     /// Whether other entries may use the same weights. Each is then packed in one way, whatever
@@ -83,6 +88,14 @@ pub(crate) fn schedule_entry(
     catch(|| {
         let interface = cfg!(debug_assertions).then(|| graph.clone());
         let in_place = state::find(&mut graph);
+        if graph
+            .tensors
+            .values()
+            .any(|it| quantised::is_code(it.dtype))
+        {
+            inline::inline_views(&mut graph, &in_place.stored, Appetite::CODES)?;
+            quantised::rewrite(&mut graph, &in_place.stored, settings.dot);
+        }
         let mut plan = fuse(graph, &in_place, Appetite::CPU)?;
         padding::embed(&mut plan);
         layout::choose(&mut plan, settings, tables)?;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use cranelift_entity::PrimaryMap;
 use opsmith_runtime::{DType, Tensor};
 
+use super::quantised::Blocked;
+use crate::back::targets::dots::Dot;
 use crate::loops::{
     BinaryOp, Dims, Element, Fold, Graph, Load, Origin, Output, Rewriter, Summand, SymInt, Symbol,
     TensorId, TensorType, Uses, Variable,
@@ -123,7 +125,7 @@ pub(crate) enum Strategy {
     AlongAxis,
     /// Vectors run along the last step, and their lanes are combined at the end.
     AlongStep,
-    /// The update adds `rows * columns`, a product of two loads. The last axis is the
+    /// The update adds `rows * columns`: a load times what panels hold. The last axis is the
     /// column; once the plan is flattened, the one before it is the row.
     Tile(Tile),
 }
@@ -143,6 +145,28 @@ pub(crate) struct Tile {
     /// The counter of a loop on whose odd trips the panels are taken last first. Each trip then
     /// starts with those that the trip before left in cache.
     pub trip: Option<Symbol>,
+    /// `None` for floats.
+    pub words: Option<Words>,
+}
+
+/// How a tile multiplies integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Words {
+    pub dot: &'static Dot,
+    /// The rows and the columns as the instruction takes them.
+    pub operands: [DType; 2],
+}
+
+impl Words {
+    /// How many steps a word holds.
+    pub(crate) fn group(self) -> i64 {
+        4 / self.operands[0].size() as i64
+    }
+
+    /// Whether a block is summed in 16 bits, by the dot's `pairs`.
+    pub(crate) fn is_paired(self) -> bool {
+        self.operands[0].size() < self.dot.operands[0].size()
+    }
 }
 
 impl Plan {
@@ -345,18 +369,28 @@ impl Kernel {
         }
     }
 
-    /// The term, if this is an f32 sum of products from zero.
-    fn summand(&self) -> Option<Summand> {
+    /// The term, if this is a sum from zero in f32 or i32.
+    fn term(&self) -> Option<Element> {
         let [(BinaryOp::Add, term)] = self.fold.reductions()?[..] else {
             return None;
         };
-        let is_plain = !self.stores_each_step && self.fold.initial == [Element::zero(DType::F32)];
-        Summand::of(term).filter(|_| is_plain)
+        let is_plain = matches!(term.dtype(), DType::F32 | DType::I32)
+            && !self.stores_each_step
+            && self.fold.initial == [Element::zero(term.dtype())];
+        is_plain.then_some(term)
     }
 
-    /// The two factors of an f32 sum of products from zero. See [`is_masked`](Self::is_masked).
+    fn summand(&self) -> Option<Summand> {
+        Summand::of(self.term()?)
+    }
+
+    pub(crate) fn blocked(&self) -> Option<Blocked> {
+        Blocked::of(self.term()?, *self.fold.steps.last()?)
+    }
+
+    /// The two factors of a sum of products from zero. See [`is_masked`](Self::is_masked).
     pub(crate) fn factors(&self) -> Option<[Element; 2]> {
-        Some(self.summand()?.factors)
+        (self.blocked().map(|it| it.factors)).or_else(|| Some(self.summand()?.factors))
     }
 
     /// Whether a sum of the plain products must be done again, by the fold itself, where it is NaN.
@@ -366,8 +400,20 @@ impl Kernel {
 
     pub(super) fn set_factors(&mut self, left: Element, right: Element) {
         let summand = self.summand().expect("the kernel is a sum of products");
-        let term = summand.with_factors([left, right]).element();
-        self.fold.update = vec![Element::accumulator(DType::F32, 0) + term];
+        let widened = |dtype| [left, right].map(|factor| factor.to(dtype));
+        self.set_term(match self.blocked() {
+            Some(mut blocked) => {
+                blocked.factors = widened(DType::I32);
+                blocked.element()
+            }
+            None => summand
+                .with_factors(widened(summand.factors[0].dtype()))
+                .element(),
+        });
+    }
+
+    pub(super) fn set_term(&mut self, term: Element) {
+        self.fold.update = vec![Element::accumulator(term.dtype(), 0) + term];
     }
 
     /// How many times the innermost body runs.

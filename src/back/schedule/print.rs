@@ -140,6 +140,7 @@ fn strategy(kernel: &Kernel) -> String {
         Strategy::AlongStep => "along the last step".to_owned(),
         Strategy::Tile(tile) => {
             let notes = [
+                (tile.words.is_some(), ", in integers"),
                 (tile.streams, ", streaming panels"),
                 (tile.fetches_results, ", fetching results"),
                 (tile.trip.is_some(), ", alternating"),

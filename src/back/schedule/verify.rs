@@ -200,7 +200,9 @@ impl Verifier<'_> {
             }
             self.access(store.target())?;
         }
-        let are_loads = |factors: [Element; 2]| factors.iter().all(|it| it.as_load().is_some());
+        let are_loads = |[left, right]: [Element; 2]| {
+            left.uses().loads.len() == 1 && !right.uses().loads.is_empty()
+        };
         match kernel.strategy {
             Strategy::Tile(_)
                 if fold.axes.len() < 2 || !kernel.factors().is_some_and(are_loads) =>
@@ -233,6 +235,8 @@ mod tests {
         };
         let (graph, ()) = vocabulary::record(Broadcasting::Static, build).unwrap();
         let settings = Settings {
+            dot: None,
+            widens_f16: false,
             shares_weights: false,
             vector_bytes: 32,
             vector_registers: 16,

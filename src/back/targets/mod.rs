@@ -1,5 +1,6 @@
 //! The machine that code is compiled for.
 
+pub(crate) mod dots;
 pub(crate) mod features;
 
 use opsmith_runtime::{Result, bail};

@@ -42,6 +42,13 @@ impl Display for ElementType {
             Self::Unknown => out.write_str("unk"),
             Self::Known(DType::Bool) => out.write_str("i1"),
             Self::Known(DType::BF16) => out.write_str("bf16"),
+            Self::Known(dtype) if dtype.float8().is_some() => {
+                write!(
+                    out,
+                    "f8{}",
+                    dtype.to_string()["float8_".len()..].to_uppercase()
+                )
+            }
             Self::Known(dtype) if dtype.is_float() => write!(out, "f{}", dtype.bits()),
             Self::Known(dtype) if dtype.is_signed() => write!(out, "si{}", dtype.bits()),
             Self::Known(dtype) => write!(out, "ui{}", dtype.bits()),

@@ -90,7 +90,11 @@ fn every_launch_suits_its_entry() {
 #[test]
 fn the_drivers_failures_are_reported() {
     let scratch = with_driver();
-    std::fs::copy(example("inputs.safetensors"), scratch.path("in.safetensors")).unwrap();
+    std::fs::copy(
+        example("inputs.safetensors"),
+        scratch.path("in.safetensors"),
+    )
+    .unwrap();
     for (failure, cause) in [
         ("cuInit:4321", "no CUDA device: the driver gave status 4321"),
         ("cuDevicePrimaryCtxRetain:46", "cannot open the device"),
@@ -102,7 +106,11 @@ fn the_drivers_failures_are_reported() {
         ("cuLaunchKernel:701", "cannot launch a kernel"),
         ("cuGraphInstantiateWithFlags:1", "cannot make a graph"),
     ] {
-        let output = on_driver(&scratch, "bench cnn.pt2 --inputs in.safetensors --runs 3", failure);
+        let output = on_driver(
+            &scratch,
+            "bench cnn.pt2 --inputs in.safetensors --runs 3",
+            failure,
+        );
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(
             output.status.code() == Some(1) && errors.contains(cause),

@@ -7,6 +7,7 @@ use std::mem;
 
 use opsmith_runtime::DType;
 
+use super::clamped::Clamped;
 use super::{Code, Scope, Style, Value};
 use crate::loops::{Atom, BinaryOp, Element, Kind, Load, Predicate, SymInt, UnaryOp};
 
@@ -94,6 +95,11 @@ impl Code {
                 } else {
                     guarded(self)
                 }
+            }
+            Kind::Cast(operand) if let Some(clamped) = Clamped::cast(operand, dtype) => {
+                let value = self.element(clamped.value, loader);
+                let whole = self.clamp_to_integer(value, clamped.bounds);
+                self.cast(whole, dtype)
             }
             Kind::Cast(operand) => {
                 let operand = self.element(operand, loader);

@@ -3,7 +3,9 @@
 //! This file holds the text and its scopes, `operations` the ops on values that are already
 //! printed, and `expressions` the walk over the loop IR's formulas.
 
+mod clamped;
 mod expressions;
+mod float8;
 mod memory;
 mod operations;
 
@@ -18,7 +20,8 @@ use opsmith_runtime::{DType, Encoding};
 
 use crate::loops::{Atom, Element};
 
-/// A scalar if `lanes` is 1, else a vector. A bool is an `i1`, and integers print without sign.
+/// A scalar if `lanes` is 1, else a vector. A bool is an `i1`, integers print without sign, and
+/// 8-bit floats as their bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Type {
     pub dtype: DType,
@@ -45,7 +48,7 @@ impl Display for Type {
             (1, Encoding::F16 | Encoding::F32 | Encoding::F64) => {
                 write!(formatter, "f{}", self.dtype.bits())
             }
-            (1, Encoding::Signed | Encoding::Unsigned) => {
+            (1, Encoding::Signed | Encoding::Unsigned | Encoding::F8(_)) => {
                 write!(formatter, "i{}", self.dtype.bits())
             }
             (lanes @ (0 | 2..), _) => {

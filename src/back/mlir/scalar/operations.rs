@@ -13,6 +13,9 @@ pub(crate) fn literal(dtype: DType, value: Number) -> String {
     if dtype == DType::Bool {
         return (value.integer() != 0).to_string();
     }
+    if dtype.float8().is_some() {
+        return (value.to_bits(dtype) as i8).to_string();
+    }
     if !dtype.is_float() {
         let spare = 64 - dtype.bits();
         return (value.integer() << spare >> spare).to_string();
@@ -92,13 +95,13 @@ impl Code {
         self.pure(ty, text)
     }
 
-    fn convert(&mut self, op: &str, value: Value, dtype: DType) -> Value {
+    pub(super) fn convert(&mut self, op: &str, value: Value, dtype: DType) -> Value {
         let (from, to) = (value.ty, value.ty.with(dtype));
         self.pure(to, format!("arith.{op} {value} : {from} to {to}"))
     }
 
     /// A comparison by MLIR's name for its predicate.
-    fn test(&mut self, predicate: &str, left: Value, right: Value) -> Value {
+    pub(super) fn test(&mut self, predicate: &str, left: Value, right: Value) -> Value {
         let (left, right) = self.widened(left, right);
         let op = match left.ty.dtype.is_float() {
             true => "cmpf",
@@ -314,6 +317,8 @@ impl Code {
                 let zero = self.constant(value.ty, Number::default());
                 self.compare(Predicate::NotEqual, value, zero)
             }
+            _ if let Some(format) = from.float8() => self.widen_float8(value, format),
+            _ if let Some(format) = to.float8() => self.round_to_float8(value, to, format),
             (true, true) if by_bits && from == DType::BF16 => self.widen_bfloat(value),
             (true, true) if by_bits && to == DType::BF16 => self.round_to_bfloat(value),
             (true, true) if from.size() < to.size() => self.convert("extf", value, to),
@@ -355,7 +360,10 @@ impl Code {
     /// Reads the bits as another dtype of the same size.
     pub(crate) fn bitcast(&mut self, value: Value, to: DType) -> Value {
         let ty = value.ty.with(to);
-        match value.ty.dtype == to || (value.ty.dtype.is_integer() && to.is_integer()) {
+        match value.ty.dtype == to
+            || (value.ty.dtype.is_integer() && to.is_integer())
+            || to.size() == 1
+        {
             true => Value { ty, ..value },
             false => self.convert("bitcast", value, to),
         }

@@ -103,6 +103,21 @@ impl Printer {
         self.repeat(variable, range, carried, body)
     }
 
+    /// As [`repeat_all`](Self::repeat_all), in a loop for each of `variables`.
+    pub(super) fn repeat_nest(
+        &mut self,
+        variables: &[Variable],
+        carried: Vec<Value>,
+        body: &dyn Fn(&mut Self, Vec<Value>) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let Some((&outer, inner)) = variables.split_first() else {
+            return body(self, carried);
+        };
+        self.repeat_all(outer, &carried, |printer, running| {
+            printer.repeat_nest(inner, running, body)
+        })
+    }
+
     /// A loop that carries nothing.
     pub(super) fn each(
         &mut self,

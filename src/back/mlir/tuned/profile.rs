@@ -1,12 +1,12 @@
 //! Makes a model time its own kernels, into a table that it returns as its first output.
 
-use opsmith_runtime::DType::{F32, I64};
+use opsmith_runtime::DType::{F32, I32, I64};
 
 use super::printer::Printer;
 use crate::back::llvm::Effort;
 use crate::back::mlir::program::{Lowering, Unit};
-use crate::back::mlir::scalar::{Name, Type, list};
-use crate::back::schedule::{Kernel, Plan, Settings, Step};
+use crate::back::mlir::scalar::{Code, Name, Style, Type, Value, list};
+use crate::back::schedule::{Kernel, Plan, Settings, Step, Strategy, Words};
 use crate::loops::{BinaryOp, Graph, Summand, SymInt, TensorId, Uses};
 
 /// Each row of the table holds nanoseconds and then floating-point operations.
@@ -23,16 +23,15 @@ llvm.func @profile_peak(!llvm.ptr)
 
 /// What a row of the table measures.
 pub(crate) enum Row {
-    /// One core doing nothing but multiply-adds.
+    /// One core doing nothing but multiply-adds: of floats in the first row, and of integers in the second.
     Peak,
     Kernel {
         loops: String,
         ops: Vec<String>,
+        is_integer: bool,
     },
     /// The elapsed time of the `members` rows before it, whose own times add up over threads.
-    Group {
-        members: usize,
-    },
+    Group { members: usize },
 }
 
 pub(super) struct Table {
@@ -65,15 +64,15 @@ fn rows_needed(steps: &[Step]) -> usize {
 impl Table {
     /// Puts the table before the outputs of `plan` and of its `interface`.
     pub(super) fn add_to(plan: &mut Plan, interface: &mut Graph) -> Self {
-        let length = COLUMNS * (1 + rows_needed(&plan.steps));
+        let length = COLUMNS * (2 + rows_needed(&plan.steps));
         Self {
             buffer: plan.add_table(interface, length),
-            rows: vec![Row::Peak],
+            rows: vec![Row::Peak, Row::Peak],
             length,
         }
     }
 
-    /// Clears the table, whose memory has been reserved, and fills its first row.
+    /// Clears the table, whose memory has been reserved, and fills its first rows.
     pub(super) fn begin(&self, printer: &mut Printer) {
         let (table, code) = (printer.memory.pointers[&self.buffer], &mut printer.code);
         let zero = code.integer(I64, 0);
@@ -108,7 +107,15 @@ impl Table {
         let conditions = Uses::of(kernel.stores.iter().map(|store| store.condition));
         let is_certain = conditions.loads.is_empty();
         let operations = kernel.points() * (2 * products.filter(|_| is_certain).count());
-        self.meter(Row::Kernel { loops, ops }, operations)
+        let is_integer = matches!(kernel.strategy, Strategy::Tile(tile) if tile.words.is_some());
+        self.meter(
+            Row::Kernel {
+                loops,
+                ops,
+                is_integer,
+            },
+            operations,
+        )
     }
 
     pub(super) fn group(&mut self, members: usize) -> Meter {
@@ -129,27 +136,84 @@ impl Meter {
     }
 }
 
+/// Times multiply-adds into the table's `row`: those of `words`, or else of floats.
+fn probe(code: &mut Code, row: usize, lanes: usize, words: Option<Words>) {
+    let sum = Type {
+        dtype: words.map_or(F32, |_| I32),
+        lanes,
+    };
+    let group = words.map_or(1, Words::group) as usize;
+    let operands = (words.map_or([F32; 2], |it| it.operands)).map(|dtype| Type {
+        dtype,
+        lanes: lanes * group,
+    });
+    // Volatile accesses keep LLVM from merging the chains, or dropping them.
+    let load = |code: &mut Code, ty: Type| {
+        let value = code.fresh(ty);
+        code.line(format_args!(
+            "{value} = llvm.load volatile %cell : !llvm.ptr -> {ty}"
+        ));
+        value
+    };
+    let start = code.assign("llvm.call @profile_now() : () -> i64");
+    let factor = load(code, operands[1]);
+    let first = Vec::from_iter((0..PEAK_CHAINS).map(|_| load(code, sum)));
+    let [running, last] = [(); 2].map(|()| Vec::from_iter(first.iter().map(|_| code.fresh(sum))));
+    let [zero, one, turns] = [0, 1, PEAK_TURNS].map(|it| code.integer(I64, it));
+    let pairs = list(
+        running
+            .iter()
+            .zip(&first)
+            .map(|(inner, outer)| format!("{inner} = {outer}")),
+    );
+    let (types, turn) = (list(first.iter().map(|it| it.ty)), code.name());
+    code.open(format_args!(
+        "{} = scf.for {turn} = {zero} to {turns} step {one} iter_args({pairs}) -> ({types}) : i64 {{",
+        list(&last)
+    ));
+    let step = |&sum: &Value| match words {
+        Some(words) => {
+            // A sum serves as the other operand, so that no product can leave the loop.
+            let row = code.pure(
+                operands[0],
+                format!("llvm.bitcast {sum} : {} to {}", sum.ty, operands[0]),
+            );
+            words.add_products(code, sum, row, factor)
+        }
+        None => code.multiply_add([factor, factor, sum]),
+    };
+    let next = list(running.iter().map(step));
+    code.line(format_args!("scf.yield {next} : {types}"));
+    code.close("}");
+    for value in last {
+        code.line(format_args!(
+            "llvm.store volatile {value}, %cell : {sum}, !llvm.ptr"
+        ));
+    }
+    let operations = code.integer(I64, 2 * PEAK_TURNS * (PEAK_CHAINS * lanes * group) as i64);
+    let row = code.word("%table", COLUMNS * row);
+    code.line(format_args!(
+        "llvm.call @profile_add({row}, {start}, {operations}) : (!llvm.ptr, i64, i64) -> ()"
+    ));
+}
+
 /// The functions that [`DECLARATIONS`] names.
 pub(super) fn support(settings: Settings) -> Unit {
-    let lanes = settings.lanes() as usize;
+    let (lanes, mut code) = (settings.lanes() as usize, Code::new(Style::Kernel));
     let vector = Type { dtype: F32, lanes };
-    let chains = || 0..PEAK_CHAINS;
-    let types = list(chains().map(|_| vector));
-    let lines = |line: &dyn Fn(usize) -> String| chains().map(line).collect::<String>();
-    // Volatile accesses keep LLVM from merging the chains, or dropping them.
-    let loads =
-        lines(&|n| format!("%first{n} = llvm.load volatile %cell : !llvm.ptr -> {vector}\n"));
-    let stores =
-        lines(&|n| format!("llvm.store volatile %last#{n}, %cell : {vector}, !llvm.ptr\n"));
-    let products = lines(&|n| {
-        format!(
-            "%next{n} = llvm.intr.fmuladd(%factor, %factor, %sum{n}) \
-             : ({vector}, {vector}, {vector}) -> {vector}\n"
-        )
-    });
-    let pairs = list(chains().map(|n| format!("%sum{n} = %first{n}")));
-    let next = list(chains().map(|n| format!("%next{n}")));
-    let operations = 2 * PEAK_TURNS * (PEAK_CHAINS * lanes) as i64;
+    probe(&mut code, 0, lanes, None);
+    if let Some(dot) = settings.dot {
+        probe(
+            &mut code,
+            1,
+            lanes,
+            Some(Words {
+                dot,
+                operands: dot.operands,
+            }),
+        );
+    }
+    let probes = code.finish();
     let text = format!(
         "llvm.func @clock_gettime(i32, !llvm.ptr) -> i32
 llvm.func @profile_now() -> i64 {{
@@ -173,23 +237,12 @@ llvm.func @profile_add(%row: !llvm.ptr, %start: i64, %operations: i64) {{
   %1 = llvm.atomicrmw add %field, %operations monotonic : !llvm.ptr, i64
   llvm.return
 }}
-llvm.func @profile_peak(%row: !llvm.ptr) {{
-  %zero = arith.constant 0 : i64
+llvm.func @profile_peak(%table: !llvm.ptr) {{
   %one = arith.constant 1 : i64
-  %turns = arith.constant {PEAK_TURNS} : i64
-  %operations = arith.constant {operations} : i64
   %ones = arith.constant dense<1.0> : {vector}
   %cell = llvm.alloca %one x {vector} : (i64) -> !llvm.ptr
   llvm.store volatile %ones, %cell : {vector}, !llvm.ptr
-  %start = llvm.call @profile_now() : () -> i64
-  %factor = llvm.load volatile %cell : !llvm.ptr -> {vector}
-  {loads}
-  %last:{PEAK_CHAINS} = scf.for %turn = %zero to %turns step %one iter_args({pairs}) -> ({types}) : i64 {{
-    {products}
-    scf.yield {next} : {types}
-  }}
-  {stores}
-  llvm.call @profile_add(%row, %start, %operations) : (!llvm.ptr, i64, i64) -> ()
+  {probes}
   llvm.return
 }}"
     );

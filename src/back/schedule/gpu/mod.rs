@@ -59,10 +59,15 @@ pub(crate) fn plan(
     catch(|| {
         let appetite = Appetite {
             reads_through: true,
+            holds_codes: false,
             // A reduction and its epilogue are two expressions.
             max_loads: (settings.max_arguments.saturating_sub(SPARE_ARGUMENTS) / 2).max(2),
         };
         let mut host = fuse(graph.clone(), &Default::default(), appetite)?;
+        let mut narrow = graph.tensors.values().map(|it| it.dtype);
+        if let Some(dtype) = narrow.find(|dtype| dtype.float8().is_some()) {
+            opsmith_runtime::bail!(Unsupported; "{dtype} is not supported on a GPU");
+        }
         let status = checks::gather(&mut host.buffers, &mut host.steps, number);
         let mut planner = Planner::new(&mut host.buffers, &host.steps, status, settings);
         host.steps = planner.block(host.steps)?;

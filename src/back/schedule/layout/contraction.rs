@@ -6,10 +6,13 @@
 use opsmith_runtime::{DType, Result};
 
 use super::Scheduler;
+use super::narrow::{column_loads, is_packable};
+use super::order::is_constant;
 use super::pack::{Panels, loaded};
+use super::words;
 use crate::back::schedule::access::{address, mentions, separate};
 use crate::back::schedule::layout::order::lay_out_results;
-use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, Strategy, Tile};
+use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, Strategy, Tile, Words};
 use crate::back::schedule::{estimate, stride};
 use crate::loops::{Dims, Element, Load, SymInt, Variable};
 
@@ -27,18 +30,26 @@ pub(super) struct Product {
     pub batch: Vec<Variable>,
     pub rows: Vec<Variable>,
     pub columns: Vec<Variable>,
+    /// For integers. The factors are then the narrow loads themselves.
+    pub words: Option<Words>,
 }
 
 fn count(variables: &[Variable]) -> i64 {
     estimate(Dims::of_extents(variables).product())
 }
 
+/// Whether `factor` is made from constants alone.
+fn is_weight(scheduler: &Scheduler<'_>, factor: Element) -> bool {
+    let loads = factor.uses().loads;
+    !loads.is_empty()
+        && loads
+            .iter()
+            .all(|load| is_constant(scheduler.buffers, load))
+}
+
 pub(super) fn recognise(scheduler: &Scheduler<'_>, kernel: &Kernel) -> Option<Product> {
     let [first, second] = kernel.factors()?;
-    let is_constant = |factor| {
-        loaded(factor)
-            .is_some_and(|load| matches!(scheduler.buffers[load.tensor].place, Place::Constant(_)))
-    };
+    let is_constant = |factor| is_weight(scheduler, factor);
     let orient = |(left, right): (Element, Element)| {
         let axes = |in_left: Option<bool>, in_right: bool| -> Vec<Variable> {
             let matches = |&axis: &Variable| {
@@ -47,13 +58,19 @@ pub(super) fn recognise(scheduler: &Scheduler<'_>, kernel: &Kernel) -> Option<Pr
             };
             kernel.fold.axes.iter().copied().filter(matches).collect()
         };
-        let product = Product {
+        let mut product = Product {
+            words: None,
             left,
             right,
             batch: axes(Some(true), true),
             rows: axes(None, false),
             columns: axes(Some(false), true),
         };
+        if left.dtype() == DType::I32 {
+            let loads = [loaded(left)?, loaded(right)?];
+            product.words = Some(words::choose(scheduler, kernel, loads, &product.columns)?);
+            [product.left, product.right] = loads.map(Load::element);
+        }
         let is_reused = is_constant(right) || count(&product.rows) >= MIN_ROWS_TO_PACK;
         let is_wide = count(&product.columns) >= if product.batch.is_empty() { 2 } else { 4 };
         (is_reused && is_wide && loaded(left).is_some() && count(&kernel.fold.steps) >= 2)
@@ -138,11 +155,12 @@ pub(super) fn store_windowed(
         return Ok(Vec::new());
     }
     let (variables, index): (Vec<Variable>, Vec<SymInt>) = dims.into_iter().unzip();
-    let buffer = scheduler
-        .buffers
-        .push(Buffer::workspace(DType::F32, Dims::of_extents(&variables)));
+    let buffer = scheduler.buffers.push(Buffer::workspace(
+        value.dtype(),
+        Dims::of_extents(&variables),
+    ));
     let store = Store::new(buffer, Dims::of_variables(&variables), value);
-    product.left = Element::load(DType::F32, buffer, index.into());
+    product.left = Element::load(value.dtype(), buffer, index.into());
     kernel.set_factors(product.left, product.right);
     scheduler.kernel(Kernel::map(variables, vec![store], kernel.origins.clone()))
 }
@@ -158,6 +176,7 @@ pub(super) fn schedule(
         batch,
         mut rows,
         columns,
+        words,
     } = product;
     let mut kernels = Vec::new();
     let outer = [&batch[..], &rows[..]].concat();
@@ -179,7 +198,13 @@ pub(super) fn schedule(
     let outermost_first =
         |a: &Variable, b: &Variable| stride(left_address, *b).total_cmp(&stride(left_address, *a));
     rows.sort_by(outermost_first);
-    kernel.fold.steps.sort_by(outermost_first);
+    let (is_blocked, group) = (kernel.blocked().is_some(), words.map_or(1, Words::group));
+    if !is_blocked {
+        kernel.fold.steps.sort_by(outermost_first);
+    }
+    if let Some(load) = left.as_load().filter(|_| words.is_some()) {
+        left = words::align(scheduler, &mut kernel, load, group, &mut kernels)?;
+    }
     kernel.fold.axes = [&batch[..], &rows[..], &columns[..]].concat();
     kernel.set_factors(left, right);
     // The layout is chosen before the columns merge, which would hide their order.
@@ -187,26 +212,49 @@ pub(super) fn schedule(
     let column = kernel.merge_variables(&columns);
 
     let settings = scheduler.settings;
-    let is_constant =
-        |load: Load| matches!(scheduler.buffers[load.tensor].place, Place::Constant(_));
-    let is_shared = settings.shares_weights && loaded(right).is_some_and(is_constant);
+    let is_constant = is_weight(scheduler, right);
+    let is_shared = settings.shares_weights && is_constant;
     let packed_for = if is_shared { MANY_ROWS } else { count(&rows) };
-    let (height, width) = register_tile(settings, packed_for, estimate(column.extent));
+    let is_plain_single = words.is_none()
+        && loaded(right).is_some_and(|load| match load.dtype {
+            DType::F16 => !settings.widens_f16,
+            dtype => dtype.size() >= 4 || dtype == DType::Bool,
+        });
+    let is_narrow = !is_plain_single && is_packable(scheduler.buffers, right, &columns);
+    let vector_registers = match settings.vector_registers {
+        // A block's sums and the running ones both want registers, where there are that many.
+        many @ 32.. if is_blocked => many / 2 + 2,
+        all => all - usize::from(is_blocked || (is_narrow && loaded(right).is_none())),
+    };
+    let (height, width) = register_tile(
+        Settings {
+            vector_registers,
+            ..settings
+        },
+        if is_blocked {
+            packed_for.max(2)
+        } else {
+            packed_for
+        },
+        estimate(column.extent),
+    );
+    let left_size = left.dtype().size() as i64;
     let left_bytes = scheduler.buffers
         [left.as_load().expect("the left factor is in memory").tensor]
         .shape
         .product()
-        * 4;
-    let row_bytes =
-        (estimate(left_bytes) / count(&outer).max(1)).clamp(4, 4 * count(&kernel.fold.steps));
+        * left_size;
+    let row_bytes = (estimate(left_bytes) / count(&outer).max(1))
+        .min(left_size * count(&kernel.fold.steps))
+        .max(4);
     let each_row = if is_shared {
         4 * count(&kernel.fold.steps)
     } else {
         row_bytes
     };
-    // A table is packed in one piece, which its lookups can then read too.
-    let parts = match loaded(right)
-        .is_some_and(|load| is_constant(load) && scheduler.tables.contains(&load.tensor))
+    // A table is packed in one piece, which its lookups can then read too. Integers are small.
+    let parts = match words.is_some()
+        || loaded(right).is_some_and(|load| is_constant && scheduler.tables.contains(&load.tensor))
     {
         true => vec![kernel],
         false => split_depth(scheduler, kernel, packed_for, each_row, width),
@@ -214,18 +262,39 @@ pub(super) fn schedule(
     let row_bytes = (row_bytes / parts.len() as i64).max(4);
     for mut part in parts {
         let [left, right] = part.factors().expect("a part is a contraction");
+        let steps = part.fold.steps.clone();
         let panels = Panels {
             batch: &batch,
             column,
-            steps: &part.fold.steps,
+            steps: &steps,
             width,
+            group,
         };
-        let constant = scheduler.packer.panels(scheduler.buffers, right, &panels)?;
+        // The term widens integers, which are stored as they are.
+        let right = loaded(right)
+            .filter(|_| words.is_some())
+            .map_or(right, Load::element);
+        let (packer, buffers) = (&mut scheduler.packer, &mut *scheduler.buffers);
+        let constant = match words {
+            _ if is_narrow => Some(packer.narrow(buffers, right, &panels)?),
+            Some(_) => None,
+            None => packer.panels(buffers, right, &panels)?,
+        };
+        if let Some(mut blocked) = part.blocked().filter(|_| words.is_some()) {
+            blocked.offset = packer.narrow(buffers, blocked.offset, &panels)?;
+            blocked.scale = packer.narrow(buffers, blocked.scale, &panels)?;
+            part.set_term(blocked.element());
+        }
         let packed = constant.map_or_else(
             || pack_at_run_time(scheduler, &part, right, &panels, &mut kernels),
             Ok,
         )?;
-        let right_bytes = 4 * estimate(column.extent).saturating_mul(count(&part.fold.steps));
+        let sizes = column_loads(packed, &[column])
+            .into_iter()
+            .map(|load| load.dtype.size());
+        let right_bytes = estimate(column.extent)
+            .saturating_mul(count(&steps))
+            .saturating_mul(sizes.min().unwrap_or(4) as i64);
         let stays = right_bytes <= settings.cache_bytes() / 8;
         let block_rows = if stays {
             4 * height
@@ -241,8 +310,15 @@ pub(super) fn schedule(
             streams,
             fetches_results: count(&part.fold.axes) > settings.cache_bytes() / 16,
             trip: None,
+            words,
         });
         part.set_factors(left, packed);
+        if let Some(&step) = steps.last().filter(|_| words.is_some()) {
+            let whole = words::in_whole_words(step, group);
+            if whole != step {
+                part.replace_variables(&[step], &[whole], [whole.index()].into());
+            }
+        }
         scheduler.finish(&mut part)?;
         kernels.push(part);
     }
@@ -250,7 +326,7 @@ pub(super) fn schedule(
 }
 
 /// Computes `value` over `variables` into a new row-major buffer, and returns the load of it.
-fn materialise(
+pub(super) fn materialise(
     scheduler: &mut Scheduler<'_>,
     user: &Kernel,
     variables: Vec<Variable>,
@@ -278,12 +354,25 @@ fn pack_at_run_time(
     let panel = user.fresh_variable(0, panels.column.extent.ceil_div(panels.width));
     let lane = user.fresh_variable(1, panels.width.into());
     let column = panel.index() * panels.width + lane.index();
-    let value = column
-        .less(panels.column.extent)
-        .guard(right.substitute(&[panels.column], [column].into()), 0.0);
-    let variables = [panels.batch, &[panel], panels.steps, &[lane]].concat();
-    let packed = materialise(scheduler, user, variables, value, kernels)?;
-    Ok(panels.load(packed.as_load().expect("it was just stored").tensor))
+    let (&step, outer) = panels.steps.split_last().expect("a sum has steps");
+    let word = user.fresh_variable(2, step.extent.ceil_div(panels.group));
+    let member = user.fresh_variable(3, panels.group.into());
+    let place = word.index() * panels.group + member.index();
+    let is_inside = column.less(panels.column.extent) & place.less(step.extent);
+    let value = right.substitute(&[panels.column, step], [column, place].into());
+    let mut variables = [panels.batch, &[panel], outer, &[word, lane]].concat();
+    variables.extend((panels.group > 1).then_some(member));
+    let packed = materialise(
+        scheduler,
+        user,
+        variables,
+        is_inside.guard(value, 0),
+        kernels,
+    )?;
+    Ok(panels.load(
+        right.dtype(),
+        packed.as_load().expect("it was just stored").tensor,
+    ))
 }
 
 /// Cuts a deep sum into several passes, so that the rows and a panel of each fit in cache together.

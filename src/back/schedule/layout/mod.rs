@@ -4,11 +4,14 @@
 //! everything after it follows.
 
 mod contraction;
+mod narrow;
 mod order;
 mod pack;
 mod tied;
 mod winograd;
+mod words;
 
+pub(crate) use narrow::column_loads;
 pub(super) use order::{is_constant, lay_out_constants, lay_out_results, order_loops};
 pub(super) use pack::Packer;
 pub(crate) use tied::tied_tables;

@@ -79,11 +79,17 @@ pub(super) struct Panels<'a> {
     pub column: Variable,
     pub steps: &'a [Variable],
     pub width: i64,
+    /// How many neighbours along the last step lie together, as a word of integers does.
+    pub group: i64,
 }
 
 impl Panels<'_> {
-    /// `[batch.., panel, steps.., width]`.
-    pub(super) fn shape(&self) -> Dims {
+    pub(super) fn variables(&self) -> Vec<Variable> {
+        [self.batch, &[self.column], self.steps].concat()
+    }
+
+    /// `[batch.., panel, steps.., width]`, for a group of one.
+    fn shape(&self) -> Dims {
         let panels = [self.column.extent.ceil_div(self.width)];
         Dims::of_extents(self.batch)
             .then(panels)
@@ -92,13 +98,14 @@ impl Panels<'_> {
     }
 
     /// The load that replaces the operand once `buffer` holds it.
-    pub(super) fn load(&self, buffer: TensorId) -> Element {
-        let (column, width) = (self.column.index(), self.width);
+    pub(super) fn load(&self, dtype: DType, buffer: TensorId) -> Element {
+        let (column, steps) = (self.column.index(), Dims::of_variables(self.steps));
         let index = Dims::of_variables(self.batch)
-            .then([column / width])
-            .then(Dims::of_variables(self.steps))
-            .then([column % width]);
-        Element::load(DType::F32, buffer, index)
+            .then([column / self.width])
+            .then(steps.with(-1, steps.at(-1) / self.group))
+            .then([column % self.width]);
+        let member = (self.group > 1).then(|| steps.at(-1) % self.group);
+        Element::load(dtype, buffer, index.then(Vec::from_iter(member)))
     }
 }
 
@@ -106,6 +113,7 @@ impl Panels<'_> {
 #[derive(Default)]
 pub(crate) struct Packer {
     made: FxHashMap<(Load, Vec<Variable>, i64), TensorId>,
+    pub(super) narrowed: FxHashMap<(Load, Vec<Variable>, [i64; 2]), Element>,
     packed: FxHashSet<TensorId>,
     /// The constants that some panels hold all of: a variable for each axis, and the load there.
     whole: FxHashMap<TensorId, (Vec<Variable>, Element)>,
@@ -143,9 +151,9 @@ impl Packer {
             return Ok(None);
         };
         let outer = [panels.batch, &[panels.column]].concat();
-        let key = (load, [&outer, panels.steps].concat(), panels.width);
+        let key = (load, panels.variables(), panels.width);
         if let Some(&buffer) = self.made.get(&key) {
-            return Ok(Some(panels.load(buffer)));
+            return Ok(Some(panels.load(DType::F32, buffer)));
         }
         let Some(source) = Strided::new(buffers, load, &outer, panels.steps) else {
             return Ok(None);
@@ -191,10 +199,11 @@ impl Packer {
             && Dims::of_extents(&axes).product() == Dims::of_extents(&key.1).product()
             && key.1.iter().all(|it| it.extent.is(1) || axes.contains(it))
         {
-            self.whole.insert(load.tensor, (axes, panels.load(buffer)));
+            self.whole
+                .insert(load.tensor, (axes, panels.load(DType::F32, buffer)));
         }
         self.made.insert(key, buffer);
-        Ok(Some(panels.load(buffer)))
+        Ok(Some(panels.load(DType::F32, buffer)))
     }
 
     /// Stores the constant that `load` reads in the order of `variables`, unless it would grow much.

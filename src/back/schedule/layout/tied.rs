@@ -9,12 +9,6 @@ use super::pack::{Packer, Panels};
 use crate::back::schedule::{Kernel, Step, Strategy, estimate, walk};
 use crate::loops::{Dims, Element, Graph, Load, Node, Operation, Rewriter, TensorId, Uses};
 
-fn is_lookup(load: &Load) -> bool {
-    !Uses::of(load.index.into_iter().map(Element::from))
-        .loads
-        .is_empty()
-}
-
 /// The matrices that some of `graphs` look rows up in, and that some read in another way.
 pub(crate) fn tied_tables<'a>(graphs: impl Iterator<Item = &'a Graph>) -> Vec<Tensor> {
     let (mut tables, mut others) = (Vec::new(), Vec::new());
@@ -31,7 +25,7 @@ pub(crate) fn tied_tables<'a>(graphs: impl Iterator<Item = &'a Graph>) -> Vec<Te
                 );
             }
             for load in Uses::of(operation.elements()).loads {
-                let list = if is_lookup(&load) {
+                let list = if load.is_lookup() {
                     &mut tables
                 } else {
                     &mut others
@@ -59,6 +53,7 @@ impl Scheduler<'_> {
             column,
             steps,
             width,
+            group: 1,
         };
         self.packer.panels(self.buffers, whole, &panels).map(drop)
     }
@@ -69,7 +64,7 @@ pub(super) fn tables(steps: &mut [Step]) -> FxHashSet<TensorId> {
     let mut tables = FxHashSet::default();
     walk(steps, &mut |step| {
         let loads = step.kernels().iter().flat_map(Kernel::loads);
-        tables.extend(loads.filter(is_lookup).map(|load| load.tensor));
+        tables.extend(loads.filter(Load::is_lookup).map(|load| load.tensor));
     });
     tables
 }
@@ -87,7 +82,7 @@ pub(super) fn redirect(steps: &mut [Step], packer: &Packer) {
                 .filter(|load| packer.has_whole(load.tensor));
             needed_plain.extend(
                 loads
-                    .filter(|load| is_tile || !is_lookup(load))
+                    .filter(|load| is_tile || !load.is_lookup())
                     .map(|load| load.tensor),
             );
         }

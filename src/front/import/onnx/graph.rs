@@ -5,6 +5,7 @@ use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::order::{label, sorted};
+use super::packed::{Packed, Use};
 use super::tensors::Store;
 use super::{ENTRY_POINT, GRAPHS, NO_VALUE, OPSET, PREFIX, proto, types};
 use crate::ir::{
@@ -40,6 +41,8 @@ struct Reader<'p> {
     calls: Vec<[&'p str; 3]>,
     depth: usize,
     inlined: (usize, usize),
+    /// The values that stand for integers of less than a byte.
+    packed: FxHashMap<Value, Packed>,
 }
 
 fn domain(name: &str) -> &str {
@@ -93,6 +96,7 @@ pub(super) fn read<'p>(
         calls: Vec::new(),
         depth: 0,
         inlined: (0, 0),
+        packed: FxHashMap::default(),
     };
     let inputs = free_inputs(graph);
     let declared = |input: &&proto::ValueInfo| {
@@ -156,7 +160,8 @@ impl<'p> Reader<'p> {
         }
         for stored in &graph.initializer {
             let tensor = self.store.dense(stored);
-            self.initializer(&stored.name, tensor, block)?;
+            let value = self.initializer(&stored.name, tensor, block)?;
+            (self.packed).extend(Packed::of(stored.data_type.into()).map(|it| (value, it)));
         }
         for stored in &graph.sparse_initializer {
             let tensor = self.store.sparse(stored);
@@ -166,18 +171,30 @@ impl<'p> Reader<'p> {
         let outputs = graph.output.iter().map(|one| self.value(&one.name, block));
         let outputs = (outputs.collect::<Result<Vec<_>>>())
             .map_err(|error| error.at("the graph's outputs"))?;
+        if let Some(packed) = outputs.iter().find_map(|value| self.packed.get(value)) {
+            bail!(
+                "the graph's outputs: the element type {} is not supported",
+                packed.name
+            );
+        }
         Builder::at_end(&mut self.module, block).op(terminator, &outputs, []);
         self.frame.scopes.pop();
         Ok(())
     }
 
-    fn initializer(&mut self, name: &'p str, tensor: Result<Tensor>, block: Block) -> Result<()> {
+    fn initializer(
+        &mut self,
+        name: &'p str,
+        tensor: Result<Tensor>,
+        block: Block,
+    ) -> Result<Value> {
         let tensor = tensor
             .map_err(|error| error.at(format_args!("the initializer `{}`", name.escape_debug())))?;
         let mut builder = Builder::at_end(&mut self.module, block);
         let op = builder.op(named("onnx.Constant"), &[], [some_tensor()]);
         (self.module).set_attribute(op, "value", elements(name, tensor));
-        self.define(name, self.module.result(op))
+        self.define(name, self.module.result(op))?;
+        Ok(self.module.result(op))
     }
 
     fn nodes(&mut self, nodes: &'p [proto::Node], block: Block) -> Result<()> {
@@ -296,6 +313,7 @@ impl<'p> Reader<'p> {
             let bytes = attributes.iter().map(|one| one.1.encoded_len()).sum();
             self.charge(1 + (operands.len() + node.output.len()) / 4, bytes)?;
         }
+        let packed = self.packed_result(node, operands, &attributes)?;
         let mut graphs = Vec::new();
         for (name, attribute) in attributes {
             let place = || format!("the attribute `{}`", name.escape_debug());
@@ -314,11 +332,38 @@ impl<'p> Reader<'p> {
                 }
             }
         }
+        if let Some((packed, &result)) = packed.zip(self.module.results(op).first()) {
+            self.packed.insert(result, packed);
+            if node.op_type == "QuantizeLinear" {
+                (self.module).set_attribute(op, "output_dtype", integer(packed.number));
+            }
+        }
         self.module.set_attribute(op, OPSET, integer(opset));
         if !graphs.is_empty() {
             (self.module).set_attribute(op, GRAPHS, Attribute::Array(graphs));
         }
         Ok(self.module.results(op).to_vec())
+    }
+
+    /// The type of the node's result, if that is of less than a byte.
+    fn packed_result(
+        &self,
+        node: &proto::Node,
+        operands: &[Value],
+        attributes: &[(&str, &proto::Attribute)],
+    ) -> Result<Option<Packed>> {
+        let mut result = attributes.iter().find_map(|&(name, it)| match &it.t {
+            Some(tensor) => Packed::of(tensor.data_type.into()),
+            None => Packed::of(it.i).filter(|_| name == "output_dtype"),
+        });
+        for (position, operand) in operands.iter().enumerate() {
+            if let Some(&packed) = self.packed.get(operand)
+                && let Use::Keeps = packed.used_by(&node.op_type, position)?
+            {
+                result = Some(packed);
+            }
+        }
+        Ok(result)
     }
 
     fn region(&mut self, op: Op, graph: &'p proto::Graph) -> Result<()> {

@@ -4,6 +4,7 @@
 
 mod graph;
 mod order;
+pub(crate) mod packed;
 mod proto;
 mod tensors;
 mod types;

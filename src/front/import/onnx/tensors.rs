@@ -8,6 +8,7 @@ use opsmith_runtime::files::Snapshot;
 use opsmith_runtime::{DType, Result, Tensor, bail, byte_count, error};
 use rustc_hash::FxHashMap;
 
+use super::packed::Packed;
 use super::{proto, types};
 use crate::front::import::record;
 use crate::loops::{SymInt, check_rank};
@@ -66,8 +67,16 @@ impl<'f> Store<'f> {
     }
 
     pub(super) fn dense(&mut self, stored: &proto::Tensor) -> Result<Tensor> {
+        if let Some(packed) = Packed::of(stored.data_type.into()) {
+            let shape = shape_of(&stored.dims, DType::I8)?;
+            let length = packed.byte_count(shape.iter().product());
+            return packed.unpack(&self.read(stored, DType::U8, vec![length])?, &shape);
+        }
         let dtype = types::dtype(stored.data_type.into())?;
-        let shape = shape_of(&stored.dims, dtype)?;
+        self.read(stored, dtype, shape_of(&stored.dims, dtype)?)
+    }
+
+    fn read(&mut self, stored: &proto::Tensor, dtype: DType, shape: Vec<usize>) -> Result<Tensor> {
         let raw = &stored.raw_data;
         let mut tensor = if stored.data_location == EXTERNAL {
             self.external(stored, dtype, &shape)?
@@ -87,6 +96,8 @@ impl<'f> Store<'f> {
     }
 
     pub(super) fn sparse(&mut self, stored: &proto::SparseTensor) -> Result<Tensor> {
+        // Sparse tensors came before the packed types.
+        types::dtype(stored.values.data_type.into())?;
         let (values, indices) = (self.dense(&stored.values)?, self.dense(&stored.indices)?);
         let dtype = values.dtype();
         let shape = shape_of(&stored.dims, dtype)?;

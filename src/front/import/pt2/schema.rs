@@ -332,10 +332,6 @@ pub(super) fn element_type(number: i64) -> Option<ElementType> {
         9 => "complex<f16>",
         10 => "complex<f32>",
         11 => "complex<f64>",
-        29 => "f8E4M3FN",
-        30 => "f8E5M2",
-        31 => "f8E4M3FNUZ",
-        32 => "f8E5M2FNUZ",
         33 => "f8E8M0FNU",
         _ => return DType::from_scalar_type(scalar_type(number)?).map(ElementType::from),
     };

@@ -10,7 +10,8 @@ use super::schema::{Payloads, TensorMeta};
 
 const WITHOUT_DATA: &str = "it has no data: it was exported on the meta device or as a fake tensor; \
     load the real weights first";
-const NOT_PLAIN: &str = "it is a pickled object or tensor subclass, not a plain tensor";
+const NOT_PLAIN: &str = "it is a pickled object or tensor subclass, not a plain tensor; for a model \
+    that torchao quantised, call `torchao.utils.unwrap_tensor_subclass(model)` before the export";
 
 /// A stored tensor. Tied weights are equal.
 #[derive(Clone, PartialEq, Eq, Hash)]

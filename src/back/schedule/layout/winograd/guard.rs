@@ -149,6 +149,7 @@ impl Guard {
         let (column, mut direct) = (convolution.column, original.clone());
         direct.fold.steps = [&convolution.taps[..], &[convolution.channel]].concat();
         let panels = Panels {
+            group: 1,
             batch: &[],
             column,
             steps: &direct.fold.steps,

@@ -2,6 +2,9 @@
 //!
 //! One contraction turns into an input transform, a batch of smaller contractions and an output
 //! transform that carries the epilogue. The tiles that this would spoil are then summed directly.
+//!
+//! Bytes that a CPU multiplies as 16-bit integers have room for the transforms of 2×2 tiles. Those
+//! sums are exact, so nothing is spoiled.
 
 mod guard;
 mod transforms;
@@ -9,7 +12,7 @@ mod transforms;
 use guard::Guard;
 use transforms::{Transforms, transform, transform_filters};
 
-use opsmith_runtime::{DType, Result};
+use opsmith_runtime::{DType, Result, Tensor};
 
 use super::Scheduler;
 use super::contraction::Product;
@@ -17,7 +20,7 @@ use super::pack::{Strided, loaded};
 use crate::back::schedule::access::mentions;
 use crate::back::schedule::layout::order::lay_out_results;
 use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, estimate, owner};
-use crate::loops::{Dims, Element, Fold, Rewriter, SymInt, Variable};
+use crate::loops::{BinaryOp, Dims, Element, Fold, Rewriter, SymInt, Variable};
 
 /// The tile side that should be fastest, unless the direct sum is.
 fn best_side(
@@ -138,26 +141,40 @@ impl<'a> Convolution<'a> {
         })
     }
 
-    /// The tile side, the filters and their guard, if Winograd's method pays and is safe.
-    fn choose(&self, scheduler: &Scheduler<'_>) -> Option<(usize, Strided, Guard)> {
+    /// The tile side, the filters and the guard that floats need, if the method pays and is safe.
+    fn choose(&self, scheduler: &Scheduler<'_>) -> Option<(usize, Strided, Option<Guard>)> {
+        /// Fewer tiles or channels would not repay the larger filters and the transforms.
+        const MIN_COUNT: i64 = 16;
+        /// Four times the sum over so many channels fits 32 bits.
+        const MAX_CHANNELS: i64 = (i32::MAX / (4 * 9 * 255 * 255)) as i64;
         (scheduler.settings.winograd && self.can_store_twice(scheduler)).then_some(())?;
         // A dynamic batch may well be one, where the larger filters of larger tiles would not pay.
-        let fewest = Dims::of_extents(&self.images).product().range().min;
-        let side = best_side(
-            scheduler.settings,
-            fewest.clamp(1, 1 << 20) as i64,
-            self.pixel.map(|axis| estimate(axis.extent)),
-            estimate(self.channel.extent),
-            estimate(self.column.extent),
-        )?;
+        let fewest = Dims::of_extents(&self.images)
+            .product()
+            .range()
+            .min
+            .clamp(1, 1 << 20) as i64;
+        let sizes = self.pixel.map(|axis| estimate(axis.extent));
+        let [inputs, outputs] = [self.channel, self.column].map(|it| estimate(it.extent));
         let filters = Strided::new(
             scheduler.buffers,
             loaded(self.product.right)?,
             &[self.channel, self.taps[0], self.taps[1]],
             &[self.column],
         )?;
+        if self.product.words.is_some() {
+            let tiles = sizes
+                .iter()
+                .fold(fewest, |count, size| count.saturating_mul((size + 1) / 2));
+            let pays = self.product.left.dtype() == DType::I16
+                && filters.data.dtype().size() == 1
+                && tiles.min(inputs / 2).min(outputs / 2) >= MIN_COUNT
+                && inputs <= MAX_CHANNELS;
+            return pays.then_some((2, filters, None));
+        }
+        let side = best_side(scheduler.settings, fewest, sizes, inputs, outputs)?;
         let guard = Guard::new(&filters, side)?;
-        Some((side, filters, guard))
+        Some((side, filters, Some(guard)))
     }
 }
 
@@ -182,6 +199,9 @@ pub(super) fn rewrite(
         scheduler.buffers,
         &Kernel::map(axes, original.stores.clone(), Vec::new()),
     );
+    let Some(guard) = guard else {
+        return by_tiles(scheduler, &convolution, side, &filters).map(Some);
+    };
     // The inputs are measured first, while their producer has left them in cache.
     let (magnitudes, mut kernels) = guard.measure(scheduler, &convolution)?;
     kernels.extend(by_tiles(scheduler, &convolution, side, &filters)?);
@@ -204,7 +224,11 @@ fn by_tiles(
         column,
         ..
     } = convolution;
-    let (transforms, size) = (Transforms::new(side), side + 2);
+    let (transforms, factor, total) = match convolution.product.words {
+        Some(_) => (Transforms::whole(), DType::I16, DType::I32),
+        None => (Transforms::new(side), DType::F32, DType::F32),
+    };
+    let size = side + 2;
     let grid = Dims::of_extents(images).then(pixel.map(|axis| axis.extent.ceil_div(side)));
     let (tile, plane) = (
         original.fresh_variable(0, grid.product()),
@@ -214,10 +238,9 @@ fn by_tiles(
     let image = cell.without_tail(2);
     let place =
         |down: usize, across: usize| [cell.at(-2) * side + down, cell.at(-1) * side + across];
-    let [spread, products] = [channel, column].map(|last| {
+    let [spread, products] = [(channel, factor), (column, total)].map(|(last, dtype)| {
         scheduler.buffers.push(
-            Buffer::workspace(DType::F32, Dims::of_extents(&[plane, tile, last]))
-                .at(Place::Workspace),
+            Buffer::workspace(dtype, Dims::of_extents(&[plane, tile, last])).at(Place::Workspace),
         )
     });
     let index = |plane: SymInt, last: Variable| Dims::from([plane, tile.index(), last.index()]);
@@ -237,12 +260,13 @@ fn by_tiles(
     )];
 
     let shape = Dims::of_extents(&[plane, channel, column]);
-    let weights = scheduler.buffers.push(Buffer::constant(transform_filters(
-        filters,
-        &transforms.filter,
-        shape,
-    )?));
-    let sum = Element::accumulator(DType::F32, 0);
+    let mut data = transform_filters(filters, &transforms.filter, shape)?;
+    if factor == DType::I16 {
+        let whole: Vec<i16> = data.values::<f32>()?.iter().map(|&it| it as i16).collect();
+        data = Tensor::from_bytes(factor, data.shape(), bytemuck::cast_slice(&whole))?;
+    }
+    let weights = scheduler.buffers.push(Buffer::constant(data));
+    let sum = Element::accumulator(total, 0);
     let store = Store::new(products, index(plane.index(), column), sum);
     let fold = Fold {
         axes: vec![plane, tile, column],
@@ -255,21 +279,21 @@ fn by_tiles(
         ..original.clone()
     };
     let right = Element::load(
-        DType::F32,
+        factor,
         weights,
         Dims::of_variables(&[plane, channel, column]),
     );
     contraction.set_factors(
-        Element::load(DType::F32, spread, index(plane.index(), channel)),
+        Element::load(factor, spread, index(plane.index(), channel)),
         right,
     );
     kernels.extend(scheduler.kernel(contraction)?);
     // Only the packed copy is read from here on.
-    scheduler.buffers[weights] = Buffer::workspace(DType::F32, shape);
+    scheduler.buffers[weights] = Buffer::workspace(factor, shape);
 
     let output = transform(&transforms.output, |down, across| {
         Element::load(
-            DType::F32,
+            total,
             products,
             index((down * size + across).into(), column),
         )
@@ -277,6 +301,10 @@ fn by_tiles(
     let mut stores = Vec::new();
     for (position, value) in output.into_iter().enumerate() {
         let at = place(position / side, position % side);
+        let value = match total {
+            DType::I32 => Element::binary(BinaryOp::ShiftRight, value, 2.into()),
+            _ => value,
+        };
         let inside = convolution.has_result_at(at);
         let mut epilogue = Kernel::map(Vec::new(), original.stores.clone(), Vec::new());
         epilogue.rewrite(

@@ -20,6 +20,25 @@ pub(super) struct Transforms {
 }
 
 impl Transforms {
+    /// For two results, in integers. The filters are doubled each way, so each result is fourfold.
+    pub(super) fn whole() -> Self {
+        let matrix = |rows: &[&[i8]]| -> Matrix {
+            rows.iter()
+                .map(|row| row.iter().map(|&it| it.into()).collect())
+                .collect()
+        };
+        Self {
+            input: matrix(&[
+                &[1, 0, -1, 0],
+                &[0, 1, 1, 0],
+                &[0, -1, 1, 0],
+                &[0, 1, 0, -1],
+            ]),
+            filter: matrix(&[&[2, 0, 0], &[1, 1, 1], &[1, -1, 1], &[0, 0, 2]]),
+            output: matrix(&[&[1, 1, 1, 0], &[0, 1, -1, -1]]),
+        }
+    }
+
     pub(super) fn new(side: usize) -> Self {
         let (size, points) = (side + 2, &POINTS[..=side]);
         let others = |skipped: usize| {
@@ -82,9 +101,18 @@ pub(super) fn transform(matrix: &Matrix, value: impl Fn(usize, usize) -> Element
         let (first, others) = terms.split_first().expect("no row is all zero");
         let add = |sum, &(position, weight): &(usize, f64)| match weight {
             -1.0 => sum - value(position),
+            1.0 => value(position) + sum,
             _ => value(position).multiply_add(weight, sum),
         };
-        others.iter().fold(value(first.0) * first.1, add)
+        let start = value(first.0);
+        others.iter().fold(
+            if first.1 == 1.0 {
+                start
+            } else {
+                start * first.1
+            },
+            add,
+        )
     };
     let pairs = matrix
         .iter()

@@ -3,12 +3,14 @@
 //! A task is one panel of columns against one block of rows. Each tile of rows is summed in
 //! registers. A short epilogue runs there too; otherwise a rolled loop runs it from the stack.
 
+mod sum;
+
 use opsmith_runtime::DType::{F32, I64, U8};
 
 use super::nest;
 use super::printer::Printer;
 use crate::back::mlir::scalar::{Name, Type, Value};
-use crate::back::schedule::{Kernel, Settings, Tile, estimate, mentions, separate};
+use crate::back::schedule::{Kernel, Settings, Tile, estimate, mentions};
 use crate::loops::{Atom, Dims, Element, Predicate, Rewriter, SymInt, Uses, Variable};
 
 /// An epilogue of at most this many elements is repeated for each vector.
@@ -55,8 +57,6 @@ struct Emitter<'a> {
     panel: Variable,
     /// The first row of the tile.
     first: Variable,
-    /// The innermost step is unrolled this many times.
-    unroll: i64,
     stack: Name,
     epilogue: Epilogue,
 }
@@ -97,16 +97,6 @@ impl Epilogue {
     }
 }
 
-/// Each turn of the innermost loop fetches `step` more bytes of the next panel, in `lines` requests.
-#[derive(Clone, Copy)]
-struct Prefetch {
-    next_panel: Name,
-    step: Value,
-    lines: i64,
-}
-
-type TurnBody<'a> = &'a dyn Fn(&mut Printer, Variable, Variable, Vec<Value>) -> Vec<Value>;
-
 /// Returns the number of tasks.
 pub(super) fn emit(
     printer: &mut Printer,
@@ -133,19 +123,12 @@ pub(super) fn emit(
     ];
     let [block, panel, tile, first] =
         [0, 1, 2, 3].map(|spare| kernel.fresh_variable(spare, extents[spare as usize]));
-    let depth = kernel
-        .fold
-        .steps
-        .last()
-        .map_or(1.into(), |step| step.extent);
-    let divides = |&factor: &i64| (depth % factor).is(0);
-    let unroll = [4, 3, 2, 5, 7].into_iter().find(divides).unwrap_or(1);
     let size = printer.index(shape.rows * shape.columns);
     let stack = printer.code.assign(format_args!(
         "llvm.alloca {size} x f32 {{alignment = 64}} : (i64) -> !llvm.ptr"
     ));
     let vector = Type {
-        dtype: F32,
+        dtype: kernel.fold.initial[0].dtype(),
         lanes: settings.lanes() as usize,
     };
     let emitter = Emitter {
@@ -156,7 +139,6 @@ pub(super) fn emit(
         column: *column,
         panel,
         first,
-        unroll,
         stack,
         epilogue: Epilogue::new(kernel, *column, shape, settings.lanes()),
     };
@@ -181,7 +163,8 @@ pub(super) fn emit(
                 ((block.index() + 1) * per_block).min(tiles),
             );
             let prefetch = (shape.streams && !tiles.is(1))
-                .then(|| emitter.prefetch(printer, end - begin, per_block.min(estimate(tiles))));
+                .then(|| emitter.prefetch(printer, end - begin, per_block.min(estimate(tiles))))
+                .flatten();
             let (range, start) = ([printer.index(begin), printer.index(end)], printer.index(0));
             printer.repeat(tile, range, &[start], |printer, fetched| {
                 let (tall, short) = (heights.tall, heights.short);
@@ -226,99 +209,6 @@ impl Emitter<'_> {
         self.shape.columns / self.vector.lanes as i64
     }
 
-    /// The start of `factor` at one row and panel, and its offset along the steps.
-    fn operand(&self, printer: &mut Printer, factor: Element, row: SymInt) -> (Name, SymInt) {
-        let load = factor.as_load().expect("a tile's factors are loads");
-        let (outer, along) = separate(
-            load.index[0],
-            &self.kernel.fold.axes,
-            &self.kernel.fold.steps,
-        )
-        .expect("the schedule checked it");
-        let at = Dims::from([row, self.panel.index() * self.shape.columns]);
-        let start = Rewriter::new()
-            .with_variables(&[self.row, self.column], at)
-            .index(outer);
-        let base = printer.memory.pointers[&load.tensor];
-        (
-            printer.memory.pointer(&mut printer.code, base, start, F32),
-            along,
-        )
-    }
-
-    fn factors(&self) -> [Element; 2] {
-        self.kernel.factors().expect("only contractions are tiled")
-    }
-
-    /// Shares the next panel out among the `tiles` of this task, of which `typical` are expected.
-    fn prefetch(&self, printer: &mut Printer, tiles: SymInt, typical: i64) -> Prefetch {
-        let (panel, _) = self.operand(printer, self.factors()[1], 0.into());
-        let length = Dims::of_extents(&self.kernel.fold.steps).product() * self.shape.columns;
-        let bytes = 4 * self.unroll * self.shape.columns;
-        Prefetch {
-            next_panel: printer
-                .memory
-                .pointer(&mut printer.code, panel, length, F32),
-            step: printer.index(SymInt::from(bytes).ceil_div(tiles.max(1))),
-            lines: (bytes / typical.max(1) + 63) / 64,
-        }
-    }
-
-    /// The sums of one tile, row by row, and last how many bytes of the next panel have been fetched.
-    fn sum(
-        &self,
-        printer: &mut Printer,
-        height: i64,
-        overhangs: bool,
-        prefetch: Option<Prefetch>,
-        fetched: Value,
-    ) -> Vec<Value> {
-        let [left, right] = self.factors();
-        let row = |offset: i64| match self.first.index() + offset {
-            row if overhangs => row.min(self.row.extent - 1),
-            row => row,
-        };
-        let rows: Vec<(Name, SymInt)> = (0..height)
-            .map(|offset| self.operand(printer, left, row(offset)))
-            .collect();
-        let panel = self.operand(printer, right, 0.into());
-        let mut running =
-            vec![printer.code.float(self.vector, 0.0); (height * self.vectors()) as usize];
-        running.push(fetched);
-        let lanes = self.vector.lanes;
-        let turn = |printer: &mut Printer, step, turn: Variable, mut running: Vec<Value>| {
-            if let (Some(prefetch), Some(fetched)) = (prefetch, running.last_mut()) {
-                let place = printer.code.advance(prefetch.next_panel, *fetched, U8);
-                for line in 0..prefetch.lines {
-                    let line = printer.code.advance_by(place, 64 * line, U8);
-                    printer.code.prefetch(line, 2);
-                }
-                *fetched = printer.code.simple("arith.addi", *fetched, prefetch.step);
-            }
-            for copy in 0..self.unroll {
-                let at = turn.index() * self.unroll + copy;
-                let mut rewriter = Rewriter::new().with_variables(&[step], [at].into());
-                let mut read = |printer: &mut Printer, (start, along), extra: usize, ty| {
-                    let offset = rewriter.index(along) + extra;
-                    let code = &mut printer.code;
-                    let pointer = printer.memory.pointer(code, start, offset, F32);
-                    code.read(pointer, ty)
-                };
-                let columns: Vec<Value> = (0..self.vectors() as usize)
-                    .map(|vector| read(printer, panel, vector * lanes, self.vector))
-                    .collect();
-                for (&row, sums) in rows.iter().zip(running.chunks_mut(columns.len())) {
-                    let scalar = read(printer, row, 0, F32.into());
-                    for (sum, &column) in sums.iter_mut().zip(&columns) {
-                        *sum = printer.code.multiply_add([scalar, column, *sum]);
-                    }
-                }
-            }
-            running
-        };
-        self.steps(printer, &self.kernel.fold.steps, running, &turn)
-    }
-
     fn spill(&self, printer: &mut Printer, sums: &[Value]) {
         for (position, &sum) in sums.iter().enumerate() {
             let offset = (position * self.vector.lanes) as i64;
@@ -353,27 +243,6 @@ impl Emitter<'_> {
                     printer.code.prefetch(line, 3);
                 }
             }
-        }
-    }
-
-    /// `body` gets the innermost step, and the variable that counts its unrolled turns.
-    fn steps(
-        &self,
-        printer: &mut Printer,
-        steps: &[Variable],
-        running: Vec<Value>,
-        body: TurnBody<'_>,
-    ) -> Vec<Value> {
-        match *steps {
-            [step] => {
-                let turn = self.kernel.fresh_variable(4, step.extent / self.unroll);
-                printer.repeat_all(turn, &running, |printer, running| {
-                    body(printer, step, turn, running)
-                })
-            }
-            _ => printer.repeat_all(steps[0], &running, |printer, running| {
-                self.steps(printer, &steps[1..], running, body)
-            }),
         }
     }
 
@@ -438,7 +307,13 @@ impl Emitter<'_> {
                 &mut printer.code,
             );
             let place = printer.memory.pointer(code, self.stack, place, F32);
-            let sum = code.read(place, Type { dtype: F32, lanes });
+            let sum = code.read(
+                place,
+                Type {
+                    lanes,
+                    ..self.vector
+                },
+            );
             self.store(printer, position, sum, false);
         };
         let zero = printer.code.integer(I64, 0);
