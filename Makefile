@@ -10,7 +10,7 @@ CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build mlir vulkan gpu-check cuda conformance conformance-slice bench bench-architectures
+.PHONY: run test build mlir vulkan gpu-check cuda conformance conformance-slice bench bench-architectures bench-quantised
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -56,6 +56,16 @@ bench-architectures: build
 	test -d $(CASES) || PYTHONPATH=benches/yardstick $(PYTHON) benches/architectures.py $(CASES) --full-size
 	$(SPEED) --threads 1
 	$(SPEED) --threads 2
+
+# The same for quantised twins of those models, beside ONNX Runtime and OpenVINO.
+QUANTISED_PEERS ?= onnxruntime,onnxruntime-exact,openvino
+QUANTISED_SPEED = $(PYTHON) benches/yardstick/speed.py $(CASES) --runner $(RELEASE) \
+	--rounds $(ROUNDS) --groups model-quantised --peers $(QUANTISED_PEERS)
+bench-quantised: build
+	test -d $(CASES)-float || $(PYTHON) benches/yardstick/models.py $(CASES)-float --formats pt2,onnx
+	test -d $(CASES) || $(PYTHON) benches/yardstick/quantised.py $(CASES)-float $(CASES)
+	$(QUANTISED_SPEED) --threads 1
+	$(QUANTISED_SPEED) --threads 2
 
 # Installs MLIR 22 if it is missing.
 mlir:

@@ -81,11 +81,18 @@ def load(path: Path) -> dict[str, Stored]:
     }
 
 
-def difference(actual: Stored, expected: Stored, case: Case) -> str | None:
+def rms_error(actual: Stored, expected: Stored) -> float:
+    return float(np.sqrt(np.mean((actual.values() - expected.values()) ** 2)))
+
+
+def difference(actual: Stored, expected: Stored, case: Case, key: str) -> str | None:
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return (
             f"{actual.dtype}{actual.shape}, expected {expected.dtype}{expected.shape}"
         )
+    if case.rms and key in case.rms:
+        error, limit = rms_error(actual, expected), case.rms[key]
+        return None if error <= limit else f"RMS error {error:.3g}, limit {limit:.3g}"
     with np.errstate(all="ignore"):
         got, want = actual.values(), expected.values()
         if expected.dtype in FLOAT_TYPES:
@@ -112,7 +119,7 @@ def check(case: Case, outputs: Path) -> str | None:
     if actual.keys() != expected.keys():
         return f"outputs {sorted(actual)}, expected {sorted(expected)}"
     for key in sorted(expected):
-        if problem := difference(actual[key], expected[key], case):
+        if problem := difference(actual[key], expected[key], case, key):
             return f"{key}: {problem}"
     return None
 

@@ -24,6 +24,16 @@ _int_mm:
         refuse!("expected int8 matrices, found {} and {}", self.dtype(), mat2.dtype());
     }
     products::multiply_ranked(self.to(DType::I32), mat2.to(DType::I32), [2, 2])
+_scaled_mm:
+  ignores: [use_fast_accum]
+  body: |
+    let dtype = out_dtype.unwrap_or(self.dtype());
+    require(scale_result.is_none() || dtype.float8().is_none(), "PyTorch's devices disagree on what `scale_result` does");
+    let product = products::multiply_ranked(self.to(DType::F32), mat2.to(DType::F32), [2, 2]);
+    // Scales in blocks have other shapes, which do not broadcast.
+    let scales = [(scale_a, 1), (scale_b, 0)].map(|(scale, dim)| scale.broadcast_to(product.shape().with(dim, 1)));
+    let scaled = product * (scales[0] * scales[1]);
+    bias.map_or(scaled, |bias| scaled + bias).to(dtype)
 
 linear:
   body: |

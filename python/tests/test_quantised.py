@@ -6,17 +6,16 @@ import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
+import opsmith
 import pytest
 import torch
 from onnx import helper, numpy_helper
+from opsmith._command import find
 from safetensors.numpy import load_file, save_file
 from torch import nn
 from torchao import quantization
 from torchao.quantization.granularity import PerGroup
 from torchao.utils import unwrap_tensor_subclass
-
-import opsmith
-from opsmith._command import find
 
 RANDOM = np.random.default_rng(0)
 SCALE, ZERO = np.float32(0.0371), np.uint8(117)
@@ -85,7 +84,7 @@ MICROSOFT = [
     nbits(4, 64, 32),
     nbits(4, 72, 32, codes(40, 2)),
     nbits(4, 64, 16, scales(40, 4) * 400),
-    nbits(4, 64, 32, codes(40, 1), codes(64, dtype=np.int32, high=2)),
+    nbits(4, 64, 32, codes(40, 1), np.repeat(np.int32([1, 0]), 32)),
     nbits(8, 64, 32, codes(40, 2)),
     nbits(2, 64, 32),
     nbits(4, 256, 128, codes(40, 1), accuracy_level=4),
@@ -237,6 +236,16 @@ def test_eight_bit_floats_convert_as_in_pytorch(name):
 
     found = opsmith.compile(convert, (x, every))(x, every)
     torch.testing.assert_close(found, convert(x, every), rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_scaled_product_of_eight_bit_floats():
+    a, b = (torch.randn(rows, 32).to(torch.float8_e4m3fn) for rows in (16, 48))
+    operands = a, b.t(), torch.rand(16, 1), torch.rand(1, 48)
+
+    def product(*operands):
+        return torch._scaled_mm(*operands, out_dtype=torch.float32)
+
+    opsmith.verify(product, operands)
 
 
 class Tied(nn.Module):

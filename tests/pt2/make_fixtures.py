@@ -158,7 +158,7 @@ class Unsupported(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         torch.fft.fft(x)
         first = torch.linalg.eigvals(x).abs()
-        return first + torch.linalg.eigvals(x + 1).abs() + torch.fft.hfft(x, 2)
+        return first + torch.linalg.eigvals(x + 1).abs() + torch.fft.ifft(x).abs()
 
 
 class CopyOrView(nn.Module):

@@ -8,7 +8,7 @@ use std::path::Path;
 use syn::visit::{self, Visit};
 
 /// A folder may name only those before it.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 22] = [
     "loops",
     "ops",
     "ir",
@@ -16,6 +16,7 @@ const LAYERS: [&str; 21] = [
     "front::import",
     "front::passes",
     "front::lower",
+    "front::quantize",
     "back::threads",
     "back::progress",
     "back::llvm",

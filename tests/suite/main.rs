@@ -23,6 +23,7 @@ mod output_files;
 mod passes;
 mod plans;
 mod pt2;
+mod quantised;
 mod random;
 mod refusals;
 mod registry;

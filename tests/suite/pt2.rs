@@ -187,14 +187,14 @@ fn one_error_lists_the_unsupported_ops_that_matter() {
     let line = |text| script.lines().position(|line| line.contains(text)).unwrap() + 1;
     let message = refusal(fixture("unsupported.pt2"));
     for part in [
-        "2 unsupported ops: aten.linalg_eigvals, aten.fft_hfft\n".to_owned(),
+        "2 unsupported ops: aten.linalg_eigvals, aten.fft_ifft\n".to_owned(),
         format!(
             "aten.linalg_eigvals: 2 uses, first at make_fixtures.py:{} ",
             line("eigvals(x)")
         ),
         format!(
-            "aten.fft_hfft: 1 use, at make_fixtures.py:{} ",
-            line("fft.hfft")
+            "aten.fft_ifft: 1 use, at make_fixtures.py:{} ",
+            line("fft.ifft")
         ),
     ] {
         assert!(message.contains(&part), "expected `{part}` in: {message}");

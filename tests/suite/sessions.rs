@@ -8,6 +8,7 @@ use opsmith::{DType, Emit, ErrorKind, Input, Model, Options, Pipeline, Session, 
 use opsmith_runtime::LoadOptions;
 
 use crate::common::{Scratch, floats};
+use crate::gpu::on_gpu;
 
 fn model(name: &str) -> Model {
     Model::load(format!(
@@ -35,12 +36,13 @@ fn routes(model: &Model, options: &Options, count: usize) -> Vec<Vec<Session>> {
     routes
 }
 
+/// Those routes, and a GPU.
 fn history(count: usize) -> Vec<Vec<Session>> {
-    routes(
-        &model("history"),
-        &Options::new().entries(["append", "total"]),
-        count,
-    )
+    let (model, entries) = (model("history"), ["append", "total"]);
+    let mut routes = routes(&model, &Options::new().entries(entries), count);
+    let compiled = model.compile(&on_gpu().entries(entries)).unwrap();
+    routes.push((0..count).map(|_| compiled.session().unwrap()).collect());
+    routes
 }
 
 fn append(session: &Session, value: f32, index: i64) -> opsmith::Result<f32> {

@@ -195,8 +195,8 @@ fn bad_files_are_refused() {
         (compressed_npz("data.pkl", &[]), "not a .npz file"),
         (safetensors(&entry("F32", "[2]"), &[0; 4]), "corrupt"),
         (
-            safetensors(&entry("F8_E5M2", "[4]"), &[0; 4]),
-            "tensor `x`: the dtype F8_E5M2",
+            safetensors(&entry("F8_E8M0", "[4]"), &[0; 4]),
+            "tensor `x`: the dtype F8_E8M0",
         ),
     ] {
         let error = read(&bytes).unwrap_err().to_string();

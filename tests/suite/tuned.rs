@@ -3,6 +3,7 @@
 use opsmith::{Model, Options, Tensor};
 
 use crate::common::{Scratch, floats};
+use crate::gpu::on_gpu;
 
 fn causal_attention(length: &str) -> String {
     "func.func @f(%q: $T, %k: $T, %v: $T) -> $T {
@@ -30,8 +31,10 @@ fn causal_attention_skips_what_is_masked() {
         let model = Model::parse(&causal_attention(written), "attention").unwrap();
         let options = Options::new().threads(2);
         let outputs = model.compile(&options).unwrap().run(&mut inputs).unwrap();
-        let rows = outputs[0].values::<f32>().unwrap().chunks(16);
-        for (row, found) in rows.enumerate().step_by(7) {
+        let fused = model.compile(&on_gpu()).unwrap().run(&mut inputs).unwrap();
+        let rows =
+            [&outputs[0], &fused[0]].map(|it| it.values::<f32>().unwrap().chunks(16).enumerate());
+        for (row, found) in rows.into_iter().flatten().step_by(7) {
             let seen = row / length * length..=row;
             let weight = |other: usize| {
                 let products = (0..16).map(|at| query[16 * row + at] * key[16 * other + at]);

@@ -22,6 +22,7 @@ pub(crate) mod attention;
 pub(crate) mod convolution;
 mod differences;
 pub(crate) mod einsum;
+pub(crate) mod fourier;
 pub(crate) mod grid;
 pub(crate) mod normalization;
 pub(crate) mod pooling;

@@ -128,7 +128,10 @@ pub(super) fn read_archive(file: &[u8]) -> Result<Vec<(String, Tensor)>> {
 
 pub(super) fn write_array(out: &mut dyn Write, tensor: &Tensor) -> io::Result<()> {
     let Some(code) = type_code(tensor.dtype()) else {
-        return Err(io::Error::other("NumPy has no bfloat16; use .safetensors"));
+        return Err(io::Error::other(format!(
+            "NumPy has no {}; use .safetensors",
+            tensor.dtype()
+        )));
     };
     let order = if tensor.dtype().size() == 1 { '|' } else { '<' };
     let sizes: String = tensor

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::loops::{Atom, SymInt, Variable};
+use crate::loops::{Atom, BinaryOp, Element, Kind, SymInt, UnaryOp, Uses, Variable};
 
 /// What a dynamic size is taken to be, as far as its range allows.
 const TYPICAL_SIZE: i64 = 128;
@@ -22,6 +22,21 @@ pub(crate) fn stride(address: SymInt, variable: Variable) -> f64 {
 fn evaluate(value: SymInt, moved: Option<(Variable, i64)>) -> i64 {
     let known = FxHashMap::default();
     Evaluation { moved, known }.index(value)
+}
+
+/// Roughly the instructions that an expression takes, loads aside.
+pub(super) fn cost(uses: &Uses) -> usize {
+    let each = |element: &Element| match element.kind() {
+        Kind::Constant(_) | Kind::Load(..) | Kind::Index(_) => 0,
+        Kind::Unary(UnaryOp::Negate | UnaryOp::Abs | UnaryOp::Not, _) => 1,
+        Kind::Unary(..)
+        | Kind::Binary(
+            BinaryOp::Divide | BinaryOp::Remainder | BinaryOp::Power | BinaryOp::Atan2,
+            ..,
+        ) => 20,
+        _ => 1,
+    };
+    uses.elements.iter().map(each).sum()
 }
 
 struct Evaluation {

@@ -5,11 +5,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::is_bijection;
 use super::constants::{Constants, uniform_value};
-use super::estimate;
+use super::estimate::{cost, estimate};
 use super::quantised::is_code;
 use crate::loops::{
-    Atom, BinaryOp, Dims, Element, Graph, Kind, Load, Node, Operation, Rewriter, Scatter, SymInt,
-    TensorId, TensorType, UnaryOp, Uses, Variable,
+    Atom, Dims, Element, Graph, Kind, Load, Node, Operation, Rewriter, Scatter, SymInt, TensorId,
+    TensorType, Uses, Variable,
 };
 
 /// Bounds on one expression, which bound code size and the depth of recursion over it.
@@ -79,21 +79,6 @@ pub(super) fn simplify(
 fn expand(definitions: &Definitions, load: Load) -> Option<Element> {
     let (axes, value) = definitions.get(&load.tensor)?;
     Some(value.substitute(axes, load.index))
-}
-
-/// Roughly the instructions that an expression takes, loads aside.
-pub(super) fn cost(uses: &Uses) -> usize {
-    let each = |element: &Element| match element.kind() {
-        Kind::Constant(_) | Kind::Load(..) | Kind::Index(_) => 0,
-        Kind::Unary(UnaryOp::Negate | UnaryOp::Abs | UnaryOp::Not, _) => 1,
-        Kind::Unary(..)
-        | Kind::Binary(
-            BinaryOp::Divide | BinaryOp::Remainder | BinaryOp::Power | BinaryOp::Atan2,
-            ..,
-        ) => 20,
-        _ => 1,
-    };
-    uses.elements.iter().map(each).sum()
 }
 
 /// Inlines views and formulas of the index everywhere, and folds constants.

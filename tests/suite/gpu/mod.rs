@@ -34,7 +34,7 @@ fn device() -> (&'static str, Device) {
     }
 }
 
-fn on_gpu() -> Options {
+pub fn on_gpu() -> Options {
     Options::new().device(device().1)
 }
 

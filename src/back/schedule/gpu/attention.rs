@@ -6,7 +6,7 @@
 use opsmith_runtime::DType::F32;
 
 use super::launch::{Attention, Mapping, Part, count};
-use super::operand::{Operand, for_tensor_cores};
+use super::operand::Operand;
 use super::product::summand;
 use super::settings::{PROCESSORS, Settings, THREADS};
 use super::tile::Tile;
@@ -153,17 +153,7 @@ impl Found {
         let [queries, keys] = summand(&scores)?.factors;
         let term = result.fold.update[0].operands().nth(1)?;
         let values = Summand::of(term)?.factors[1];
-        // As in PyTorch, the weights are rounded to the type of 16-bit values.
-        let [queries, keys, values] =
-            match [[queries, keys], [values; 2]].map(|pair| for_tensor_cores(pair, settings)) {
-                [[queries, keys], [values, _]]
-                    if values.dtype().is_float() && queries.dtype() == values.dtype() =>
-                {
-                    [queries, keys, values]
-                }
-                _ => [queries, keys, values],
-            };
-        let (scoring, weighting) = tiles(values, [batch, query, depth, column], settings)?;
+        let (scoring, weighting) = tiles([batch, query, depth, column], settings)?;
         let attention = Attention {
             scoring,
             weighting,
@@ -214,35 +204,24 @@ impl Places {
 }
 
 /// The largest tiles that fit, but not so many queries at once that processors stay idle.
-fn tiles(
-    values: Element,
-    [batch, query, depth, column]: [Variable; 4],
-    settings: Settings,
-) -> Option<(Tile, Tile)> {
-    let dtype = values.dtype();
+fn tiles([batch, query, depth, column]: [Variable; 4], settings: Settings) -> Option<(Tile, Tile)> {
+    /// The threads form a square with this side.
+    const SIDE: i64 = 16;
     let rounded = |size: Variable, unit: i64| (count(&[size]) + unit - 1) / unit * unit;
     let pair = |[queries, keys]: [i64; 2]| {
-        // A warp's share is 16 rows by a multiple of 8 columns, and threads form a square.
-        let (workers, unit) = match dtype == F32 {
-            true => ([16, 16], 1),
-            false => ([queries / 16, 128 / queries], 8),
-        };
         let tile = |columns: i64, depth: i64| Tile {
-            dtypes: [dtype; 2],
-            sum: F32,
+            dtype: F32,
             size: [queries, columns],
-            each: [queries / workers[0], columns / workers[1]],
+            each: [queries / SIDE, columns / SIDE],
             depth,
-            stages: 1,
         };
-        let columns = rounded(column, workers[1] * unit);
+        let columns = rounded(column, SIDE);
         (tile(keys, rounded(depth, 16)), tile(columns, keys))
     };
     let fits = |&(scoring, weighting): &(Tile, Tile)| {
         let groups = count(&[batch]).saturating_mul(count(&[query]) / scoring.size[0]);
         Places::of(scoring, weighting).team + 4 * THREADS <= settings.shared_bytes
             && (scoring.size[0] == 16 || groups >= PROCESSORS)
-            && scoring.each[1] >= if dtype == F32 { 1 } else { 8 }
     };
     let sizes = [[64, 64], [32, 64], [16, 64], [16, 32], [16, 16]];
     sizes.map(pair).into_iter().find(fits)

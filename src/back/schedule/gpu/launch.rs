@@ -98,7 +98,7 @@ impl Tile {
     /// The most loop trips that a thread makes to multiply one block, and to store the results.
     fn trips(self) -> [i64; 2] {
         let results = (self.size[0] * self.size[1] + THREADS - 1) / THREADS;
-        [self.depth / self.stride() + 2, results + 1]
+        [self.depth / self.run() + 2, results + 1]
     }
 }
 
@@ -141,7 +141,7 @@ impl Part {
             Mapping::Product(product) => {
                 let (tile, [block, results]) = (product.tile, product.tile.trips());
                 let again = (first[0] + 1) * i64::from(product.is_masked);
-                (first[0].ceil_div(tile.depth) + tile.stages) * block + (again + 1) * results
+                (first[0].ceil_div(tile.depth) + Tile::STAGES) * block + (again + 1) * results
             }
             Mapping::Attention(attention) => {
                 let ([scoring, _], [weighting, results]) =
@@ -183,12 +183,8 @@ impl Part {
     pub(super) fn strategy(&self) -> String {
         let tiles = |tile: Tile| {
             let ([rows, columns], [each_row, each_column]) = (tile.size, tile.each);
-            let worker = match tile.has_tensor_cores() {
-                true => format!("warp on {} tensor cores", tile.dtypes[0]),
-                false => "thread".to_owned(),
-            };
             format!(
-                "in tiles of {rows}x{columns}x{}, {each_row}x{each_column} a {worker}",
+                "in tiles of {rows}x{columns}x{}, {each_row}x{each_column} a thread",
                 tile.depth
             )
         };

@@ -44,8 +44,8 @@ impl Open {
         // Arrays of different types cannot share their memory on every device.
         let sums: FxHashSet<_> = parts()
             .filter_map(|part| match &part.mapping {
-                Mapping::Product(product) => Some(product.tile.sum),
-                Mapping::Attention(attention) => Some(attention.scoring.sum),
+                Mapping::Product(product) => Some(product.tile.dtype),
+                Mapping::Attention(attention) => Some(attention.scoring.dtype),
                 _ => None,
             })
             .collect();

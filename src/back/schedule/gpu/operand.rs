@@ -1,8 +1,6 @@
 //! A factor of a product as a tile reads it: in runs of neighbouring steps.
 
-use opsmith_runtime::DType::{self, BF16, F16, F32, I8, I32, U8};
-
-use super::settings::{RUN_BYTES, Settings};
+use super::settings::RUN_BYTES;
 use crate::back::schedule::{mentions, stride};
 use crate::loops::{Element, Kind, Load, SymInt, Uses, Variable};
 
@@ -14,8 +12,8 @@ pub(crate) struct Operand {
     pub run: Variable,
     /// The elements of a run. Those after the last step are zero.
     pub values: Vec<Element>,
-    /// If a run lies in memory as it is: where, and unless what it is all zeros instead.
-    pub source: Option<(Load, Element)>,
+    /// Whether a run lies in memory as it is, unless it is all zeros.
+    pub is_copied: bool,
     /// Whether neighbouring threads should take neighbouring runs, and not neighbouring rows.
     pub is_along_steps: bool,
 }
@@ -71,7 +69,7 @@ impl Operand {
             let is_uniform = conditions.iter().all(|&it| it == conditions[0]);
             // The address and the condition are worked out even where the run is all zeros.
             let is_direct = Uses::of([loads[0].element(), conditions[0]]).loads.len() == 1;
-            (is_uniform && is_direct && is_run(&loads)).then_some((loads[0], conditions[0]))
+            (is_uniform && is_direct && is_run(&loads)).then_some(())
         };
         let moves_by_one = |variable: Variable| {
             let at = |index: i64, position: SymInt| {
@@ -84,7 +82,7 @@ impl Operand {
         Self {
             own,
             run,
-            source: source(),
+            is_copied: source().is_some(),
             is_along_steps: moves_by_one(step) && !moves_by_one(own),
             values,
         }
@@ -94,33 +92,6 @@ impl Operand {
     pub(super) fn effort(&self) -> i64 {
         let uses = Uses::of(self.values.iter().copied());
         let all = (uses.elements.len() + 3 * uses.atoms.len()) / self.values.len();
-        self.source.map_or(all.max(1) as i64, |_| 0)
-    }
-}
-
-/// `factor` before it was widened, if that has 16 bits or fewer.
-fn narrow(factor: Element) -> Option<Element> {
-    match factor.kind() {
-        Kind::Cast(inner) if inner.dtype().size() <= 2 => Some(inner),
-        Kind::Guard(condition, inside, fill) if fill == Element::zero(factor.dtype()) => {
-            let inside = narrow(inside)?;
-            Some(condition.guard(inside, Element::zero(inside.dtype())))
-        }
-        _ => None,
-    }
-}
-
-/// The factors in a type that tensor cores multiply, if that holds them exactly. Else as they are.
-pub(super) fn for_tensor_cores(factors: [Element; 2], settings: Settings) -> [Element; 2] {
-    let [Some(left), Some(right)] = factors.map(narrow) else {
-        return factors;
-    };
-    let both = |dtype: DType| [left.to(dtype), right.to(dtype)];
-    match (factors[0].dtype(), left.dtype(), right.dtype()) {
-        _ if !settings.is_ampere() => factors,
-        (I32, I8 | U8, I8 | U8) => [left, right],
-        (F32, F16, F16 | I8 | U8) | (F32, I8 | U8, F16) => both(F16),
-        (F32, BF16, BF16 | I8 | U8) | (F32, I8 | U8, BF16) => both(BF16),
-        _ => factors,
+        if self.is_copied { 0 } else { all.max(1) as i64 }
     }
 }

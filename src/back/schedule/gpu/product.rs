@@ -3,7 +3,7 @@
 use opsmith_runtime::DType::{F32, F64, I32};
 
 use super::launch::{Mapping, Part, Product, count};
-use super::operand::{Operand, for_tensor_cores};
+use super::operand::Operand;
 use super::settings::Settings;
 use super::tile::{self, Problem};
 use crate::back::schedule::access::address;
@@ -121,13 +121,12 @@ impl Sides {
         let [batch, row, column] = merged;
         kernel.fold.axes = vec![batch, row, column];
         let term = summand(&kernel)?;
-        let operands = self.operands(&kernel, settings)?;
+        let operands = self.operands(&kernel)?;
         let problem = Problem {
             batch: estimate(batch.extent),
             size: [row, column].map(|side| estimate(side.extent)),
             depth: estimate(step.extent),
-            dtypes: operands.each_ref().map(|it| it.values[0].dtype()),
-            sum: term.factors[0].dtype(),
+            dtype: term.factors[0].dtype(),
             effort: operands.each_ref().map(Operand::effort),
             // A dynamic size may be far above its estimate, and the parts' sums would be stored.
             may_split: !term.is_masked() && kernel.points().as_constant().is_some(),
@@ -136,15 +135,15 @@ impl Sides {
         let rest = (parts > 1).then(|| split(buffers, &mut kernel, parts));
         let product = Product {
             tile,
-            operands: self.operands(&kernel, settings)?,
+            operands: self.operands(&kernel)?,
             is_masked: term.is_masked(),
         };
         let mapping = Mapping::Product(Box::new(product));
         Some((Part::new(vec![kernel], mapping), rest))
     }
 
-    fn operands(&self, kernel: &Kernel, settings: Settings) -> Option<[Operand; 2]> {
-        let factors = for_tensor_cores(summand(kernel)?.factors, settings);
+    fn operands(&self, kernel: &Kernel) -> Option<[Operand; 2]> {
+        let factors = summand(kernel)?.factors;
         Some([0, 1].map(|side| {
             let factor = factors[side ^ usize::from(self.is_swapped)];
             Operand::new(factor, kernel.fold.axes[side + 1], kernel.fold.steps[0])

@@ -29,7 +29,7 @@ pub(crate) struct Settings {
 impl Settings {
     /// The oldest compute capability that kernels are made for.
     pub(crate) const OLDEST: u32 = 70;
-    /// The first with the tensor cores and the asynchronous copies that tiles use.
+    /// The first of which every model has 96 KiB of shared memory for a workgroup.
     pub(crate) const AMPERE: u32 = 80;
 
     /// For NVIDIA's GPUs of this compute capability, and all later ones.

@@ -2,22 +2,18 @@
 
 use opsmith_runtime::DType;
 
-use super::settings::{PROCESSORS, RUN_BYTES, Settings, THREADS, WARP};
+use super::settings::{PROCESSORS, RUN_BYTES, Settings, THREADS};
 
 /// Both factors pass through shared memory, `depth` steps at a time, as rows along the steps. Each
-/// worker holds some of the results, and the workers of one slice together hold them all.
+/// thread, or worker, holds some of the results, and the workers of one slice together hold them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Tile {
-    /// How shared memory holds the factors. If they are narrower than the sum, a worker is a warp
-    /// that multiplies on tensor cores. Otherwise it is a thread.
-    pub dtypes: [DType; 2],
-    pub sum: DType,
+    /// Of the factors and the sums.
+    pub dtype: DType,
     /// The rows and columns of results, and how many of those one worker holds.
     pub size: [i64; 2],
     pub each: [i64; 2],
     pub depth: i64,
-    /// How many blocks of steps shared memory holds, so that later ones arrive during this one.
-    pub stages: i64,
 }
 
 /// The typical sizes of a product, and how its factors reach shared memory.
@@ -26,8 +22,7 @@ pub(super) struct Problem {
     pub batch: i64,
     pub size: [i64; 2],
     pub depth: i64,
-    pub dtypes: [DType; 2],
-    pub sum: DType,
+    pub dtype: DType,
     /// About how many instructions each factor takes for an element; 0 if it is only copied.
     pub effort: [i64; 2],
     /// Whether several workgroups may share the steps of one result.
@@ -35,13 +30,12 @@ pub(super) struct Problem {
 }
 
 impl Tile {
-    pub(crate) fn has_tensor_cores(self) -> bool {
-        self.dtypes[0] != self.sum
-    }
+    /// Shared memory holds this many blocks of steps, so that the next arrives during this one.
+    pub(crate) const STAGES: i64 = 2;
 
     /// The elements of a factor in one access.
     pub(crate) fn run(self) -> i64 {
-        RUN_BYTES / self.dtypes[0].size() as i64
+        RUN_BYTES / self.dtype.size() as i64
     }
 
     /// How many workers of a slice there are along the rows and along the columns.
@@ -51,13 +45,7 @@ impl Tile {
 
     /// How many groups of workers share the steps of each block.
     pub(crate) fn slices(self) -> i64 {
-        let workers = THREADS / if self.has_tensor_cores() { WARP } else { 1 };
-        workers / (self.workers()[0] * self.workers()[1])
-    }
-
-    /// The steps that a worker takes at once.
-    pub(crate) fn stride(self) -> i64 {
-        self.run() * if self.has_tensor_cores() { 2 } else { 1 }
+        THREADS / (self.workers()[0] * self.workers()[1])
     }
 
     /// The elements from one row of a factor to the next. An odd count of runs spreads a column
@@ -73,15 +61,15 @@ impl Tile {
 
     /// The bytes of one stage of one factor.
     pub(crate) fn factor_bytes(self, side: usize) -> i64 {
-        self.size[side] * self.pitch() * self.dtypes[side].size() as i64
+        self.size[side] * self.pitch() * self.dtype.size() as i64
     }
 
     pub(crate) fn result_bytes(self) -> i64 {
-        self.slices() * self.size[0] * self.result_pitch() * self.sum.size() as i64
+        self.slices() * self.size[0] * self.result_pitch() * self.dtype.size() as i64
     }
 
     fn shared_bytes(self) -> i64 {
-        let factors = self.stages * (self.factor_bytes(0) + self.factor_bytes(1));
+        let factors = Self::STAGES * (self.factor_bytes(0) + self.factor_bytes(1));
         factors.max(self.result_bytes())
     }
 
@@ -93,14 +81,11 @@ impl Tile {
         let waves = (groups / PROCESSORS as f64).ceil();
         let rounds = count(problem.depth / parts, self.depth);
 
-        let bytes = self.dtypes[0].size() as f64;
+        let bytes = self.dtype.size() as f64;
         let [rows, columns] = self.size.map(|size| size as f64);
         let products = rows * columns * self.depth as f64;
         let bytes_a_product = bytes * (1.0 / self.each[0] as f64 + 1.0 / self.each[1] as f64);
-        let multiplying = match self.has_tensor_cores() {
-            true => products * (bytes / 4096.0).max(bytes_a_product / 110.0),
-            false => products * (bytes / 512.0 + bytes_a_product / 400.0),
-        };
+        let multiplying = products * (bytes / 512.0 + bytes_a_product / 400.0);
         let elements = |side: usize| (self.size[side] * self.depth) as f64;
         let decoding = |side: usize| elements(side) * problem.effort[side] as f64 / 128.0;
         let fetching = (elements(0) + elements(1)) * bytes / 36.0;
@@ -109,10 +94,8 @@ impl Tile {
         let busy = waves * (rounds * round + leaving);
 
         // A second workgroup on the processor works while the first waits for memory.
-        let is_copied = problem.effort == [0, 0];
-        let ahead = if is_copied { self.stages - 1 } else { 1 };
-        let waiting = (waves / 2.0).ceil() * (rounds * 700.0 / ahead as f64 + leaving);
-        let partial_bytes = groups * rows * columns * self.sum.size() as f64;
+        let waiting = (waves / 2.0).ceil() * (rounds * 700.0 + leaving);
+        let partial_bytes = groups * rows * columns * self.dtype.size() as f64;
         let joining = f64::from(parts > 1) * (3500.0 + partial_bytes / 1500.0);
         busy.max(waiting) + 0.2 * busy.min(waiting) + joining
     }
@@ -121,18 +104,10 @@ impl Tile {
 /// Every tile that the device has room for.
 fn candidates(problem: &Problem, settings: Settings) -> Vec<Tile> {
     const SIZES: [i64; 4] = [128, 64, 32, 16];
-    const THREAD_SHARES: [[i64; 2]; 5] = [[8, 8], [8, 4], [4, 4], [2, 2], [1, 1]];
-    const WARP_SHARES: [[i64; 2]; 5] = [[64, 32], [32, 32], [32, 16], [16, 32], [16, 16]];
-    let Problem { dtypes, sum, .. } = *problem;
-    let shares = match dtypes[0] == sum {
-        // Wider sums would not fit a thread's registers.
-        true => &THREAD_SHARES[if sum.size() > 4 { 2 } else { 0 }..],
-        false => &WARP_SHARES[..],
-    };
-    let stages: &[i64] = match settings.is_ampere() && problem.effort.contains(&0) {
-        true => &[4, 3, 2],
-        false => &[2],
-    };
+    const SHARES: [[i64; 2]; 5] = [[8, 8], [8, 4], [4, 4], [2, 2], [1, 1]];
+    let dtype = problem.dtype;
+    // Wider sums would not fit a thread's registers.
+    let shares = &SHARES[if dtype.size() > 4 { 2 } else { 0 }..];
     let mut tiles = Vec::new();
     for size in SIZES
         .into_iter()
@@ -143,24 +118,22 @@ fn candidates(problem: &Problem, settings: Settings) -> Vec<Tile> {
             .filter(|it| it[0] <= size[0] && it[1] <= size[1])
         {
             for row_bytes in [64, 128, 256] {
-                let depth = row_bytes / dtypes[0].size() as i64;
-                let tile = |&stages| Tile {
-                    dtypes,
-                    sum,
+                let depth = row_bytes / dtype.size() as i64;
+                let tile = Tile {
+                    dtype,
                     size,
                     each,
                     depth,
-                    stages,
                 };
                 // Each thread works out the addresses of its runs, and may hold them meanwhile.
                 let runs = (size[0] + size[1]) * row_bytes / RUN_BYTES / THREADS;
                 let suits = |tile: &Tile| {
                     (1..=8).contains(&tile.slices())
-                        && depth % (tile.slices() * tile.stride()) == 0
+                        && depth % (tile.slices() * tile.run()) == 0
                         && runs <= 8
                         && tile.shared_bytes() <= settings.shared_bytes
                 };
-                tiles.extend(stages.iter().map(tile).find(suits));
+                tiles.extend(Some(tile).filter(suits));
             }
         }
     }

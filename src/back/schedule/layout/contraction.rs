@@ -189,7 +189,7 @@ pub(super) fn schedule(
             .copied()
             .filter(|&variable| mentions(left, variable))
             .collect();
-        left = materialise(scheduler, &kernel, variables, left, &mut kernels)?;
+        left = scheduler.materialise(&kernel, variables, left, &mut kernels)?;
     }
     let left_address = address(
         scheduler.buffers,
@@ -325,25 +325,6 @@ pub(super) fn schedule(
     Ok(kernels)
 }
 
-/// Computes `value` over `variables` into a new row-major buffer, and returns the load of it.
-pub(super) fn materialise(
-    scheduler: &mut Scheduler<'_>,
-    user: &Kernel,
-    variables: Vec<Variable>,
-    value: Element,
-    kernels: &mut Vec<Kernel>,
-) -> Result<Element> {
-    let buffer =
-        Buffer::workspace(value.dtype(), Dims::of_extents(&variables)).at(Place::Workspace);
-    let store = Store::new(
-        scheduler.buffers.push(buffer),
-        Dims::of_variables(&variables),
-        value,
-    );
-    kernels.extend(scheduler.kernel(Kernel::map(variables, vec![store], user.origins.clone()))?);
-    Ok(store.target().element())
-}
-
 fn pack_at_run_time(
     scheduler: &mut Scheduler<'_>,
     user: &Kernel,
@@ -362,13 +343,7 @@ fn pack_at_run_time(
     let value = right.substitute(&[panels.column, step], [column, place].into());
     let mut variables = [panels.batch, &[panel], outer, &[word, lane]].concat();
     variables.extend((panels.group > 1).then_some(member));
-    let packed = materialise(
-        scheduler,
-        user,
-        variables,
-        is_inside.guard(value, 0),
-        kernels,
-    )?;
+    let packed = scheduler.materialise(user, variables, is_inside.guard(value, 0), kernels)?;
     Ok(panels.load(
         right.dtype(),
         packed.as_load().expect("it was just stored").tensor,

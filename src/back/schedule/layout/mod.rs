@@ -19,8 +19,8 @@ pub(crate) use tied::tied_tables;
 use opsmith_runtime::{Result, Tensor};
 use rustc_hash::FxHashSet;
 
-use super::{Buffers, Kernel, Place, Plan, Settings, Step, Strategy};
-use crate::loops::TensorId;
+use super::{Buffer, Buffers, Kernel, Place, Plan, Settings, Step, Store, Strategy};
+use crate::loops::{Dims, Element, TensorId, Variable};
 
 struct Scheduler<'a> {
     buffers: &'a mut Buffers,
@@ -79,6 +79,25 @@ impl Scheduler<'_> {
         order_loops(self.buffers, &mut kernel, self.settings.lanes());
         self.finish(&mut kernel)?;
         Ok(vec![kernel])
+    }
+
+    /// Computes `value` over `variables` into a new row-major buffer, and returns the load of it.
+    fn materialise(
+        &mut self,
+        user: &Kernel,
+        variables: Vec<Variable>,
+        value: Element,
+        kernels: &mut Vec<Kernel>,
+    ) -> Result<Element> {
+        let buffer =
+            Buffer::workspace(value.dtype(), Dims::of_extents(&variables)).at(Place::Workspace);
+        let store = Store::new(
+            self.buffers.push(buffer),
+            Dims::of_variables(&variables),
+            value,
+        );
+        kernels.extend(self.kernel(Kernel::map(variables, vec![store], user.origins.clone()))?);
+        Ok(store.target().element())
     }
 
     /// Lays out what the kernel writes and the constants that it reads, for its final loop order.

@@ -4,7 +4,6 @@ use opsmith_runtime::DType::{I8, I16, U8};
 use opsmith_runtime::Result;
 
 use super::Scheduler;
-use super::contraction::materialise;
 use super::narrow::is_packable;
 use crate::back::schedule::access::{address, mentions};
 use crate::back::schedule::quantised::{byte_range, is_byte};
@@ -97,7 +96,7 @@ pub(super) fn align(
     variables.push(padded);
     let value = value.substitute(&[step], [padded.index()].into());
     let value = padded.index().less(step.extent).guard(value, 0);
-    let copy = materialise(scheduler, kernel, variables, value, kernels)?;
+    let copy = scheduler.materialise(kernel, variables, value, kernels)?;
     let copy = copy.as_load().expect("it was just stored").tensor;
     Ok(Element::load(left.dtype, copy, index.then([step.index()])))
 }

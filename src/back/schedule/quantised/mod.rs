@@ -11,8 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::coded::Coded;
 pub(crate) use self::sums::Blocked;
-use super::estimate;
-use super::inline::cost;
+use super::estimate::{cost, estimate};
 use crate::back::targets::dots::Dot;
 use crate::loops::{
     Dims, Element, Graph, Kind, Load, Node, Operation, Origin, TensorId, TensorType, Uses, Variable,

@@ -50,7 +50,7 @@ pub(super) fn emit(printer: &mut Printer, kernel: &Kernel, group: SymInt, attent
         (places.values, weighting.factor_bytes(1)),
     ]
     .map(|(start, bytes)| Block {
-        array: printer.memory.share(scoring.dtypes[0], start, bytes),
+        array: printer.memory.share(scoring.dtype, start, bytes),
         start: 0.into(),
     });
     let members = THREADS / queries;
@@ -73,7 +73,6 @@ pub(super) fn emit(printer: &mut Printer, kernel: &Kernel, group: SymInt, attent
     let [scorer, weigher] = [scoring, weighting].map(|tile| Worker::new(printer, tile));
 
     let filler = Filler::new(printer, &attention.queries, (scoring, 0), corner[0]);
-    filler.start_copies(printer, 0.into(), query_block);
     let fetched = filler.fetch(printer, 0.into());
     filler.deposit(printer, &fetched, query_block);
     let values = Filler::new(printer, &attention.values, (weighting, 1), 0.into());
@@ -92,12 +91,10 @@ pub(super) fn emit(printer: &mut Printer, kernel: &Kernel, group: SymInt, attent
         let fetched = work.map(|(filler, number, _)| filler.fetch(printer, number));
         // The products of the round before must be done with these blocks.
         printer.barrier();
-        for ((filler, number, block), fetched) in work.into_iter().zip(&fetched) {
-            filler.start_copies(printer, number, block);
+        for ((filler, _, block), fetched) in work.into_iter().zip(&fetched) {
             filler.deposit(printer, fetched, block);
         }
-        printer.close_copies();
-        printer.await_copies(0);
+        printer.barrier();
         let zeros = scorer.zeros(printer);
         let products = scorer.multiply(printer, [query_block, key_block], &zeros);
         let products = scorer.put(printer, &products, softmax.places.scores);
@@ -108,7 +105,7 @@ pub(super) fn emit(printer: &mut Printer, kernel: &Kernel, group: SymInt, attent
             softmax.advance(printer, products, first_key, [running[0], running[1]])
         });
         printer.barrier();
-        let places = weigher.results(printer);
+        let places = weigher.results();
         let shrink = |([row, _], &sum): ([SymInt; 2], &Value)| {
             let shrinkage = softmax.number(printer, SHRINKAGE, row);
             printer.code.binary(BinaryOp::Multiply, sum, shrinkage)
@@ -121,9 +118,7 @@ pub(super) fn emit(printer: &mut Printer, kernel: &Kernel, group: SymInt, attent
         .concat()
     });
 
-    // Without any key, the queries' copies are still under way.
-    printer.close_copies();
-    printer.await_copies(0);
+    printer.barrier();
     let sum = printer.combine(team, BinaryOp::Add, last[1], softmax.places.team);
     softmax.keep(printer, PEAK, last[0]);
     softmax.keep(printer, SUM, sum);
@@ -205,7 +200,7 @@ impl Softmax<'_> {
             for &score in scores {
                 let weight = exponential(printer, score, shift);
                 sum = printer.code.binary(BinaryOp::Add, sum, weight);
-                weights.push(printer.compute([weight], |[it]| it.to(weighting.dtypes[0])));
+                weights.push(weight);
             }
             printer.write(
                 self.weights,

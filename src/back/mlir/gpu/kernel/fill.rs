@@ -1,12 +1,10 @@
 //! Brings a block of one factor into shared memory.
 
-use opsmith_runtime::DType::I32;
-
 use super::memory::Array;
-use super::printer::{Printer, typed};
+use super::printer::Printer;
 use crate::back::mlir::scalar::Value;
-use crate::back::schedule::gpu::{Operand, RUN_BYTES, THREADS, Tile};
-use crate::loops::{Atom, Element, Load, SymInt};
+use crate::back::schedule::gpu::{Operand, THREADS, Tile};
+use crate::loops::{Atom, Element, SymInt};
 
 /// Where a block of a factor starts in shared memory.
 #[derive(Clone, Copy)]
@@ -44,7 +42,7 @@ impl<'a> Filler<'a> {
         let (rows, runs) = (tile.size[side], tile.depth / tile.run());
         let slot = |first: i64| {
             let item = printer.thread + first;
-            let (row, run) = match operand.source.is_some() || operand.is_along_steps {
+            let (row, run) = match operand.is_copied || operand.is_along_steps {
                 true => (item / runs, item % runs),
                 false => (item % rows, item / rows),
             };
@@ -62,11 +60,6 @@ impl<'a> Filler<'a> {
             runs,
             slots: firsts.map(slot).collect(),
         }
-    }
-
-    /// Where runs are copied from, if they go to shared memory without the thread.
-    fn source(&self, printer: &Printer) -> Option<(Load, Element)> {
-        self.operand.source.filter(|_| printer.settings.is_ampere())
     }
 
     /// Runs `work` on each slot of the block of steps `number`. It gets whether the run is before the
@@ -89,32 +82,8 @@ impl<'a> Filler<'a> {
         self.slots.iter().map(each).collect()
     }
 
-    /// Starts the copies of the block of steps `number`, if it is copied.
-    pub(super) fn start_copies(&self, printer: &mut Printer, number: SymInt, to: Block) {
-        let Some((load, condition)) = self.source(printer) else {
-            return;
-        };
-        self.each(printer, number, |printer, slot, is_inside, there| {
-            printer.only_if(slot.exists, |printer| {
-                let position = there(load.index[0].into()).to_index();
-                let pointers = [(to.array, to.start + slot.place), (load.into(), position)];
-                let [to, from] = pointers.map(|(array, position)| {
-                    let (pointer, ty) = printer.memory.pointer(&mut printer.code, array, position);
-                    (pointer.to_string(), ty.to_owned())
-                });
-                // What is not read is filled with zeros.
-                let bytes = (is_inside & there(condition)).select(RUN_BYTES, 0).to(I32);
-                let operands = [to, from, typed(printer.element(bytes))];
-                printer.intrinsic("cp.async.cg.shared.global.16.s", &operands, (I32, 0));
-            });
-        });
-    }
-
-    /// The runs of the block of steps `number`, unless it is copied.
+    /// The runs of the block of steps `number`.
     pub(super) fn fetch(&self, printer: &mut Printer, number: SymInt) -> Vec<Vec<Value>> {
-        if self.source(printer).is_some() {
-            return Vec::new();
-        }
         self.each(printer, number, |printer, slot, is_inside, there| {
             let values: Vec<_> = self.operand.values.iter().map(|&it| there(it)).collect();
             let zeros = printer.zeros(values[0].dtype(), values.len());
@@ -129,23 +98,5 @@ impl<'a> Filler<'a> {
                 it.write(to.array, to.start + slot.place, run)
             });
         }
-    }
-}
-
-impl Printer {
-    /// Makes one group of the copies that this thread has started since the last.
-    pub(super) fn close_copies(&mut self) {
-        if self.settings.is_ampere() {
-            self.intrinsic("cp.async.commit.group", &[], (I32, 0));
-        }
-    }
-
-    /// Waits for every thread, and for their groups of copies but the `latest`.
-    pub(super) fn await_copies(&mut self, latest: i64) {
-        if self.settings.is_ampere() {
-            let latest = self.code.integer(I32, latest);
-            self.intrinsic("cp.async.wait.group", &[typed(latest)], (I32, 0));
-        }
-        self.barrier();
     }
 }

@@ -6,7 +6,6 @@ mod memory;
 mod printer;
 mod product;
 mod teams;
-mod tensor_cores;
 mod threads;
 mod worker;
 
@@ -93,7 +92,7 @@ fn emit(buffers: &Buffers, launch: &Launch, settings: Settings, reader: Reader) 
         let mut value = printer.code.fresh(DType::I64);
         parameters.push(format!("{value}: i64"));
         if is_ptx && symbol == timing::clock() {
-            value = printer.intrinsic("read.ptx.sreg.globaltimer", &[], (DType::I64, 1))[0];
+            value = printer.intrinsic("read.ptx.sreg.globaltimer", &[], DType::I64);
         }
         printer.code.bind_atom(Atom::Symbol(symbol), value);
     }

@@ -153,33 +153,15 @@ impl Printer {
         self.code.line("gpu.barrier");
     }
 
-    /// Calls one of LLVM's functions for NVIDIA's GPUs, and gives its `count` results.
-    pub(super) fn intrinsic(
-        &mut self,
-        name: &str,
-        operands: &[(String, String)],
-        (dtype, count): (DType, usize),
-    ) -> Vec<Value> {
-        let (values, types): (Vec<_>, Vec<_>) = operands.iter().cloned().unzip();
-        let call = format!(
-            "llvm.call_intrinsic \"llvm.nvvm.{name}\"({}) : ({}) ->",
-            list(values),
-            list(types)
-        );
-        let results: Vec<_> = (0..count).map(|_| self.code.fresh(dtype)).collect();
-        match results[..] {
-            [] => self.code.line(format_args!("{call} ()")),
-            [only] => self.code.line(format_args!("{only} = {call} {}", only.ty)),
-            _ => {
-                let ty = format!("!llvm.struct<({})>", list(results.iter().map(|it| it.ty)));
-                let all = self.code.assign(format_args!("{call} {ty}"));
-                for (position, result) in results.iter().enumerate() {
-                    let line = format!("{result} = llvm.extractvalue {all}[{position}] : {ty}");
-                    self.code.line(line);
-                }
-            }
-        }
-        results
+    /// Calls one of LLVM's functions for NVIDIA's GPUs.
+    pub(super) fn intrinsic(&mut self, name: &str, operands: &[Value], dtype: DType) -> Value {
+        let (values, types) = (list(operands), list(operands.iter().map(|it| it.ty)));
+        let result = self.code.fresh(dtype);
+        self.code.line(format_args!(
+            "{result} = llvm.call_intrinsic \"llvm.nvvm.{name}\"({values}) : ({types}) -> {}",
+            result.ty
+        ));
+        result
     }
 
     /// Runs the stores of `copies`, which are one kernel at independent points.
@@ -329,11 +311,6 @@ impl Printer {
                 .line(format_args!("scf.yield {} : {types}", list(values)));
         }
     }
-}
-
-/// A value with its type, for [`Printer::intrinsic`].
-pub(super) fn typed(value: Value) -> (String, String) {
-    (value.to_string(), value.ty.to_string())
 }
 
 /// What some expressions load whatever happens, and their outermost guards.

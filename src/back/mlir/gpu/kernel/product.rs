@@ -35,35 +35,26 @@ pub(super) fn emit(printer: &mut Printer, kernel: &Kernel, group: SymInt, produc
     let fillers = [0, 1]
         .map(|side| Filler::new(printer, &product.operands[side], (tile, side), corner[side]));
     let arrays = [0, 1].map(|side| {
-        let start = side as i64 * tile.stages * tile.factor_bytes(0);
-        (printer.memory).share(
-            tile.dtypes[side],
-            start,
-            tile.stages * tile.factor_bytes(side),
-        )
+        let start = side as i64 * Tile::STAGES * tile.factor_bytes(0);
+        (printer.memory).share(tile.dtype, start, Tile::STAGES * tile.factor_bytes(side))
     });
     let stage = |number: SymInt| {
         [0, 1].map(|side| Block {
             array: arrays[side],
-            start: number % tile.stages * (tile.size[side] * tile.pitch()),
+            start: number % Tile::STAGES * (tile.size[side] * tile.pitch()),
         })
     };
 
-    // Each round asks for one block, and multiplies the one that was asked for `ahead` rounds before.
-    let (blocks, ahead) = (step.extent.ceil_div(tile.depth), tile.stages - 1);
-    let (round, zeros) = (printer.variable(blocks + ahead), worker.zeros(printer));
+    // Each round asks for one block, and multiplies the one that the round before asked for.
+    let blocks = step.extent.ceil_div(tile.depth);
+    let (round, zeros) = (printer.variable(blocks + 1), worker.zeros(printer));
     let sums = printer.repeat(round, 1, &zeros, |printer, sums| {
         let (round, next) = (round.index(), stage(round.index()));
-        printer.await_copies(ahead - 1);
-        printer.only_if(round.less(blocks), |printer| {
-            let number = printer.define(round, blocks);
-            (0..2).for_each(|side| fillers[side].start_copies(printer, number, next[side]));
-        });
-        printer.close_copies();
+        printer.barrier();
         let fetched = fillers
             .each_ref()
             .map(|filler| filler.fetch(printer, round));
-        let sums = printer.update_if(round.at_least(ahead), &sums, |printer| {
+        let sums = printer.update_if(round.at_least(1), &sums, |printer| {
             worker.multiply(printer, stage(round + 1), &sums)
         });
         (0..2).for_each(|side| fillers[side].deposit(printer, &fetched[side], next[side]));
@@ -76,17 +67,22 @@ pub(super) fn emit(printer: &mut Printer, kernel: &Kernel, group: SymInt, produc
         array: worker.put(printer, &sums, 0),
     };
     printer.barrier();
-    results.store(printer, kernel, &[tile.sum], |printer, _, copies, sums| {
-        if !product.is_masked {
-            return sums;
-        }
-        let updates: Vec<_> = copies.iter().flat_map(|it| updates(it, true)).collect();
-        again_if_spoiled(printer, &sums, |printer, zeros| {
-            printer.repeat(step, 1, zeros, |printer, sums| {
-                printer.evaluate(&sums, &updates)
+    results.store(
+        printer,
+        kernel,
+        &[tile.dtype],
+        |printer, _, copies, sums| {
+            if !product.is_masked {
+                return sums;
+            }
+            let updates: Vec<_> = copies.iter().flat_map(|it| updates(it, true)).collect();
+            again_if_spoiled(printer, &sums, |printer, zeros| {
+                printer.repeat(step, 1, zeros, |printer, sums| {
+                    printer.evaluate(&sums, &updates)
+                })
             })
-        })
-    });
+        },
+    );
 }
 
 /// `sums`, unless one is a NaN, which may come from a hidden term. Then what `again` makes of zeros.
@@ -157,7 +153,7 @@ impl Results {
     /// `width` neighbours, each added up over the slices.
     fn sums(&self, printer: &mut Printer, position: SymInt, width: i64) -> Vec<Value> {
         let tile = self.tile;
-        let run = width.min(RUN_BYTES / tile.sum.size() as i64);
+        let run = width.min(RUN_BYTES / tile.dtype.size() as i64);
         let mut totals: Vec<Value> = Vec::new();
         for slice in 0..tile.slices() {
             let start = position + slice * tile.size[0] * tile.result_pitch();

@@ -2,7 +2,7 @@
 
 use opsmith_runtime::DType::{self, F32, F64, I32, I64};
 
-use super::printer::{Printer, spread, typed};
+use super::printer::{Printer, spread};
 use super::threads::{accumulate, copies};
 use crate::back::mlir::scalar::Value;
 use crate::back::schedule::Kernel;
@@ -90,8 +90,8 @@ impl Printer {
             });
         }
         let [all, distance, last] = [-1, distance, WARP - 1].map(|it| self.code.integer(I32, it));
-        let operands = [all, self.code.bitcast(value, I32), distance, last].map(typed);
-        let bits = self.intrinsic("shfl.sync.bfly.i32", &operands, (I32, 1))[0];
+        let operands = [all, self.code.bitcast(value, I32), distance, last];
+        let bits = self.intrinsic("shfl.sync.bfly.i32", &operands, I32);
         self.code.bitcast(bits, value.ty.dtype)
     }
 }

@@ -3,9 +3,8 @@
 use super::fill::Block;
 use super::memory::Array;
 use super::printer::Printer;
-use super::tensor_cores;
 use crate::back::mlir::scalar::Value;
-use crate::back::schedule::gpu::{Tile, WARP};
+use crate::back::schedule::gpu::Tile;
 use crate::loops::{BinaryOp, SymInt};
 
 #[derive(Clone, Copy)]
@@ -19,10 +18,10 @@ pub(super) struct Worker {
 impl Worker {
     pub(super) fn new(printer: &mut Printer, tile: Tile) -> Self {
         let [rows, columns] = tile.workers();
-        let number = printer.thread / if tile.has_tensor_cores() { WARP } else { 1 };
+        let number = printer.thread;
         let own = number % (rows * columns);
         // Shared memory serves four neighbouring threads at once if they form a square.
-        let place = match !tile.has_tensor_cores() && rows % 2 == 0 && columns % 2 == 0 {
+        let place = match rows % 2 == 0 && columns % 2 == 0 {
             true => [
                 own / (2 * columns) * 2 + own / 2 % 2,
                 own / 4 % (columns / 2) * 2 + own % 2,
@@ -45,21 +44,14 @@ impl Worker {
         (0..self.tile.each[side]).map(move |line| self.place[side] + line * apart)
     }
 
-    fn corner(self) -> [SymInt; 2] {
-        [0, 1].map(|side| self.place[side] * self.tile.each[side])
-    }
-
     /// The row and the column of each sum that this thread holds.
-    pub(super) fn results(self, printer: &Printer) -> Vec<[SymInt; 2]> {
-        if self.tile.has_tensor_cores() {
-            return tensor_cores::results(self.tile, self.corner(), printer.thread % WARP);
-        }
+    pub(super) fn results(self) -> Vec<[SymInt; 2]> {
         let row = |row| self.lines(1).map(move |column| [row, column]);
         self.lines(0).flat_map(row).collect()
     }
 
     pub(super) fn zeros(self, printer: &mut Printer) -> Vec<Value> {
-        printer.zeros(self.tile.sum, self.results(printer).len())
+        printer.zeros(self.tile.dtype, self.results().len())
     }
 
     /// Adds this slice's share of the product of two blocks to `sums`.
@@ -72,19 +64,16 @@ impl Worker {
         /// About the most multiply-adds in a row that the instruction cache takes well.
         const MAX_UNROLLED: i64 = 1024;
         let tile = self.tile;
-        let turns = tile.depth / tile.stride() / tile.slices();
+        let turns = tile.depth / tile.run() / tile.slices();
         let turn = printer.variable(turns);
-        let step = (self.slice * turns + turn.index()) * tile.stride();
+        let step = (self.slice * turns + turn.index()) * tile.run();
         let blocks = blocks.map(|block| Block {
             start: block.start + step,
             ..block
         });
         let copies = (MAX_UNROLLED / (sums.len() as i64 * tile.run().min(4))).max(1);
         printer.repeat(turn, copies, sums, |printer, sums| {
-            match tile.has_tensor_cores() {
-                true => tensor_cores::multiply(printer, tile, self.corner(), blocks, sums),
-                false => self.multiply_runs(printer, blocks, sums),
-            }
+            self.multiply_runs(printer, blocks, sums)
         })
     }
 
@@ -103,7 +92,7 @@ impl Worker {
             for (step, a) in read(printer, left, line).into_iter().enumerate() {
                 for (sum, column) in sums.iter_mut().zip(&columns) {
                     let (code, b) = (&mut printer.code, column[step]);
-                    *sum = if tile.sum.is_float() {
+                    *sum = if tile.dtype.is_float() {
                         code.apply("math.fma", &[a, b, *sum])
                     } else {
                         let product = code.binary(BinaryOp::Multiply, a, b);
@@ -118,16 +107,10 @@ impl Worker {
     /// Writes `sums` to shared memory from the byte `start` on, one slice after another.
     pub(super) fn put(self, printer: &mut Printer, sums: &[Value], start: i64) -> Array {
         let tile = self.tile;
-        let array = printer.memory.share(tile.sum, start, tile.result_bytes());
-        let together = if tile.has_tensor_cores() { 2 } else { 1 };
-        for (places, sums) in self
-            .results(printer)
-            .chunks(together)
-            .zip(sums.chunks(together))
-        {
-            let [row, column] = places[0];
+        let array = printer.memory.share(tile.dtype, start, tile.result_bytes());
+        for ([row, column], &sum) in self.results().into_iter().zip(sums) {
             let row = self.slice * tile.size[0] + row;
-            printer.write(array, row * tile.result_pitch() + column, sums);
+            printer.write(array, row * tile.result_pitch() + column, &[sum]);
         }
         array
     }
