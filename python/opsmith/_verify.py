@@ -35,7 +35,8 @@ def _difference(found: Any, expected: Any, rtol: float, atol: float) -> str | No
     if not isinstance(expected, (Tensor, float)):
         return None if found == expected else f"{found!r}, but PyTorch has {expected!r}"
     found, expected = torch.as_tensor(found), torch.as_tensor(expected)
-    if not expected.is_floating_point():
+    # PyTorch compares 8-bit floats only by their bits.
+    if not expected.is_floating_point() or expected.itemsize == 1:
         rtol = atol = 0
     try:
         torch.testing.assert_close(

@@ -84,7 +84,8 @@ MICROSOFT = [
     nbits(4, 64, 32),
     nbits(4, 72, 32, codes(40, 2)),
     nbits(4, 64, 16, scales(40, 4) * 400),
-    nbits(4, 64, 32, codes(40, 1), np.repeat(np.int32([1, 0]), 32)),
+    # With packed zero points too, ONNX Runtime's result changes even for groups in order.
+    nbits(4, 64, 32, None, codes(64, dtype=np.int32, high=2)),
     nbits(8, 64, 32, codes(40, 2)),
     nbits(2, 64, 32),
     nbits(4, 256, 128, codes(40, 1), accuracy_level=4),

@@ -3,7 +3,7 @@
 use std::fs;
 
 use opsmith::dialect::{Builder, aten};
-use opsmith::{DType, Emit, Model, Options, Quantization, Target};
+use opsmith::{DType, Emit, Model, Options, Quantization, Target, Tensor};
 
 use crate::common::{Scratch, floats, noise};
 use crate::deployment::{execute, has, with_sources};
@@ -133,4 +133,33 @@ fn the_profile_holds_integer_kernels_to_their_own_peak() {
         counted,
         u64::from(has_dot) * (2 * ROWS * DEPTH * COLUMNS) as u64
     );
+}
+
+#[test]
+fn a_narrow_table_that_a_product_shares_is_stored_once() {
+    let table = whole(COLUMNS * DEPTH, 128.0, -127.0);
+    let mut function = Builder::new("f");
+    let rows = function.argument("rows", DType::I64, &[Some(2)]);
+    let stored = function.tensor(floats(&[COLUMNS, DEPTH], &table));
+    let dim = function.int(0);
+    let found = aten::index_select(&mut function, stored, dim, rows);
+    let scores = aten::linear(&mut function, found, stored, None);
+    let model = Model::from_module(function.finish(&[found, scores]).unwrap(), "model");
+    for format in [Quantization::Int8, Quantization::BF16] {
+        let (scratch, options) = (Scratch::new(), Options::new().quantize(format));
+        let rows = Tensor::from_slice(&[2], &[COLUMNS as i64 - 1, 0]).unwrap();
+        let outputs = model.compile(&options).unwrap().run(&mut [rows]).unwrap();
+        let expected = [&table[table.len() - DEPTH..], &table[..DEPTH]].concat();
+        assert!(outputs[0].values::<f32>().unwrap() == expected, "{format}");
+        let once = model.quantized_weights(&options).unwrap()[0].bytes_after;
+        model
+            .save(
+                Emit::Object,
+                scratch.path("model.o"),
+                &options.separate_weights(true),
+            )
+            .unwrap();
+        let stored = fs::read(scratch.path("model.weights")).unwrap().len();
+        assert!(stored < once + once / 8, "{format}: {stored} for {once}");
+    }
 }

@@ -254,7 +254,12 @@ pub(super) fn schedule(
     };
     // A table is packed in one piece, which its lookups can then read too. Integers are small.
     let parts = match words.is_some()
-        || loaded(right).is_some_and(|load| is_constant && scheduler.tables.contains(&load.tensor))
+        || (is_constant
+            && right
+                .uses()
+                .loads
+                .iter()
+                .any(|it| scheduler.tables.contains(&it.tensor)))
     {
         true => vec![kernel],
         false => split_depth(scheduler, kernel, packed_for, each_row, width),

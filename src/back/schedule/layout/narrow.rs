@@ -112,8 +112,11 @@ impl Packer {
             .then(|| byte_range(&source.data))
             .and_then(|(low, high)| (high - low.min(0) < 16).then_some(low.min(0)));
         let unit = if least.is_some() { 2 * group } else { group };
-        let (column, last) = (panels.column, places.pop().unwrap_or(0.into()));
-        let before = Dims::of_extents(&steps[..places.len()]);
+        let (column, runs) = (panels.column, &steps[..steps.len().saturating_sub(1)]);
+        let (before, last) = (
+            Dims::of_extents(runs),
+            steps.last().map_or(0.into(), |it| it.index()),
+        );
         let shape = (Dims::of_extents(&batch).then([column.extent.ceil_div(panels.width)]))
             .then(before)
             .then([(depth + unit - 1) / unit, panels.width, group]);
@@ -129,13 +132,15 @@ impl Packer {
         source.data.release_pages();
 
         let index = (Dims::of_variables(&batch).then([column.index() / panels.width]))
-            .then(places)
+            .then(Dims::of_variables(runs))
             .then([last / unit, column.index() % panels.width, last % group]);
         let stored = Element::load(data.dtype(), self.keep(buffers, data), index);
-        Ok(least.map_or(stored, |least| {
+        let value = least.map_or(stored, |least| {
             let shift = Element::from(last / group % 2 * 4);
             (Element::binary(BinaryOp::ShiftRight, stored, shift) & 15).to(load.dtype) + least
-        }))
+        });
+        self.note_whole(buffers, load, &[outer, steps.clone()].concat(), value);
+        Ok(value.substitute(&steps, places.into()))
     }
 }
 

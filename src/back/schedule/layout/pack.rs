@@ -4,7 +4,7 @@ use opsmith_runtime::{DType, Result, Tensor};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::back::schedule::access::{address, separate};
+use crate::back::schedule::access::{address, invert, separate};
 use crate::back::schedule::{Buffer, Buffers, Place};
 use crate::back::threads::in_parallel;
 use crate::loops::interpret::Interpreter;
@@ -128,6 +128,24 @@ impl Packer {
         self.whole.contains_key(&constant)
     }
 
+    /// Remembers that `packed` gives what `load` does, if `variables` visit all of its constant once.
+    pub(super) fn note_whole(
+        &mut self,
+        buffers: &Buffers,
+        load: Load,
+        variables: &[Variable],
+        packed: Element,
+    ) {
+        let (shape, axes) = (
+            buffers[load.tensor].shape,
+            buffers[load.tensor].shape.variables(0),
+        );
+        if let Some(point) = invert(variables, load.index, shape, Dims::of_variables(&axes)) {
+            self.whole
+                .insert(load.tensor, (axes, packed.substitute(variables, point)));
+        }
+    }
+
     /// What `load` reads, from the panels that hold all of its constant.
     pub(super) fn in_whole(&self, load: Load) -> Element {
         let (axes, packed) = &self.whole[&load.tensor];
@@ -182,25 +200,8 @@ impl Packer {
         });
         source.data.release_pages();
         let buffer = self.keep(buffers, packed);
-        let variable = |(index, size)| {
-            key.1
-                .iter()
-                .copied()
-                .find(|it| (it.index(), it.extent) == (index, size))
-        };
-        let axes: Option<Vec<_>> = load
-            .index
-            .into_iter()
-            .zip(buffers[load.tensor].shape)
-            .map(variable)
-            .collect();
-        if let Some(axes) = axes
-            && load.dtype == DType::F32
-            && Dims::of_extents(&axes).product() == Dims::of_extents(&key.1).product()
-            && key.1.iter().all(|it| it.extent.is(1) || axes.contains(it))
-        {
-            self.whole
-                .insert(load.tensor, (axes, panels.load(DType::F32, buffer)));
+        if load.dtype == DType::F32 {
+            self.note_whole(buffers, load, &key.1, panels.load(DType::F32, buffer));
         }
         self.made.insert(key, buffer);
         Ok(Some(panels.load(DType::F32, buffer)))

@@ -40,6 +40,11 @@ pub(super) fn byte_range(data: &Tensor) -> (i64, i64) {
     (value(low), value(high))
 }
 
+/// The code of `dtype` that `converted` was before `shift` was added.
+fn restored(converted: Element, shift: i64, dtype: DType) -> Element {
+    (converted - Element::from(shift).to(converted.dtype())).to(dtype)
+}
+
 /// A value at each point of some axes.
 type Formula<T> = (Vec<Variable>, T);
 
@@ -62,10 +67,12 @@ struct Block {
     origin: std::sync::Arc<Origin>,
     /// Tensors of codes in another dtype, by that and by what was added to them.
     converted: FxHashMap<(TensorId, DType, i64), TensorId>,
-    /// Where each map of bytes stands among the nodes.
+    /// Where each constant and each map of bytes stands among the nodes.
     positions: FxHashMap<TensorId, usize>,
     /// Nodes that go just before the one at a position.
     earlier: FxHashMap<usize, Node>,
+    /// The constants that were converted: to what, and with what added.
+    moved: FxHashMap<TensorId, (TensorId, DType, i64)>,
 }
 
 /// `graph` has its views inlined, and its constants folded as far as they stay bytes.
@@ -105,7 +112,18 @@ impl Pass<'_> {
             self.push(node);
         }
         let mut block = std::mem::replace(&mut self.block, outer);
-        for (position, node) in block.nodes.into_iter().enumerate() {
+        // A table that a product also reads is stored once, as the product has it.
+        let looked_up = |load: Load| {
+            let &(tensor, dtype, shift) =
+                block.moved.get(&load.tensor).filter(|_| load.is_lookup())?;
+            Some(restored(
+                Element::load(dtype, tensor, load.index),
+                shift,
+                load.dtype,
+            ))
+        };
+        for (position, mut node) in block.nodes.into_iter().enumerate() {
+            (node.operation).map_elements(|element| element.map_loads(looked_up));
             nodes.extend(block.earlier.remove(&position));
             nodes.push(node);
         }
@@ -113,7 +131,10 @@ impl Pass<'_> {
 
     fn push(&mut self, node: Node) {
         match &node.operation {
-            Operation::Constant(data) => _ = self.constants.insert(node.results[0], data.clone()),
+            Operation::Constant(data) => {
+                self.constants.insert(node.results[0], data.clone());
+                (self.block.positions).insert(node.results[0], self.block.nodes.len());
+            }
             Operation::Map { axes, value } if is_byte(value.dtype()) => {
                 self.maps.insert(node.results[0], (axes.clone(), *value));
                 (self.block.positions).insert(node.results[0], self.block.nodes.len());
@@ -202,7 +223,17 @@ impl Pass<'_> {
                 .iter()
                 .map(|byte| byte.wrapping_add(shift as u8));
             if let Ok(data) = Tensor::from_bytes(dtype, data.shape(), &bytes.collect::<Vec<_>>()) {
-                return self.define(&axes, dtype, Operation::Constant(data)).tensor;
+                let node = self.node(&axes, dtype, Operation::Constant(data.clone()));
+                let converted = node.results[0];
+                self.constants.insert(converted, data);
+                match self.block.positions.remove(&tensor) {
+                    Some(position) => {
+                        self.block.earlier.insert(position, node);
+                        self.block.moved.insert(tensor, (converted, dtype, shift));
+                    }
+                    None => self.block.nodes.push(node),
+                }
+                return converted;
             }
         }
         let whole = Element::load(from.dtype, tensor, Dims::of_variables(&axes));
@@ -226,7 +257,7 @@ impl Pass<'_> {
         let node = self.node(&own, dtype, Operation::Map { axes, value });
         let converted = node.results[0];
         let back = Element::load(dtype, converted, Dims::of_variables(&own));
-        let value = (back - Element::from(shift).to(dtype)).to(from.dtype);
+        let value = restored(back, shift, from.dtype);
         self.block.nodes[position].operation = Operation::Map { axes: own, value };
         self.block.earlier.insert(position, node);
         converted
