@@ -155,14 +155,17 @@ impl Model {
 
     /// The weights that [`Options::quantize`] rounds, entry by entry.
     pub fn quantized_weights(&self, options: &Options) -> Result<Vec<QuantizedWeight>> {
-        let mut weights = Vec::new();
-        if let Some(format) = options.quantization {
+        let Some(format) = options.quantization else {
+            return Ok(Vec::new());
+        };
+        self.work(|| {
+            let mut weights = Vec::new();
             for entry in self.entries(options)? {
                 let graph = entry.as_stored(options, None)?.into_loops()?;
                 weights.extend(catch(|| quantize::weights(&graph, format))?);
             }
-        }
-        Ok(weights)
+            Ok(weights)
+        })
     }
 
     /// The entry of `what`, which can have only one.
