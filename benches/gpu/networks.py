@@ -199,7 +199,7 @@ def randomise(module: nn.Module) -> nn.Module:
 
 PAST = (None, [{2: Dim("past", min=1, max=1022)}] * 12)
 NETWORKS = {
-    "resnet50": Network(resnet50, images(1), is_light=True),
+    "resnet50": Network(resnet50, images(1)),
     "minilm": Network(MiniLm, sentences(1), is_light=True),
     "decoder_step": Network(DecoderStep, token_and_cache, PAST),
     "mobilenet_v2": Network(mobilenet_v2, images(1), is_light=True),
@@ -209,7 +209,7 @@ NETWORKS = {
     "minilm_batch32": Network(MiniLm, sentences(32)),
 }
 NETWORKS |= {
-    f"{name}_{suffix}": replace(NETWORKS[name], dtype=dtype)
+    f"{name}_{suffix}": replace(NETWORKS[name], dtype=dtype, is_light=False)
     for name, suffix, dtype in [
         ("resnet50", "f16", torch.float16),
         ("minilm", "f16", torch.float16),
