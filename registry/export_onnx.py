@@ -84,10 +84,17 @@ def describe(schema: defs.OpSchema) -> dict[str, object]:
     }
 
 
+def is_added(schema: Any) -> bool:
+    """Whether only ONNX Runtime has it. It keeps a few ops of opset 1 in ONNX's own domain."""
+    is_old = schema.domain == "" and schema.since_version == 1
+    return schema.domain == RUNTIME_DOMAIN or (is_old and not defs.has(schema.name, 1))
+
+
 def export() -> str:
     by_name = defaultdict(list)
-    known = runtime.get_all_operator_schema()
-    added = [restated(one) for one in known if one.domain == RUNTIME_DOMAIN]
+    added = [
+        restated(one) for one in filter(is_added, runtime.get_all_operator_schema())
+    ]
     for schema in [*defs.get_all_schemas_with_history(), *added]:
         prefix = f"{schema.domain}." if schema.domain else ""
         by_name[prefix + schema.name].append(schema)

@@ -15,6 +15,8 @@ ops:
     - {"versions": [1], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [{"name": "axis", "type": "int"}, {"name": "broadcast", "type": "int", "default": 0}, {"name": "consumed_inputs", "type": "ints"}], "outputs": ["C"], "output_types": ["T"]}
     - {"versions": [6], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [{"name": "axis", "type": "int"}, {"name": "broadcast", "type": "int", "default": 0}], "outputs": ["C"], "output_types": ["T"]}
     - {"versions": [7, 13, 14], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [], "outputs": ["C"], "output_types": ["T"]}
+  Affine:
+    - {"versions": [1], "inputs": [{"name": "X", "type": "T"}], "attributes": [{"name": "alpha", "type": "float", "default": 1.0}, {"name": "beta", "type": "float", "default": 0.0}], "outputs": ["Y"], "output_types": ["T"]}
   AffineGrid:
     - {"versions": [20], "inputs": [{"name": "theta", "type": "T1"}, {"name": "size", "type": "T2"}], "attributes": [{"name": "align_corners", "type": "int", "default": 0}], "outputs": ["grid"], "output_types": ["T1"]}
   And:
@@ -114,6 +116,8 @@ ops:
     - {"versions": [7, 22], "inputs": [{"name": "input", "type": "T"}], "attributes": [], "outputs": ["output"], "output_types": ["T"]}
   Cosh:
     - {"versions": [9, 22], "inputs": [{"name": "input", "type": "T"}], "attributes": [], "outputs": ["output"], "output_types": ["T"]}
+  Crop:
+    - {"versions": [1], "inputs": [{"name": "input", "type": "T"}], "attributes": [{"name": "border", "type": "ints"}, {"name": "scale", "type": "ints"}], "outputs": ["output"], "output_types": ["T"]}
   CumProd:
     - {"versions": [26], "inputs": [{"name": "x", "type": "T"}, {"name": "axis", "type": "T2"}], "attributes": [{"name": "exclusive", "type": "int", "default": 0}, {"name": "reverse", "type": "int", "default": 0}], "outputs": ["y"], "output_types": ["T"]}
   CumSum:
@@ -136,6 +140,8 @@ ops:
     - {"versions": [29], "inputs": [{"name": "x", "type": "tensor(uint8)"}], "attributes": [{"name": "format", "type": "string", "required": true}, {"name": "output_dtype", "type": "int", "default": 1}, {"name": "shape", "type": "ints", "required": true}], "outputs": ["y"], "output_types": ["T"]}
   Det:
     - {"versions": [11, 22], "inputs": [{"name": "X", "type": "T"}], "attributes": [], "outputs": ["Y"], "output_types": ["T"]}
+  DisentangledAttention_TRT:
+    - {"versions": [1], "inputs": [{"name": "c2c_attention", "type": "T"}, {"name": "c2p_attention", "type": "T"}, {"name": "p2c_attention", "type": "T"}], "attributes": [{"name": "factor", "type": "float", "required": true}, {"name": "span", "type": "int", "required": true}], "outputs": ["disentangled_attention"], "output_types": ["T"]}
   Div:
     - {"versions": [1], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [{"name": "axis", "type": "int"}, {"name": "broadcast", "type": "int", "default": 0}, {"name": "consumed_inputs", "type": "ints"}], "outputs": ["C"], "output_types": ["T"]}
     - {"versions": [6], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [{"name": "axis", "type": "int"}, {"name": "broadcast", "type": "int", "default": 0}], "outputs": ["C"], "output_types": ["T"]}
@@ -148,6 +154,10 @@ ops:
     - {"versions": [12, 13, 22], "inputs": [{"name": "data", "type": "T"}, {"name": "ratio", "type": "T1", "count": "optional"}, {"name": "training_mode", "type": "T2", "count": "optional"}], "attributes": [{"name": "seed", "type": "int"}], "outputs": ["output", "mask"], "output_types": ["T", "T2"]}
   DynamicQuantizeLinear:
     - {"versions": [11], "inputs": [{"name": "x", "type": "T1"}], "attributes": [], "outputs": ["y", "y_scale", "y_zero_point"], "output_types": ["T2", "tensor(float)", "T2"]}
+  DynamicSlice:
+    - {"versions": [1], "inputs": [{"name": "data", "type": "T"}, {"name": "starts", "type": "Tind"}, {"name": "ends", "type": "Tind"}, {"name": "axes", "type": "Tind", "count": "optional"}], "attributes": [], "outputs": ["output"], "output_types": ["T"]}
+  EfficientNMS_TRT:
+    - {"versions": [1], "inputs": [{"name": "boxes", "type": "T"}, {"name": "scores", "type": "T"}, {"name": "anchors", "type": "T", "count": "optional"}], "attributes": [{"name": "background_class", "type": "int", "required": true}, {"name": "box_coding", "type": "int", "required": true}, {"name": "iou_threshold", "type": "float", "required": true}, {"name": "max_output_boxes", "type": "int", "required": true}, {"name": "plugin_version", "type": "string", "required": true}, {"name": "score_activation", "type": "int", "required": true}, {"name": "score_threshold", "type": "float", "required": true}], "outputs": ["num_detections", "detection_boxes", "detection_scores", "detection_classes"], "output_types": ["tensor(int32)", "T", "T", "tensor(int32)"]}
   Einsum:
     - {"versions": [12, 28], "inputs": [{"name": "Inputs", "type": "T", "count": "variadic"}], "attributes": [{"name": "equation", "type": "string", "required": true}], "outputs": ["Output"], "output_types": ["T"]}
   Elu:
@@ -177,6 +187,8 @@ ops:
     - {"versions": [3], "inputs": [{"name": "X", "type": "T"}, {"name": "W", "type": "T"}, {"name": "R", "type": "T"}, {"name": "B", "type": "T", "count": "optional"}, {"name": "sequence_lens", "type": "T1", "count": "optional"}, {"name": "initial_h", "type": "T", "count": "optional"}], "attributes": [{"name": "activation_alpha", "type": "floats"}, {"name": "activation_beta", "type": "floats"}, {"name": "activations", "type": "strings"}, {"name": "clip", "type": "float"}, {"name": "direction", "type": "string", "default": "forward"}, {"name": "hidden_size", "type": "int"}, {"name": "linear_before_reset", "type": "int", "default": 0}, {"name": "output_sequence", "type": "int", "default": 0}], "outputs": ["Y", "Y_h"], "output_types": ["T", "T"]}
     - {"versions": [7], "inputs": [{"name": "X", "type": "T"}, {"name": "W", "type": "T"}, {"name": "R", "type": "T"}, {"name": "B", "type": "T", "count": "optional"}, {"name": "sequence_lens", "type": "T1", "count": "optional"}, {"name": "initial_h", "type": "T", "count": "optional"}], "attributes": [{"name": "activation_alpha", "type": "floats"}, {"name": "activation_beta", "type": "floats"}, {"name": "activations", "type": "strings"}, {"name": "clip", "type": "float"}, {"name": "direction", "type": "string", "default": "forward"}, {"name": "hidden_size", "type": "int"}, {"name": "linear_before_reset", "type": "int", "default": 0}], "outputs": ["Y", "Y_h"], "output_types": ["T", "T"]}
     - {"versions": [14, 22], "inputs": [{"name": "X", "type": "T"}, {"name": "W", "type": "T"}, {"name": "R", "type": "T"}, {"name": "B", "type": "T", "count": "optional"}, {"name": "sequence_lens", "type": "T1", "count": "optional"}, {"name": "initial_h", "type": "T", "count": "optional"}], "attributes": [{"name": "activation_alpha", "type": "floats"}, {"name": "activation_beta", "type": "floats"}, {"name": "activations", "type": "strings"}, {"name": "clip", "type": "float"}, {"name": "direction", "type": "string", "default": "forward"}, {"name": "hidden_size", "type": "int"}, {"name": "layout", "type": "int", "default": 0}, {"name": "linear_before_reset", "type": "int", "default": 0}], "outputs": ["Y", "Y_h"], "output_types": ["T", "T"]}
+  GRUUnit:
+    - {"versions": [1], "inputs": [{"name": "hidden_prev", "type": "T"}, {"name": "gates", "type": "T"}, {"name": "seq_lengths", "type": "T"}, {"name": "t", "type": "T"}], "attributes": [{"name": "drop_states", "type": "int"}], "outputs": ["hidden"], "output_types": ["T"]}
   Gather:
     - {"versions": [1, 11, 13], "inputs": [{"name": "data", "type": "T"}, {"name": "indices", "type": "Tind"}], "attributes": [{"name": "axis", "type": "int", "default": 0}], "outputs": ["output"], "output_types": ["T"]}
   GatherElements:
@@ -193,6 +205,8 @@ ops:
     - {"versions": [1, 6], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}, {"name": "C", "type": "T"}], "attributes": [{"name": "alpha", "type": "float", "default": 1.0}, {"name": "beta", "type": "float", "default": 1.0}, {"name": "broadcast", "type": "int", "default": 0}, {"name": "transA", "type": "int", "default": 0}, {"name": "transB", "type": "int", "default": 0}], "outputs": ["Y"], "output_types": ["T"]}
     - {"versions": [7, 9], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}, {"name": "C", "type": "T"}], "attributes": [{"name": "alpha", "type": "float", "default": 1.0}, {"name": "beta", "type": "float", "default": 1.0}, {"name": "transA", "type": "int", "default": 0}, {"name": "transB", "type": "int", "default": 0}], "outputs": ["Y"], "output_types": ["T"]}
     - {"versions": [11, 13, 29], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}, {"name": "C", "type": "T", "count": "optional"}], "attributes": [{"name": "alpha", "type": "float", "default": 1.0}, {"name": "beta", "type": "float", "default": 1.0}, {"name": "transA", "type": "int", "default": 0}, {"name": "transB", "type": "int", "default": 0}], "outputs": ["Y"], "output_types": ["T"]}
+  GivenTensorFill:
+    - {"versions": [1], "inputs": [{"name": "shape", "type": "T", "count": "optional"}], "attributes": [{"name": "extra_shape", "type": "ints"}, {"name": "input_as_shape", "type": "int"}, {"name": "shape", "type": "ints"}, {"name": "values", "type": "floats"}], "outputs": ["X"], "output_types": ["T"]}
   GlobalAveragePool:
     - {"versions": [1, 22], "inputs": [{"name": "X", "type": "T"}], "attributes": [], "outputs": ["Y"], "output_types": ["T"]}
   GlobalLpPool:
@@ -233,6 +247,8 @@ ops:
     - {"versions": [1, 11, 13, 16, 19, 21, 23, 24, 25], "inputs": [{"name": "cond", "type": "B"}], "attributes": [{"name": "else_branch", "type": "graph", "required": true}, {"name": "then_branch", "type": "graph", "required": true}], "outputs": ["outputs"], "output_types": [""]}
   ImageDecoder:
     - {"versions": [20], "inputs": [{"name": "encoded_stream", "type": "T1"}], "attributes": [{"name": "pixel_format", "type": "string", "default": "RGB"}], "outputs": ["image"], "output_types": ["T2"]}
+  ImageScaler:
+    - {"versions": [1], "inputs": [{"name": "input", "type": "T"}], "attributes": [{"name": "bias", "type": "floats"}, {"name": "scale", "type": "float", "default": 1.0}], "outputs": ["output"], "output_types": ["T"]}
   InstanceNormalization:
     - {"versions": [1], "inputs": [{"name": "input", "type": "T"}, {"name": "scale", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [{"name": "consumed_inputs", "type": "ints"}, {"name": "epsilon", "type": "float", "default": 9.999999747378752e-06}], "outputs": ["output"], "output_types": ["T"]}
     - {"versions": [6, 22], "inputs": [{"name": "input", "type": "T"}, {"name": "scale", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [{"name": "epsilon", "type": "float", "default": 9.999999747378752e-06}], "outputs": ["output"], "output_types": ["T"]}
@@ -247,6 +263,7 @@ ops:
     - {"versions": [7], "inputs": [{"name": "X", "type": "T"}, {"name": "W", "type": "T"}, {"name": "R", "type": "T"}, {"name": "B", "type": "T", "count": "optional"}, {"name": "sequence_lens", "type": "T1", "count": "optional"}, {"name": "initial_h", "type": "T", "count": "optional"}, {"name": "initial_c", "type": "T", "count": "optional"}, {"name": "P", "type": "T", "count": "optional"}], "attributes": [{"name": "activation_alpha", "type": "floats"}, {"name": "activation_beta", "type": "floats"}, {"name": "activations", "type": "strings"}, {"name": "clip", "type": "float"}, {"name": "direction", "type": "string", "default": "forward"}, {"name": "hidden_size", "type": "int"}, {"name": "input_forget", "type": "int", "default": 0}], "outputs": ["Y", "Y_h", "Y_c"], "output_types": ["T", "T", "T"]}
     - {"versions": [14, 22], "inputs": [{"name": "X", "type": "T"}, {"name": "W", "type": "T"}, {"name": "R", "type": "T"}, {"name": "B", "type": "T", "count": "optional"}, {"name": "sequence_lens", "type": "T1", "count": "optional"}, {"name": "initial_h", "type": "T", "count": "optional"}, {"name": "initial_c", "type": "T", "count": "optional"}, {"name": "P", "type": "T", "count": "optional"}], "attributes": [{"name": "activation_alpha", "type": "floats"}, {"name": "activation_beta", "type": "floats"}, {"name": "activations", "type": "strings"}, {"name": "clip", "type": "float"}, {"name": "direction", "type": "string", "default": "forward"}, {"name": "hidden_size", "type": "int"}, {"name": "input_forget", "type": "int", "default": 0}, {"name": "layout", "type": "int", "default": 0}], "outputs": ["Y", "Y_h", "Y_c"], "output_types": ["T", "T", "T"]}
   LayerNormalization:
+    - {"versions": [1], "inputs": [{"name": "X", "type": "T"}, {"name": "Scale", "type": "V"}, {"name": "B", "type": "V", "count": "optional"}], "attributes": [{"name": "axis", "type": "int", "default": -1}, {"name": "epsilon", "type": "float", "default": 9.999999747378752e-06}, {"name": "stash_type", "type": "int", "default": 1}], "outputs": ["Y", "Mean", "InvStdDev"], "output_types": ["V", "U", "U"]}
     - {"versions": [17], "inputs": [{"name": "X", "type": "T"}, {"name": "Scale", "type": "T"}, {"name": "B", "type": "T", "count": "optional"}], "attributes": [{"name": "axis", "type": "int", "default": -1}, {"name": "epsilon", "type": "float", "default": 9.999999747378752e-06}, {"name": "stash_type", "type": "int", "default": 1}], "outputs": ["Y", "Mean", "InvStdDev"], "output_types": ["T", "U", "U"]}
   LeakyRelu:
     - {"versions": [1], "inputs": [{"name": "X", "type": "T"}], "attributes": [{"name": "alpha", "type": "float", "default": 0.009999999776482582}, {"name": "consumed_inputs", "type": "ints"}], "outputs": ["Y"], "output_types": ["T"]}
@@ -297,10 +314,15 @@ ops:
     - {"versions": [1], "inputs": [{"name": "data_0", "type": "T", "count": "variadic"}], "attributes": [{"name": "consumed_inputs", "type": "ints"}], "outputs": ["mean"], "output_types": ["T"]}
     - {"versions": [6, 8, 13], "inputs": [{"name": "data_0", "type": "T", "count": "variadic"}], "attributes": [], "outputs": ["mean"], "output_types": ["T"]}
   MeanVarianceNormalization:
+    - {"versions": [1], "inputs": [{"name": "input", "type": "T"}], "attributes": [{"name": "across_channels", "type": "int", "default": 0}, {"name": "normalize_variance", "type": "int", "default": 1}], "outputs": ["output"], "output_types": ["T"]}
     - {"versions": [9, 13], "inputs": [{"name": "X", "type": "T"}], "attributes": [{"name": "axes", "type": "ints", "default": [0, 2, 3]}], "outputs": ["Y"], "output_types": ["T"]}
     - {"versions": [29], "inputs": [{"name": "X", "type": "T"}], "attributes": [{"name": "axes", "type": "ints", "default": [0, 2, 3]}, {"name": "epsilon", "type": "float", "default": 9.999999717180685e-10}], "outputs": ["Y"], "output_types": ["T"]}
   MelWeightMatrix:
     - {"versions": [17], "inputs": [{"name": "num_mel_bins", "type": "T1"}, {"name": "dft_length", "type": "T1"}, {"name": "sample_rate", "type": "T1"}, {"name": "lower_edge_hertz", "type": "T2"}, {"name": "upper_edge_hertz", "type": "T2"}], "attributes": [{"name": "output_datatype", "type": "int", "default": 1}], "outputs": ["output"], "output_types": ["T3"]}
+  MemcpyFromHost:
+    - {"versions": [1], "inputs": [{"name": "X", "type": "T", "container": true}], "attributes": [], "outputs": ["Y"], "output_types": ["T"]}
+  MemcpyToHost:
+    - {"versions": [1], "inputs": [{"name": "X", "type": "T", "container": true}], "attributes": [], "outputs": ["Y"], "output_types": ["T"]}
   Min:
     - {"versions": [1], "inputs": [{"name": "data_0", "type": "T", "count": "variadic"}], "attributes": [{"name": "consumed_inputs", "type": "ints"}], "outputs": ["min"], "output_types": ["T"]}
     - {"versions": [6, 8, 12, 13], "inputs": [{"name": "data_0", "type": "T", "count": "variadic"}], "attributes": [], "outputs": ["min"], "output_types": ["T"]}
@@ -312,6 +334,8 @@ ops:
     - {"versions": [1], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [{"name": "axis", "type": "int"}, {"name": "broadcast", "type": "int", "default": 0}, {"name": "consumed_inputs", "type": "ints"}], "outputs": ["C"], "output_types": ["T"]}
     - {"versions": [6], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [{"name": "axis", "type": "int"}, {"name": "broadcast", "type": "int", "default": 0}], "outputs": ["C"], "output_types": ["T"]}
     - {"versions": [7, 13, 14], "inputs": [{"name": "A", "type": "T"}, {"name": "B", "type": "T"}], "attributes": [], "outputs": ["C"], "output_types": ["T"]}
+  MultilevelCropAndResize_TRT:
+    - {"versions": [1], "inputs": [{"name": "boxes", "type": "T"}, {"name": "feature_map_0", "type": "T"}, {"name": "feature_map_1", "type": "T"}, {"name": "feature_map_2", "type": "T"}, {"name": "feature_map_3", "type": "T"}], "attributes": [{"name": "image_size", "type": "ints", "required": true}, {"name": "plugin_version", "type": "string", "required": true}, {"name": "pooled_size", "type": "int", "required": true}], "outputs": ["patches"], "output_types": ["T"]}
   Multinomial:
     - {"versions": [7, 22], "inputs": [{"name": "input", "type": "T1"}], "attributes": [{"name": "dtype", "type": "int", "default": 6}, {"name": "sample_size", "type": "int", "default": 1}, {"name": "seed", "type": "float"}], "outputs": ["output"], "output_types": ["T2"]}
   Neg:
@@ -347,10 +371,14 @@ ops:
     - {"versions": [2], "inputs": [{"name": "data", "type": "T"}], "attributes": [{"name": "mode", "type": "string", "default": "constant"}, {"name": "pads", "type": "ints", "required": true}, {"name": "value", "type": "float", "default": 0.0}], "outputs": ["output"], "output_types": ["T"]}
     - {"versions": [11, 13], "inputs": [{"name": "data", "type": "T"}, {"name": "pads", "type": "tensor(int64)"}, {"name": "constant_value", "type": "T", "count": "optional"}], "attributes": [{"name": "mode", "type": "string", "default": "constant"}], "outputs": ["output"], "output_types": ["T"]}
     - {"versions": [18, 19, 21, 23, 24, 25], "inputs": [{"name": "data", "type": "T"}, {"name": "pads", "type": "tensor(int64)"}, {"name": "constant_value", "type": "T", "count": "optional"}, {"name": "axes", "type": "Tind", "count": "optional"}], "attributes": [{"name": "mode", "type": "string", "default": "constant"}], "outputs": ["output"], "output_types": ["T"]}
+  ParametricSoftplus:
+    - {"versions": [1], "inputs": [{"name": "X", "type": "T"}], "attributes": [{"name": "alpha", "type": "float"}, {"name": "beta", "type": "float"}], "outputs": ["Y"], "output_types": ["T"]}
   Pow:
     - {"versions": [1], "inputs": [{"name": "X", "type": "T"}, {"name": "Y", "type": "T"}], "attributes": [{"name": "axis", "type": "int"}, {"name": "broadcast", "type": "int", "default": 0}], "outputs": ["Z"], "output_types": ["T"]}
     - {"versions": [7], "inputs": [{"name": "X", "type": "T"}, {"name": "Y", "type": "T"}], "attributes": [], "outputs": ["Z"], "output_types": ["T"]}
     - {"versions": [12, 13, 15], "inputs": [{"name": "X", "type": "T"}, {"name": "Y", "type": "T1"}], "attributes": [], "outputs": ["Z"], "output_types": ["T"]}
+  PyramidROIAlign_TRT:
+    - {"versions": [1], "inputs": [{"name": "boxes", "type": "T"}, {"name": "feature_map_0", "type": "T"}, {"name": "feature_map_1", "type": "T"}, {"name": "feature_map_2", "type": "T"}, {"name": "feature_map_3", "type": "T"}], "attributes": [{"name": "plugin_version", "type": "string", "required": true}, {"name": "pooled_size", "type": "int", "required": true}], "outputs": ["patches"], "output_types": ["T"]}
   QLinearConv:
     - {"versions": [10], "inputs": [{"name": "x", "type": "T1"}, {"name": "x_scale", "type": "tensor(float)"}, {"name": "x_zero_point", "type": "T1"}, {"name": "w", "type": "T2"}, {"name": "w_scale", "type": "tensor(float)"}, {"name": "w_zero_point", "type": "T2"}, {"name": "y_scale", "type": "tensor(float)"}, {"name": "y_zero_point", "type": "T3"}, {"name": "B", "type": "T4", "count": "optional"}], "attributes": [{"name": "auto_pad", "type": "string", "default": "NOTSET"}, {"name": "dilations", "type": "ints"}, {"name": "group", "type": "int", "default": 1}, {"name": "kernel_shape", "type": "ints"}, {"name": "pads", "type": "ints"}, {"name": "strides", "type": "ints"}], "outputs": ["y"], "output_types": ["T3"]}
   QLinearMatMul:
@@ -437,6 +465,10 @@ ops:
     - {"versions": [11, 22], "inputs": [{"name": "X", "type": "T"}], "attributes": [], "outputs": ["Y"], "output_types": ["T"]}
   STFT:
     - {"versions": [17], "inputs": [{"name": "signal", "type": "T1"}, {"name": "frame_step", "type": "T2"}, {"name": "window", "type": "T1", "count": "optional"}, {"name": "frame_length", "type": "T2", "count": "optional"}], "attributes": [{"name": "onesided", "type": "int", "default": 1}], "outputs": ["output"], "output_types": ["T1"]}
+  Scale:
+    - {"versions": [1], "inputs": [{"name": "input", "type": "T"}], "attributes": [{"name": "scale", "type": "float", "default": 1.0}], "outputs": ["output"], "output_types": ["T"]}
+  ScaledTanh:
+    - {"versions": [1], "inputs": [{"name": "input", "type": "T"}], "attributes": [{"name": "alpha", "type": "float"}, {"name": "beta", "type": "float"}], "outputs": ["output"], "output_types": ["T"]}
   Scan:
     - {"versions": [8], "inputs": [{"name": "sequence_lens", "type": "I", "count": "optional"}, {"name": "initial_state_and_scan_inputs", "count": "variadic"}], "attributes": [{"name": "body", "type": "graph", "required": true}, {"name": "directions", "type": "ints"}, {"name": "num_scan_inputs", "type": "int", "required": true}], "outputs": ["final_state_and_scan_outputs"], "output_types": [""]}
     - {"versions": [9, 11, 16, 19, 21, 23, 24, 25], "inputs": [{"name": "initial_state_and_scan_inputs", "count": "variadic"}], "attributes": [{"name": "body", "type": "graph", "required": true}, {"name": "num_scan_inputs", "type": "int", "required": true}, {"name": "scan_input_axes", "type": "ints"}, {"name": "scan_input_directions", "type": "ints"}, {"name": "scan_output_axes", "type": "ints"}, {"name": "scan_output_directions", "type": "ints"}], "outputs": ["final_state_and_scan_outputs"], "output_types": [""]}
@@ -476,6 +508,8 @@ ops:
     - {"versions": [6, 13], "inputs": [{"name": "X", "type": "T"}], "attributes": [], "outputs": ["Y"], "output_types": ["T"]}
   Sign:
     - {"versions": [9, 13], "inputs": [{"name": "input", "type": "T"}], "attributes": [], "outputs": ["output"], "output_types": ["T"]}
+  SimplifiedLayerNormalization:
+    - {"versions": [1], "inputs": [{"name": "X", "type": "T"}, {"name": "scale", "type": "V"}], "attributes": [{"name": "axis", "type": "int", "default": -1}, {"name": "epsilon", "type": "float", "default": 9.999999747378752e-06}, {"name": "stash_type", "type": "int", "default": 1}], "outputs": ["Y", "inv_std_var"], "output_types": ["V", "U"]}
   Sin:
     - {"versions": [7, 22], "inputs": [{"name": "input", "type": "T"}], "attributes": [], "outputs": ["output"], "output_types": ["T"]}
   Sinh:
@@ -537,7 +571,7 @@ ops:
   TfIdfVectorizer:
     - {"versions": [9], "inputs": [{"name": "X", "type": "T"}], "attributes": [{"name": "max_gram_length", "type": "int", "required": true}, {"name": "max_skip_count", "type": "int", "required": true}, {"name": "min_gram_length", "type": "int", "required": true}, {"name": "mode", "type": "string", "required": true}, {"name": "ngram_counts", "type": "ints", "required": true}, {"name": "ngram_indexes", "type": "ints", "required": true}, {"name": "pool_int64s", "type": "ints"}, {"name": "pool_strings", "type": "strings"}, {"name": "weights", "type": "floats"}], "outputs": ["Y"], "output_types": ["T1"]}
   ThresholdedRelu:
-    - {"versions": [10, 22], "inputs": [{"name": "X", "type": "T"}], "attributes": [{"name": "alpha", "type": "float", "default": 1.0}], "outputs": ["Y"], "output_types": ["T"]}
+    - {"versions": [1, 10, 22], "inputs": [{"name": "X", "type": "T"}], "attributes": [{"name": "alpha", "type": "float", "default": 1.0}], "outputs": ["Y"], "output_types": ["T"]}
   Tile:
     - {"versions": [1], "inputs": [{"name": "input", "type": "T"}, {"name": "tiles", "type": "T"}, {"name": "axis", "type": "T"}], "attributes": [], "outputs": ["output"], "output_types": ["T"]}
     - {"versions": [6, 13], "inputs": [{"name": "input", "type": "T"}, {"name": "repeats", "type": "T1"}], "attributes": [], "outputs": ["output"], "output_types": ["T"]}

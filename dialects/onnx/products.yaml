@@ -40,7 +40,7 @@ Attention:
     let past = past_key.map_or(0.into(), |past| past.size(2));
     let masks = attention::Limits { given: attn_mask, lengths: nonpad_kv_seqlen, past, window }.masks(query, key.size(2));
     let shown = (outputs.get(3) == Some(&true)).then_some(qk_matmul_output_mode);
-    let scoring = attention::Scoring { masks, scale, softcap, precision: softmax_precision.map(dtype_of), shown };
+    let scoring = attention::Scoring { masks, scale, softcap, sink: None, precision: softmax_precision.map(dtype_of), shown };
     let (y, scores) = scoring.attend(query, key, value);
     let y = if q.rank() == 3 { attention::joined_heads(y) } else { y };
     [y, key, value].into_iter().chain(scores).collect::<Vec<_>>()
@@ -65,7 +65,7 @@ LinearAttention:
 RotaryEmbedding:
   body: |
     let caches = [cos_cache, sin_cache].map(|cache| position_ids.map_or(cache, |ids| cache.take(0, ids)).unsqueeze(1));
-    let rotated = attention::rotate(attention::by_heads(x, num_heads), caches, rotary_embedding_dim, interleaved != 0);
+    let rotated = attention::rotate(attention::by_heads(x, num_heads), caches, stated(rotary_embedding_dim, "rotary_embedding_dim"), interleaved != 0);
     if x.rank() == 3 { attention::joined_heads(rotated) } else { rotated }
 
 DFT:

@@ -50,10 +50,10 @@ pub(crate) struct Limits {
 
 /// [`Limits`] as PyTorch's op takes them. Only what `seen` or `is_causal` hides adds nothing.
 pub(crate) struct Masks {
-    bias: Option<Tensor>,
-    seen: Option<Tensor>,
+    pub bias: Option<Tensor>,
+    pub seen: Option<Tensor>,
     /// Whether a query sees no key that has a later position than its own.
-    is_causal: bool,
+    pub is_causal: bool,
 }
 
 impl Limits {
@@ -96,6 +96,8 @@ pub(crate) struct Scoring {
     pub masks: Masks,
     pub scale: Option<f64>,
     pub softcap: f64,
+    /// For each head, the score of one more key, whose value is zero.
+    pub sink: Option<Tensor>,
     pub precision: Option<DType>,
     /// Which scores are an output: scaled, capped, biased, or after the softmax.
     pub shown: Option<i64>,
@@ -116,8 +118,8 @@ impl Scoring {
         } = self.masks;
         let dtype = query.dtype();
         let (value, precision) = (value.to(dtype), self.precision.unwrap_or(dtype));
-        let is_whole = precision == dtype && self.softcap <= 0.0 && self.shown.is_none();
-        if is_whole && (bias.is_none() || seen.is_none()) {
+        let is_plain = self.softcap <= 0.0 && self.sink.is_none() && self.shown.is_none();
+        if is_plain && precision == dtype && (bias.is_none() || seen.is_none()) {
             let y = aten::scaled_dot_product_attention(
                 query,
                 key,
@@ -130,7 +132,9 @@ impl Scoring {
             );
             return (y, None);
         }
-        let [key, value] = [key, value].map(|x| for_each_head(x, query.size(1)));
+        let (narrow, dtype) = (dtype, dtype.opmath());
+        let (query, precision) = (query.to(dtype), self.precision.unwrap_or(dtype));
+        let [key, value] = [key, value].map(|x| for_each_head(x.to(dtype), query.size(1)));
         let root = aten::sqrt(scale_of(self.scale, query)).to(dtype);
         let scaled = (query * root).matmul((key * root).transpose(2, 3));
         let capped = match self.softcap > 0.0 {
@@ -142,17 +146,21 @@ impl Scoring {
         let biased = bias.map_or(capped, |bias| capped + bias);
         let biased = seen.map_or(biased, |seen| seen.choose(biased, f64::NEG_INFINITY));
         let is_masked = aten::all_dim(biased.equals(f64::NEG_INFINITY), -1, true);
-        let weights = aten::softmax_int(biased.to(precision), -1, None).to(dtype);
-        let weights = is_masked.choose(0, weights);
+        let all = self.sink.map_or(biased, |sink| {
+            let sink = sink.to(dtype).along(1, 4).expand(biased.shape().with(3, 1));
+            aten::cat([biased, sink], 3)
+        });
+        let weights = aten::softmax_int(all.to(precision), -1, None).to(dtype);
+        let weights = is_masked.choose(0, weights.narrow(3, 0, key.size(2)));
         let shown = self.shown.map(|mode| match mode {
-            0..=3 => [scaled, capped, biased, weights][mode as usize],
+            0..=3 => [scaled, capped, biased, weights][mode as usize].to(narrow),
             _ => refuse!("`qk_matmul_output_mode` must be from 0 to 3, found {mode}"),
         });
         let y = seen.map_or_else(
             || weights.matmul(value),
             |seen| weighted(weights, value, seen),
         );
-        (y, shown)
+        (y.to(narrow), shown)
     }
 }
 
@@ -225,18 +233,29 @@ impl Linear {
     }
 }
 
-/// Rotates pairs among the first `width` features of each head; 0 stands for all.
+/// Rotates `x` by the rows of two tables that `[batch, time]` positions name.
+pub(crate) fn rotate_at(
+    x: Tensor,
+    tables: [Tensor; 2],
+    positions: Tensor,
+    is_interleaved: bool,
+) -> Tensor {
+    let wide = x.dtype().opmath();
+    let rows = |table| aten::embedding(table, positions, -1, false, false).to(wide);
+    let angles = tables.map(|table| rows(table).unsqueeze(1));
+    let width = tables[0].size(1) * 2;
+    require(width.at_most(x.size(3)), "the caches are wider than a head");
+    rotate(x.to(wide), angles, Some(width), is_interleaved).to(x.dtype())
+}
+
+/// Rotates pairs among the first `width` features of each head, by default among all.
 pub(crate) fn rotate(
     x: Tensor,
     [cosine, sine]: [Tensor; 2],
-    width: i64,
+    width: Option<SymInt>,
     is_interleaved: bool,
 ) -> Tensor {
-    let width = if width == 0 {
-        x.size(3)
-    } else {
-        positive(width, "rotary_embedding_dim")
-    };
+    let width = width.unwrap_or(x.size(3));
     require(
         (cosine.size(-1) * 2).equals(width),
         format!("the caches must hold half of {width} angles"),

@@ -3,7 +3,10 @@
 pub(super) mod attention;
 pub(super) mod blocks;
 pub(super) mod control;
+pub(super) mod fused;
+pub(super) mod grouped;
 pub(super) mod indexing;
+pub(super) mod multi_head;
 pub(super) mod pooling;
 pub(super) mod quantisation;
 pub(super) mod recurrent;
@@ -42,6 +45,36 @@ pub(super) fn positive(value: i64, name: &str) -> SymInt {
         refuse!("`{name}` must be from 1 to 2^24, found {value}");
     }
     value.into()
+}
+
+/// As [`positive`], where 0 or nothing leaves the choice to the op.
+pub(super) fn stated(value: impl Into<Option<i64>>, name: &str) -> Option<SymInt> {
+    let value = value.into().filter(|&value| value != 0);
+    value.map(|value| positive(value, name))
+}
+
+/// Whether a switch that has no default is on.
+pub(super) fn is_on(switch: Option<i64>) -> bool {
+    switch == Some(1)
+}
+
+/// Two inputs that mean something only together.
+pub(super) fn both(pair: [Option<Tensor>; 2], names: &str) -> Option<[Tensor; 2]> {
+    match pair {
+        [Some(first), Some(second)] => Some([first, second]),
+        [None, None] => None,
+        _ => refuse!("{names} must be given together"),
+    }
+}
+
+/// `x` plus `other`, if there is one.
+pub(super) fn plus(x: Tensor, other: Option<Tensor>) -> Tensor {
+    other.map_or(x, |other| x + other)
+}
+
+/// Fails the call unless all of these bools are true.
+pub(super) fn require_all(conditions: Tensor, message: &str) {
+    aten::_assert_async_msg(aten::all(conditions), message);
 }
 
 pub(super) fn with_length(values: impl Into<Dims>, length: usize, name: &str) -> Dims {
