@@ -79,6 +79,7 @@ pub struct Input<'a> {
     dtype: DType,
     shape: Vec<usize>,
     pub(crate) memory: Box<dyn Memory + 'a>,
+    pub(crate) is_in_place: bool,
 }
 
 impl<'a> Input<'a> {
@@ -87,6 +88,7 @@ impl<'a> Input<'a> {
             dtype,
             shape: shape.to_vec(),
             memory: Box::new(memory),
+            is_in_place: false,
         }
     }
 
@@ -100,6 +102,17 @@ impl<'a> Input<'a> {
     pub fn from_mut_slice<T: Element>(shape: &[usize], values: &'a mut [T]) -> Result<Self> {
         check_length(T::DTYPE, shape, size_of_val(values))?;
         Ok(Self::new(T::DTYPE, shape, values))
+    }
+
+    /// Has the output that [continues](crate::Signature::continued) this input take its memory,
+    /// which must be borrowed mutably. The call then costs only what it changes.
+    ///
+    /// That output comes back empty. If it outgrows the input it comes back whole, and the input
+    /// stays as it was.
+    #[must_use]
+    pub fn in_place(mut self) -> Self {
+        self.is_in_place = true;
+        self
     }
 }
 
@@ -138,6 +151,11 @@ pub trait Inputs {
 
     /// `None` if the input is only lent for reading.
     fn bytes_mut(&mut self, position: usize) -> Option<&mut [u8]>;
+
+    /// Whether the output that continues the input is to have its memory.
+    fn is_in_place(&self, _position: usize) -> bool {
+        false
+    }
 }
 
 impl Inputs for &mut [Tensor] {
@@ -170,6 +188,7 @@ impl Inputs for Vec<Input<'_>> {
             dtype,
             shape,
             memory,
+            ..
         } = &self[position];
         let (dtype, bytes) = (*dtype, memory.bytes());
         View {
@@ -181,5 +200,9 @@ impl Inputs for Vec<Input<'_>> {
 
     fn bytes_mut(&mut self, position: usize) -> Option<&mut [u8]> {
         self[position].memory.bytes_mut()
+    }
+
+    fn is_in_place(&self, position: usize) -> bool {
+        self[position].is_in_place
     }
 }

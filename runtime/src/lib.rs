@@ -13,7 +13,7 @@
 //! # Ok::<(), opsmith_runtime::Error>(())
 //! ```
 //!
-//! A [`Model`] is code and weights. A [`Session`] is one user's state, workspace and random stream.
+//! A [`Model`] is code and weights. A [`Session`] is one user's state and random stream.
 
 #[doc(hidden)]
 pub mod abi;

@@ -11,9 +11,9 @@ use crate::signature::{Entry, Signature};
 use crate::tensor::Tensor;
 use crate::{bail, error};
 
-/// A model's state, workspace and random stream, for one user such as one conversation.
+/// A model's state and random stream, for one user such as one conversation.
 ///
-/// All sessions of a model share its code, weights and threads, keep them alive, and run at the
+/// All sessions of a model share its code, weights, workspace and threads, keep them alive, and run at the
 /// same time. Any number of threads may call one session; if it has state, their calls take turns.
 pub struct Session {
     pub(crate) entries: Arc<[Entry]>,
@@ -75,8 +75,11 @@ impl Session {
         };
         let mut inputs: Vec<Input> = inputs.into_iter().collect();
         self.enter(position, &mut inputs, outputs)?;
-        for &written in &self.entries[position].signature.written {
-            inputs[written].memory.publish();
+        let written = &self.entries[position].signature.written;
+        for (position, input) in inputs.iter_mut().enumerate() {
+            if input.is_in_place || written.contains(&position) {
+                input.memory.publish();
+            }
         }
         Ok(())
     }
@@ -89,14 +92,18 @@ impl Session {
     ) -> Result<()> {
         let signature = &self.entries[entry].signature;
         signature.check_count(inputs.count())?;
-        if let Some(&lent) = signature
-            .written
-            .iter()
-            .find(|&&it| inputs.bytes_mut(it).is_none())
-        {
-            let name = signature.inputs[lent].name.escape_debug();
-            let error = error!("the model writes to it, so it must be borrowed mutably");
-            return Err(error.at(format_args!("input `{name}`")));
+        for (position, spec) in signature.inputs.iter().enumerate() {
+            let is_in_place = inputs.is_in_place(position);
+            let cause = if is_in_place && signature.continued.iter().all(|it| it.1 != position) {
+                "no output of the model can take its place"
+            } else if (is_in_place || signature.written.contains(&position))
+                && inputs.bytes_mut(position).is_none()
+            {
+                "the model writes to it, so it must be borrowed mutably"
+            } else {
+                continue;
+            };
+            return Err(error!("{cause}").at(format_args!("input `{}`", spec.name.escape_debug())));
         }
         self.engine.call(entry, signature, inputs, outputs)
     }
@@ -139,7 +146,7 @@ impl Session {
         self.engine.restore(saved)
     }
 
-    /// Frees the memory that calls have kept for later ones. The state stays.
+    /// Frees the memory that the model's calls have kept for later ones. The state stays.
     pub fn release_workspace(&self) -> Result<()> {
         self.engine.release_workspace()
     }

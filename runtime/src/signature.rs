@@ -47,6 +47,10 @@ pub struct Signature {
     pub outputs: Vec<TensorSpec>,
     /// The positions of the inputs that the model writes to.
     pub written: Vec<usize>,
+    /// The position of each output that is an input with some places changed, such as a cache with
+    /// new rows, and that of the input. One memory may serve both: see [`Input::in_place`](crate::Input::in_place).
+    /// Only a compiled model knows these.
+    pub continued: Vec<(usize, usize)>,
     /// Whether the model draws random numbers.
     pub random: bool,
 }
@@ -87,6 +91,7 @@ impl Signature {
             inputs,
             outputs,
             written,
+            continued: Vec::new(),
             random,
         }
     }

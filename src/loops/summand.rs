@@ -50,6 +50,12 @@ impl Summand {
         self.mask.is_some()
     }
 
+    /// Where the other factor is hidden, provided that any mask has its weight at `position`.
+    pub(crate) fn hiding(self, position: usize) -> Option<Element> {
+        let (is_hidden, weight) = self.mask.unwrap_or((false.into(), position));
+        (weight == position).then_some(is_hidden)
+    }
+
     /// The same term from `factors`. One may be read from elsewhere, and they may change places.
     pub(crate) fn with_factors(self, factors: [Element; 2]) -> Self {
         let is_swapped = factors[0] == self.factors[1] || factors[1] == self.factors[0];

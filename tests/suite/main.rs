@@ -3,6 +3,7 @@
 
 mod accuracy;
 mod api;
+mod attention;
 mod cache;
 mod command_line;
 mod common;

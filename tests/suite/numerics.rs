@@ -146,12 +146,13 @@ pub fn check_hidden_keys(options: &Options, [queries, keys]: [usize; 2], is_caus
 #[test]
 fn what_a_mask_hides_reaches_no_row() {
     for options in pipelines() {
-        // Tiles in blocks that stop at the diagonal, a sum in several passes, and no tile at all.
+        // Blocks that stop at the diagonal, several blocks of keys, one row, and plain products.
         for (sizes, is_causal) in [
             ([512, 512], true),
             ([37, 53], false),
             ([30, 4200], false),
             ([1, 70], false),
+            ([37, 30], false),
         ] {
             check_hidden_keys(&options, sizes, is_causal);
         }

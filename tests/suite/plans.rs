@@ -41,7 +41,7 @@ fn weight(function: &mut Builder, shape: &[usize]) -> Value {
 fn outline(plan: &str) -> String {
     let is_step = |line: &&str| {
         let first = line.split_whitespace().next().unwrap_or_default();
-        ["input", "reserve", "kernel", "blocks", "constant"].contains(&first)
+        ["input", "reserve", "kernel", "attend", "blocks", "constant"].contains(&first)
     };
     let lines = plan.lines().filter(is_step);
     lines
@@ -86,16 +86,17 @@ fn a_convolution_takes_winograds_method_unless_that_is_forbidden() {
 }
 
 #[test]
-fn attention_keeps_its_scores_for_a_block_of_rows() {
-    let model = model(&[2, 512, 32], |function, x| {
+fn attention_stores_no_scores_and_stops_at_the_diagonal() {
+    let model = model(&[2, 8192, 32], |function, x| {
         let is_causal = Some(function.bool(true));
         aten::scaled_dot_product_attention(function, x, x, x, None, None, is_causal, None, None)
     });
-    let plan = outline(&text(&model, Emit::Plan, &options()));
+    let plan = text(&model, Emit::Plan, &options());
     assert!(
-        plan.contains("for each thread") && !plan.contains("512, 512]"),
+        plan.contains("until key i6 + 1") && !plan.contains("8192, 8192]"),
         "{plan}"
     );
+    let plan = outline(&plan);
     assert_snapshot("attention_plan", &plan);
 }
 

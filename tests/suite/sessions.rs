@@ -19,7 +19,7 @@ fn model(name: &str) -> Model {
 }
 
 /// Sessions of `model` by each route: compiled here, and loaded from a library, on each pipeline.
-fn routes(model: &Model, options: &Options, count: usize) -> Vec<Vec<Session>> {
+pub fn routes(model: &Model, options: &Options, count: usize) -> Vec<Vec<Session>> {
     let (scratch, mut routes) = (Scratch::new(), Vec::new());
     for (pipeline, is_separate) in [(Pipeline::Tuned, true), (Pipeline::Reference, false)] {
         let (options, path) = (options.clone().pipeline(pipeline), scratch.path("model.so"));

@@ -71,7 +71,7 @@ fn the_profile_and_the_picture_name_kernels_by_their_ops() {
     for expected in [
         "GFLOP/s",
         "FMA peak",
-        "contract",
+        "attend",
         "scaled_dot_product_attention",
     ] {
         assert!(table.contains(expected), "{table}");

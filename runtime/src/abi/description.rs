@@ -32,6 +32,8 @@ struct Ports {
     inputs: Vec<Port>,
     outputs: Vec<Port>,
     written: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    continued: Vec<(usize, usize)>,
     #[serde(default)]
     random: bool,
 }
@@ -69,6 +71,7 @@ impl From<&Signature> for Ports {
             inputs: signature.inputs.iter().map(port).collect(),
             outputs: signature.outputs.iter().map(port).collect(),
             written: signature.written.clone(),
+            continued: signature.continued.clone(),
             random: signature.random,
         }
     }
@@ -95,9 +98,11 @@ impl Named {
             inputs,
             outputs,
             written,
+            continued,
             random,
         } = self.ports;
-        let signature = Signature::new(specs(inputs)?, specs(outputs)?, written, random);
+        let mut signature = Signature::new(specs(inputs)?, specs(outputs)?, written, random);
+        signature.continued = continued;
         Ok(Entry::new(self.name, signature))
     }
 }

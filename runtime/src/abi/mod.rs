@@ -11,6 +11,6 @@ mod weights;
 pub use description::Description;
 pub use image::{Behaviour, Image};
 pub use message::{Message, Piece};
-pub use state::{RandomState, StateBuffer, StateLayout};
+pub use state::{FirstValues, RandomState, StateBuffer, StateLayout};
 pub use status::Status;
 pub use weights::{WeightBlock, padding};

@@ -32,8 +32,15 @@ pub struct RandomState {
 pub struct StateBuffer {
     pub offset: usize,
     pub bytes: usize,
-    /// The weight that holds its first value, unless that is all zeros.
-    pub first: Option<usize>,
+}
+
+/// A part of the state that does not start as zeros.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FirstValues {
+    pub offset: usize,
+    pub bytes: usize,
+    /// The weight that holds them.
+    pub weight: usize,
 }
 
 impl StateBuffer {
@@ -45,6 +52,7 @@ impl StateBuffer {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StateLayout {
     pub buffers: Vec<StateBuffer>,
+    pub first: Vec<FirstValues>,
     /// Whole cache lines, of which the first is spare, so that there is always something to map.
     pub bytes: usize,
     /// Of the buffers' names, dtypes and shapes. It is the same for every target and pipeline.
@@ -56,6 +64,7 @@ impl Default for StateLayout {
     fn default() -> Self {
         Self {
             buffers: Vec::new(),
+            first: Vec::new(),
             bytes: LINE,
             fingerprint: 0,
             random: RandomState::default(),
@@ -65,13 +74,9 @@ impl Default for StateLayout {
 
 impl StateLayout {
     /// Adds a buffer with the type of `like`.
-    pub fn push(&mut self, name: &str, like: &Tensor, first: Option<usize>) {
+    pub fn push(&mut self, name: &str, like: &Tensor) {
         let (offset, bytes) = (self.bytes, like.bytes().len());
-        self.buffers.push(StateBuffer {
-            offset,
-            bytes,
-            first,
-        });
+        self.buffers.push(StateBuffer { offset, bytes });
         self.bytes += bytes.next_multiple_of(LINE);
         let numbers = [
             name.len(),

@@ -2,8 +2,10 @@
 //!
 //! A child has only the thread that forked. Whatever the others held or were changing stays so.
 
+use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::thread;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{mem, thread};
 
 static GENERATION: AtomicI64 = AtomicI64::new(1);
 /// Not a `Once`, which a fork could leave running for ever. A second handler does no harm.
@@ -46,5 +48,52 @@ impl Owner {
             }
             thread::yield_now();
         }
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Idle things that any thread may take. A forked child starts with none.
+pub(super) struct Shelf<T> {
+    owner: Owner,
+    items: UnsafeCell<Mutex<Vec<T>>>,
+}
+
+impl<T> Shelf<T> {
+    pub(super) fn new() -> Self {
+        Self {
+            owner: Owner::new(),
+            items: UnsafeCell::default(),
+        }
+    }
+
+    fn items(&self) -> MutexGuard<'_, Vec<T>> {
+        // SAFETY: every use starts here, so no thread of this process has the list while it is
+        // replaced. The old one may be half changed, so it is not dropped.
+        unsafe {
+            (self.owner).adopt(|| self.items.get().write(Mutex::default()));
+            lock(&*self.items.get())
+        }
+    }
+
+    pub(super) fn take(&self) -> Option<T> {
+        self.items().pop()
+    }
+
+    pub(super) fn take_all(&self) -> Vec<T> {
+        mem::take(&mut *self.items())
+    }
+
+    pub(super) fn put(&self, item: T) {
+        self.items().push(item);
+    }
+}
+
+impl<T> Drop for Shelf<T> {
+    fn drop(&mut self) {
+        // The parent's list may be half changed.
+        drop(self.items());
     }
 }

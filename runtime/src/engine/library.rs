@@ -251,31 +251,33 @@ impl Engine for Session {
         inputs: &mut dyn Inputs,
         outputs: &mut Vec<Tensor>,
     ) -> Result<()> {
-        outputs::prepare(signature, outputs)?;
+        outputs::prepare(signature, inputs, outputs)?;
         let mut frame = Frame::default();
         let (given, results) = frame.describe(signature, inputs, outputs);
         // A result that does not fit fails the call, so the library allocates those that may not.
-        let is_dynamic = |position: usize| signature.outputs[position].fixed_shape().is_none();
-        let dynamic: Vec<usize> = (0..results.len()).filter(|&it| is_dynamic(it)).collect();
-        dynamic
-            .iter()
-            .for_each(|&it| results[it].data = ptr::null_mut());
-        // SAFETY: there is a description for each input and output, of memory that is borrowed for
-        // the call, and is unshared wherever the code writes.
-        self.loaded.check(unsafe {
-            match self
-                .loaded
-                .sessions
-                .is_some()
-                .then(|| self.parts())
-                .transpose()?
-            {
-                Some((all, own)) => {
-                    (all.run)(own, entry as i64, given.as_ptr(), results.as_mut_ptr())
+        let is_dynamic = |&position: &usize| signature.outputs[position].fixed_shape().is_none();
+        let (hosted, mut dynamic): (Vec<usize>, _) = ((0..results.len()).filter(is_dynamic))
+            .partition(|&position| outputs::host(signature, inputs, position).is_some());
+        let session = (self.loaded.sessions.is_some().then(|| self.parts())).transpose()?;
+        let mut run = |allocated: &[usize]| {
+            (allocated.iter()).for_each(|&it| results[it].data = ptr::null_mut());
+            let (given, results) = (given.as_ptr(), results.as_mut_ptr());
+            // SAFETY: there is a description for each input and output, of memory that is borrowed
+            // for the call, and is unshared wherever the code writes.
+            unsafe {
+                match session {
+                    Some((all, own)) => (all.run)(own, entry as i64, given, results),
+                    None => (self.loaded.run)(self.loaded.model, given, results),
                 }
-                None => (self.loaded.run)(self.loaded.model, given.as_ptr(), results.as_mut_ptr()),
             }
-        })?;
+        };
+        let mut status = run(&dynamic);
+        // The call has changed nothing.
+        if status == Status::OutputTooSmall as i32 {
+            dynamic.extend(hosted);
+            status = run(&dynamic);
+        }
+        self.loaded.check(status)?;
         for position in dynamic {
             let (result, dtype) = (&results[position], outputs[position].dtype());
             // SAFETY: the frame is as the call left it.

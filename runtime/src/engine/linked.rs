@@ -2,7 +2,8 @@
 //!
 //! # The rules of a call
 //!
-//! - A pool is shared by any number of contexts; a context serves one call at a time.
+//! - A pool is shared by any number of contexts; a context serves one call at a time, with the
+//!   state that was last attached to it. If the code says so, that may be any session's.
 //! - Inputs are dense, row-major and aligned to their elements. The code checks the rest.
 //! - An output's `shape` points to room for its rank. Its `data` is null, or memory of the shape
 //!   given there. If the result does not fit, `data` comes back pointing into the context, where
@@ -14,16 +15,16 @@ use std::any::Any;
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{mem, ptr, slice};
 
 use memmap2::MmapMut;
 
-use super::fork::Owner;
+use super::fork::{Owner, Shelf, lock};
 use super::outputs::{self, Frame};
 use super::seed::Seed;
-use super::{Engine, Inputs};
+use super::{Engine, Inputs, pages};
 use crate::abi::dlpack::Descriptor;
 use crate::abi::{Behaviour, Image, StateLayout, Status};
 use crate::error::{Error, Result};
@@ -35,7 +36,9 @@ type Handle = *mut c_void;
 type Table = *const *const u8;
 type Run = unsafe extern "C" fn(Handle, i64, *const Descriptor, *mut Descriptor) -> i32;
 type CreatePool = unsafe extern "C" fn(i64, Handle, Handle) -> Handle;
-type CreateContext = unsafe extern "C" fn(Handle, Table, Table) -> Handle;
+type CreateContext = unsafe extern "C" fn(Handle, Table) -> Handle;
+type Attach = unsafe extern "C" fn(Handle, Table);
+type Question = unsafe extern "C" fn() -> i32;
 type Notes = unsafe extern "C" fn(Handle) -> *const i64;
 type Action = unsafe extern "C" fn(Handle);
 type Start = unsafe extern "C" fn(Handle, Table, Handle, *mut u8) -> i32;
@@ -72,6 +75,8 @@ pub struct Functions {
     revive_pool: Action,
     destroy_pool: Action,
     create_context: CreateContext,
+    attach: Attach,
+    shares_contexts: Question,
     settle: Action,
     undo: Action,
     notes: Notes,
@@ -94,6 +99,10 @@ impl Functions {
                 create_context: mem::transmute::<*const (), CreateContext>(address(
                     "_create_context",
                 )?),
+                attach: mem::transmute::<*const (), Attach>(address("_attach")?),
+                shares_contexts: mem::transmute::<*const (), Question>(address(
+                    "_shares_contexts",
+                )?),
                 settle: action("_settle")?,
                 undo: action("_undo")?,
                 notes: mem::transmute::<*const (), Notes>(address("_notes")?),
@@ -113,6 +122,8 @@ struct Linked {
     pointers: Vec<*const u8>,
     pool: Handle,
     owner: Owner,
+    /// For all sessions, so that each costs only its state. `None` on a GPU.
+    shelf: Option<Shelf<Context>>,
     /// Keeps the functions in memory.
     _code: Box<dyn Any + Send + Sync>,
     device: Box<dyn Any + Send + Sync>,
@@ -127,8 +138,10 @@ struct Context {
 struct Session {
     linked: Arc<Linked>,
     owner: Owner,
-    /// A forked child replaces them, since a thread that it lacks may have held one.
-    locks: UnsafeCell<Locks>,
+    /// A forked child replaces it, since a thread that it lacks may have held it.
+    turn: UnsafeCell<Mutex<()>>,
+    /// Used if the model has none.
+    shelf: Shelf<Context>,
     /// Calls that use it take turns.
     state: UnsafeCell<State>,
     /// The data of each buffer in the state's memory, and then the code's own word for each.
@@ -136,12 +149,6 @@ struct Session {
     /// What is being done to the state, for a forked child to finish: a call, or a change.
     running: AtomicPtr<c_void>,
     changing: AtomicPtr<Change>,
-}
-
-#[derive(Default)]
-struct Locks {
-    turn: Mutex<()>,
-    idle: Mutex<Vec<Context>>,
 }
 
 struct State {
@@ -168,22 +175,23 @@ unsafe impl Send for Session {}
 // SAFETY: as above.
 unsafe impl Sync for Session {}
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// The default session of `image`, whose objects `code` has loaded.
 ///
 /// # Safety
 /// The functions must be the image's, and stay valid while `code` lives. `device` must be what
 /// they expect to start from.
 pub unsafe fn link(
-    image: Image,
+    mut image: Image,
     functions: Functions,
     code: Box<dyn Any + Send + Sync>,
     threads: usize,
     device: Box<dyn Any + Send + Sync>,
 ) -> Result<Box<dyn Engine>> {
+    // SAFETY: by the caller's promise.
+    let is_on_cpu = unsafe { (functions.shares_contexts)() } != 0;
+    if is_on_cpu {
+        pages::gather(&mut image.weights)?;
+    }
     let no_host = ptr::null_mut();
     // SAFETY: by the caller's promise.
     let pool = unsafe { (functions.create_pool)(threads as i64, no_host, no_host) };
@@ -198,6 +206,7 @@ pub unsafe fn link(
         weights: image.weights,
         pool,
         owner: Owner::new(),
+        shelf: is_on_cpu.then(Shelf::new),
         _code: code,
         device,
     };
@@ -220,17 +229,24 @@ impl Linked {
 
     /// Writes the first values that are not zero.
     fn initialise(&self, memory: &mut [u8]) {
-        for buffer in &self.state.buffers {
-            if let Some(first) = buffer.first {
-                memory[buffer.range()].copy_from_slice(self.weights[first].bytes());
-                self.weights[first].release_pages();
-            }
+        for first in &self.state.first {
+            let weight = &self.weights[first.weight];
+            memory[first.offset..][..first.bytes].copy_from_slice(weight.bytes());
+            weight.release_pages();
+        }
+    }
+
+    fn free_contexts(&self, shelf: &Shelf<Context>) {
+        for context in shelf.take_all() {
+            // SAFETY: the context was idle, and nothing else has it now.
+            unsafe { (self.functions.destroy_context)(context.handle) };
         }
     }
 }
 
 impl Drop for Linked {
     fn drop(&mut self) {
+        self.shelf.iter().for_each(|it| self.free_contexts(it));
         // SAFETY: no session is left. The code goes after its threads.
         unsafe { (self.functions.destroy_pool)(self.pool()) }
     }
@@ -278,7 +294,7 @@ impl State {
             }
             Change::Load { bytes, seed } => {
                 // SAFETY: by the caller's promise.
-                self.memory.copy_from_slice(unsafe { &*bytes });
+                pages::copy_changes(&mut self.memory, unsafe { &*bytes });
                 self.seed = Seed::resumed(seed);
             }
         }
@@ -305,22 +321,26 @@ impl Session {
                 seed: Seed::default(),
             }),
             owner: Owner::new(),
-            locks: UnsafeCell::default(),
+            turn: UnsafeCell::default(),
+            shelf: Shelf::new(),
             running: AtomicPtr::default(),
             changing: AtomicPtr::default(),
             linked,
         })
     }
 
-    /// The locks, once everything is fit for this process.
-    fn locks(&self) -> &Locks {
-        // SAFETY: every use of the locks and the state starts here, so no thread of this process
+    fn shelf(&self) -> &Shelf<Context> {
+        self.linked.shelf.as_ref().unwrap_or(&self.shelf)
+    }
+
+    /// The lock for turns, once everything is fit for this process.
+    fn turn(&self) -> &Mutex<()> {
+        // SAFETY: every use of the lock and the state starts here, so no thread of this process
         // has one while the repair runs. What was in progress belongs to no thread now, and the
         // memory that it used is still there.
         unsafe {
             self.owner.adopt(|| {
-                // The old ones may be half changed, so they are not dropped.
-                self.locks.get().write(Locks::default());
+                self.turn.get().write(Mutex::default());
                 let running = self.running.load(Ordering::SeqCst);
                 if !running.is_null() {
                     (self.linked.functions.settle)(running);
@@ -331,12 +351,12 @@ impl Session {
                 self.running.store(ptr::null_mut(), Ordering::SeqCst);
                 self.changing.store(ptr::null_mut(), Ordering::SeqCst);
             });
-            &*self.locks.get()
+            &*self.turn.get()
         }
     }
 
     fn in_turn<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        let _turn = lock(&self.locks().turn);
+        let _turn = lock(self.turn());
         // SAFETY: the state is this thread's for the turn.
         work(unsafe { &mut *self.state.get() })
     }
@@ -374,22 +394,19 @@ impl Session {
 
     fn take_context(&self) -> Result<Context> {
         let (linked, pool) = (&self.linked, self.linked.pool());
-        if let Some(context) = lock(&self.locks().idle).pop() {
-            return Ok(context);
-        }
-        // SAFETY: the pool and both tables outlive every context.
-        let handle = unsafe {
-            (linked.functions.create_context)(
-                pool,
-                linked.pointers.as_ptr(),
-                self.buffers.as_ptr().cast(),
-            )
+        let create = || {
+            // SAFETY: the pool and the table outlive every context.
+            let handle =
+                unsafe { (linked.functions.create_context)(pool, linked.pointers.as_ptr()) };
+            let frame = Frame::default();
+            (!handle.is_null()).then_some(Context { handle, frame })
         };
-        if handle.is_null() {
+        let Some(context) = self.shelf().take().or_else(create) else {
             bail!(OutOfMemory; "cannot allocate a context for the call");
-        }
-        let frame = Frame::default();
-        Ok(Context { handle, frame })
+        };
+        // SAFETY: the context is this call's, and the table outlives the call.
+        unsafe { (linked.functions.attach)(context.handle, self.buffers.as_ptr().cast()) };
+        Ok(context)
     }
 
     fn call_in(
@@ -418,10 +435,12 @@ impl Session {
         if status != 0 {
             return Err(self.failure(entry, status, inputs, *handle));
         }
-        for (result, output) in results.iter().zip(outputs) {
+        for (position, (result, output)) in results.iter().zip(outputs).enumerate() {
             // SAFETY: the frame is as the call left it.
             let shape = unsafe { outputs::shape_of(result) };
-            if shape.clone().eq(output.shape().iter().copied()) {
+            let host = outputs::host(signature, inputs, position);
+            let room = host.map_or(output.shape(), |input| inputs.view(input).shape);
+            if shape.clone().eq(room.iter().copied()) {
                 continue;
             }
             let shape: Vec<_> = shape.collect();
@@ -461,10 +480,10 @@ impl Engine for Session {
         inputs: &mut dyn Inputs,
         outputs: &mut Vec<Tensor>,
     ) -> Result<()> {
-        outputs::prepare(signature, outputs)?;
+        outputs::prepare(signature, inputs, outputs)?;
         let mut context = self.take_context()?;
         let result = self.call_in(&mut context, (entry, signature), inputs, outputs);
-        lock(&self.locks().idle).push(context);
+        self.shelf().put(context);
         result
     }
 
@@ -490,7 +509,7 @@ impl Engine for Session {
         let old_inputs: Vec<_> = old_inputs.collect();
 
         let start = Instant::now();
-        outputs::prepare(signature, outputs)?;
+        outputs::prepare(signature, &inputs, outputs)?;
         let mut context = self.take_context()?;
         let result = self.call_in(&mut context, (0, signature), &mut inputs, outputs);
         let elapsed = start.elapsed();
@@ -508,7 +527,7 @@ impl Engine for Session {
         for (input, old) in old_inputs {
             inputs[input].bytes_mut().copy_from_slice(&old);
         }
-        lock(&self.locks().idle).push(context);
+        self.shelf().put(context);
         result.map(|()| elapsed)
     }
 
@@ -547,19 +566,15 @@ impl Engine for Session {
     }
 
     fn release_workspace(&self) -> Result<()> {
-        let idle = mem::take(&mut *lock(&self.locks().idle));
-        for context in idle {
-            // SAFETY: the context was idle, and nothing else has it now.
-            unsafe { (self.linked.functions.destroy_context)(context.handle) };
-        }
+        self.linked.free_contexts(self.shelf());
         Ok(())
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        // No call is running, so every context is idle. It cannot fail.
-        _ = self.release_workspace();
+        // No call is running, so every context is idle.
+        self.linked.free_contexts(&self.shelf);
         _ = self.move_state(Move::Free);
     }
 }

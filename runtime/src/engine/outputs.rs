@@ -15,13 +15,24 @@ pub(super) struct Frame {
     descriptors: Vec<Descriptor>,
 }
 
-/// Leaves a tensor of the right dtype and rank for each output, and of the right shape if it is fixed.
-pub(super) fn prepare(signature: &Signature, outputs: &mut Vec<Tensor>) -> Result<()> {
+/// The input whose memory the output at `position` is to have.
+pub(super) fn host(signature: &Signature, inputs: &dyn Inputs, position: usize) -> Option<usize> {
+    let pair = signature.continued.iter().find(|pair| pair.0 == position)?;
+    inputs.is_in_place(pair.1).then_some(pair.1)
+}
+
+/// Leaves a tensor of the right dtype and rank for each output, and of the right shape if it is
+/// fixed. One that has a [`host`] is empty.
+pub(super) fn prepare(
+    signature: &Signature,
+    inputs: &dyn Inputs,
+    outputs: &mut Vec<Tensor>,
+) -> Result<()> {
     outputs.truncate(signature.outputs.len());
     for (position, spec) in signature.outputs.iter().enumerate() {
-        if !outputs.get(position).is_some_and(|old| spec.admits(old)) {
-            let shape = spec
-                .fixed_shape()
+        let is_hosted = host(signature, inputs, position).is_some();
+        if is_hosted || !outputs.get(position).is_some_and(|old| spec.admits(old)) {
+            let shape = (spec.fixed_shape().filter(|_| !is_hosted))
                 .unwrap_or_else(|| vec![0; spec.shape.len()]);
             let new = Tensor::zeros(spec.dtype, &shape).map_err(|error| error.at(&spec.name))?;
             outputs.splice(position..outputs.len().min(position + 1), [new]);
@@ -40,33 +51,37 @@ impl Frame {
     ) -> (&[Descriptor], &mut [Descriptor]) {
         let count = inputs.count();
         let shapes = (0..count).map(|position| inputs.view(position).shape);
-        let shapes = shapes.chain(outputs.iter().map(Tensor::shape));
+        let rooms = (outputs.iter().enumerate()).map(|(position, output)| {
+            host(signature, inputs, position)
+                .map_or(output.shape(), |input| inputs.view(input).shape)
+        });
+        let shapes = shapes.chain(rooms);
         self.sizes.clear();
         self.sizes.extend(shapes.flatten().map(|&size| size as i64));
         self.descriptors.clear();
         let mut room = &mut self.sizes[..];
-        let mut push = |data, dtype, rank| {
+        let mut describe = |data, dtype, rank| {
             let shape = room.split_off_mut(..rank).expect("every size is listed");
-            self.descriptors.push(Descriptor::dense(data, dtype, shape));
+            Descriptor::dense(data, dtype, shape)
         };
         for position in 0..count {
             let view = inputs.view(position);
             let (dtype, rank, mut data) =
                 (view.dtype, view.shape.len(), view.bytes.as_ptr().cast_mut());
-            if signature.written.contains(&position) {
+            if signature.written.contains(&position) || inputs.is_in_place(position) {
                 data = inputs
                     .bytes_mut(position)
                     .expect("the session checked it")
                     .as_mut_ptr();
             }
-            push(data, dtype, rank);
+            self.descriptors.push(describe(data, dtype, rank));
         }
-        for output in outputs {
-            push(
-                output.bytes_mut().as_mut_ptr(),
-                output.dtype(),
-                output.shape().len(),
-            );
+        for (position, output) in outputs.iter_mut().enumerate() {
+            let (data, rank) = match host(signature, inputs, position) {
+                Some(input) => (self.descriptors[input].data, inputs.view(input).shape.len()),
+                None => (output.bytes_mut().as_mut_ptr(), output.shape().len()),
+            };
+            self.descriptors.push(describe(data, output.dtype(), rank));
         }
         let (given, results) = self.descriptors.split_at_mut(count);
         (given, results)

@@ -1,5 +1,7 @@
 //! Takes a model's entries through the front end, and on to a pipeline.
 
+use std::collections::BTreeSet;
+
 use opsmith_runtime::{Result, bail, error};
 
 use super::Model;
@@ -101,6 +103,41 @@ impl Chosen<'_> {
     }
 }
 
+/// What one entry writes is no constant to the others. Taken for one, it may even fail a check.
+fn lower_together(entries: &[Chosen<'_>], options: &Options) -> Result<Vec<Lowered>> {
+    let mut lowered: Vec<_> = (entries.iter().map(|it| it.lower(options, Some(&[])))).collect();
+    let state = |function: &Result<Lowered>| -> BTreeSet<String> {
+        (function.iter().flat_map(Lowered::state).map(str::to_owned)).collect()
+    };
+    let written: Vec<_> = lowered.iter().map(state).collect();
+    let mut known = BTreeSet::new();
+    loop {
+        let before = known.len();
+        known.extend(lowered.iter().flat_map(state));
+        if known.len() == before {
+            return lowered.into_iter().collect();
+        }
+        for ((entry, function), own) in entries.iter().zip(&mut lowered).zip(&written) {
+            let others: Vec<&str> = known.difference(own).map(String::as_str).collect();
+            if !others.is_empty() {
+                *function = entry.lower(options, Some(&others));
+            }
+        }
+    }
+}
+
+/// With quantised weights, the caches that the entries share are narrow too.
+fn narrow_caches(entries: &mut [Lowered], options: &Options) -> Result<()> {
+    let Some(format) = options.quantization else {
+        return Ok(());
+    };
+    let graphs = entries.iter_mut().filter_map(|entry| match entry {
+        Lowered::Loops(graph) => Some(graph),
+        Lowered::Linalg(_) => None,
+    });
+    catch(|| quantize::narrow_caches(&mut graphs.collect::<Vec<_>>(), format))?
+}
+
 /// A copy of `module` that holds only the entry function, ready to be lowered.
 fn prepare(
     module: &Module,
@@ -183,36 +220,21 @@ impl Model {
     pub(super) fn lower(&self, options: &Options, what: &str) -> Result<(String, Lowered)> {
         options.progress.begin("lowering");
         let entry = self.only_entry(options, what)?;
-        Ok((entry.name.to_owned(), entry.lower(options, None)?))
+        let mut lowered = [entry.lower(options, None)?];
+        narrow_caches(&mut lowered, options)?;
+        let [function] = lowered;
+        Ok((entry.name.to_owned(), function))
     }
 
     /// Every entry, scheduled and printed, for a GPU with these settings or else for the CPU.
     pub(super) fn program(&self, options: &Options, gpu: Option<gpu::Settings>) -> Result<Program> {
         options.progress.begin("lowering");
         let entries = self.entries(options)?;
-        let lowered = entries
-            .iter()
-            .map(|entry| entry.lower(options, (entries.len() > 1).then_some(&[])));
-        let mut lowered = lowered.collect::<Result<Vec<_>>>()?;
-        // What one entry writes is no constant to the others.
-        let mut names: Vec<_> = lowered
-            .iter()
-            .flat_map(Lowered::state)
-            .map(str::to_owned)
-            .collect();
-        names.sort();
-        names.dedup();
-        for (entry, function) in entries.iter().zip(&mut lowered) {
-            let own: Vec<_> = function.state().collect();
-            let others: Vec<_> = names
-                .iter()
-                .map(String::as_str)
-                .filter(|name| !own.contains(name))
-                .collect();
-            if !others.is_empty() {
-                *function = entry.lower(options, Some(&others))?;
-            }
-        }
+        let mut lowered = match entries[..] {
+            [only] => vec![only.lower(options, None)?],
+            _ => lower_together(&entries, options)?,
+        };
+        narrow_caches(&mut lowered, options)?;
         program(
             entries.iter().map(|it| it.name).zip(lowered).collect(),
             options,

@@ -71,6 +71,8 @@ pub(super) struct Body {
     pub slots: usize,
     /// The written inputs and state that the body changes itself, and makes no output for.
     pub in_place: Vec<usize>,
+    /// Each output that may have the memory of an input, with that input.
+    pub continued: Vec<(usize, usize)>,
     /// Whether it only launches kernels. It may then be very long, and gains nothing from optimising.
     pub is_brief: bool,
     pub is_on_gpu: bool,
@@ -83,6 +85,7 @@ impl Body {
             interface,
             slots: 0,
             in_place: Vec::new(),
+            continued: Vec::new(),
             is_brief: false,
             is_on_gpu: false,
         }

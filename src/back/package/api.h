@@ -55,7 +55,7 @@ typedef struct {
 /* Code, weights and threads, and a default session. */
 typedef struct $NAME_model $NAME_model;
 
-/* One user's state, workspace and random stream. The sessions of a model run at the same time. */
+/* One user's state and random stream. The sessions of a model run at the same time. */
 typedef struct $NAME_session $NAME_session;
 
 /* Makes a model, or sets `*model` to NULL. `options` may be NULL. */

@@ -55,7 +55,13 @@ fn describe(text: &mut String, signature: &Signature) {
         *text += " *\n";
         for (position, spec) in specs.iter().enumerate() {
             let is_written = kind == "inputs" && signature.written.contains(&position);
-            let remark = if is_written { " (written)" } else { "" };
+            let pair =
+                (signature.continued.iter()).find(|pair| (kind, pair.0) == ("outputs", position));
+            let remark = match pair {
+                Some((_, input)) => format!(" (may be inputs[{input}] itself)"),
+                None if is_written => " (written)".to_owned(),
+                None => String::new(),
+            };
             let spec = in_comment(&spec.to_string());
             *text += &format!(" * {kind}[{position}]  {spec}{remark}\n");
         }

@@ -1,12 +1,13 @@
 //! A plan for people to read: what each kernel does, and a picture of them all.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::{Buffers, Kernel, Place, Plan, Step, Strategy, estimate, owner};
-use crate::loops::{Graph, TensorId, Variable};
+use super::{Attention, Buffers, Kernel, Place, Plan, Step, Strategy, estimate, owner};
+use crate::loops::{Graph, Load, Origin, TensorId, Variable};
 
 pub(super) fn extents(variables: &[Variable]) -> String {
     let size = |variable: &Variable| match variable.extent.as_constant() {
@@ -36,10 +37,26 @@ impl Kernel {
 
     /// The distinct ops that the kernel came from.
     pub(crate) fn source_ops(&self) -> Vec<String> {
-        let names = self.origins.iter().map(|origin| origin.op.clone());
-        let names: IndexSet<String> = names.filter(|name| !name.is_empty()).collect();
-        names.into_iter().collect()
+        source_ops(&self.origins)
     }
+}
+
+impl Attention {
+    /// For example `attend 12×128×64 over 4096`, which counts every key.
+    pub(crate) fn outline(&self) -> String {
+        let axes = extents(&[&self.batch[..], &[self.row, self.column]].concat());
+        format!("attend {axes} over {}", extents(&[self.key]))
+    }
+
+    pub(crate) fn source_ops(&self) -> Vec<String> {
+        source_ops(&self.origins)
+    }
+}
+
+fn source_ops(origins: &[Arc<Origin>]) -> Vec<String> {
+    let names = origins.iter().map(|origin| origin.op.clone());
+    let names: IndexSet<String> = names.filter(|name| !name.is_empty()).collect();
+    names.into_iter().collect()
 }
 
 /// The kernels as a Graphviz graph, with an arrow from each writer of a buffer to each reader.
@@ -109,15 +126,31 @@ impl Picture<'_> {
         self.arrows.extend(arrows);
     }
 
-    fn kernel(&mut self, kernel: &Kernel) {
-        let node = self.node(&[vec![kernel.outline()], kernel.source_ops()].concat(), "");
-        for load in kernel.loads() {
+    fn work(
+        &mut self,
+        outline: String,
+        ops: Vec<String>,
+        loads: Vec<Load>,
+        written: Vec<TensorId>,
+    ) {
+        let node = self.node(&[vec![outline], ops].concat(), "");
+        for load in loads {
             self.read(load.tensor, node);
         }
-        for store in &kernel.stores {
-            let writers = self.writers.entry(owner(self.buffers, store.buffer));
+        for buffer in written {
+            let writers = self.writers.entry(owner(self.buffers, buffer));
             writers.or_default().push(node);
         }
+    }
+
+    fn kernel(&mut self, kernel: &Kernel) {
+        let written = kernel.stores.iter().map(|store| store.buffer).collect();
+        self.work(
+            kernel.outline(),
+            kernel.source_ops(),
+            kernel.loads(),
+            written,
+        );
     }
 
     fn cluster(&mut self, label: &str, contents: impl FnOnce(&mut Self)) {
@@ -135,6 +168,9 @@ impl Picture<'_> {
         for step in steps {
             match step {
                 Step::Run(kernel) => self.kernel(kernel),
+                Step::Attend(it) => {
+                    self.work(it.outline(), it.source_ops(), it.loads(), step.written())
+                }
                 Step::Parallel { body, .. } => self.cluster("fused by blocks", |picture| {
                     body.iter().for_each(|kernel| picture.kernel(kernel));
                 }),
@@ -148,6 +184,7 @@ impl Picture<'_> {
                 Step::Reserve { .. }
                 | Step::Launch { .. }
                 | Step::Remember { .. }
+                | Step::Compare { .. }
                 | Step::Bind { .. }
                 | Step::Check { .. } => {}
             }

@@ -64,7 +64,11 @@ impl Evaluation {
             _ if self.known.contains_key(&atom) => return self.known[&atom],
             Atom::FloorDiv(a, b) => self.index(a).div_euclid(self.index(b).max(1)),
             Atom::Mod(a, b) => self.index(a).rem_euclid(self.index(b).max(1)),
-            Atom::Min(a, b) => self.index(a).min(self.index(b)),
+            Atom::Min(a, b) => match [self.index(a), self.index(b)] {
+                // The rest of a loop from a block that lies beyond its end.
+                [rest, length] | [length, rest] if rest < 0 && length > 0 => length,
+                [a, b] => a.min(b),
+            },
             Atom::Max(a, b) => self.index(a).max(self.index(b)),
         };
         self.known.insert(atom, value);

@@ -15,6 +15,10 @@ pub(super) fn flatten(plan: &mut Plan) {
         step.scalar_mut()
             .into_iter()
             .for_each(|scalar| *scalar = scalar.map_loads(flat));
+        if let Step::Attend(attention) = step {
+            attention.rewrite(Rewriter::new().with_loads(flat));
+            attention.rewrite(Rewriter::new().with_rule(functions::vectorised));
+        }
         for kernel in step.kernels_mut() {
             kernel.rewrite(Rewriter::new().with_loads(flat));
             // A block stays a loop of its own.

@@ -1,7 +1,7 @@
 //! Runs consecutive kernels block by block, so that what passes between them stays in cache.
 //!
-//! This is what fuses attention, whose scores then exist only for a block of rows, and likewise
-//! softmax, layer norm and the three stages of a Winograd convolution.
+//! This is what fuses softmax, layer norm and the three stages of a Winograd convolution, and
+//! attention over so few keys that it is left as plain products.
 
 use std::collections::VecDeque;
 
@@ -9,8 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::is_constant;
 use super::{
-    Buffers, Kernel, Place, Plan, Settings, Step, Strategy, estimate, mentions, owner, triangle,
-    walk,
+    Buffers, Kernel, Place, Plan, Settings, Step, Strategy, estimate, mentions, owner, walk,
 };
 use crate::loops::{Atom, Dims, Element, Load, Rewriter, SymInt, Symbol, TensorId, Variable};
 
@@ -192,6 +191,8 @@ impl Grouper<'_> {
             .map(|load| owner(self.buffers, load.tensor))
             .collect();
         if let Strategy::Tile(tile) = kernel.strategy {
+            // A single row would be a single block, and one thread would read all the weights.
+            (!tile.streams || Dims::of_extents(&shared).product().is_at_least(2)).then_some(())?;
             // Every block reads all the weights again.
             let right = kernel.factors()?[1];
             let loads = right.uses().loads.into_iter();
@@ -301,21 +302,6 @@ impl Grouper<'_> {
         let corner = block.with(-1, block.at(-1) * rows);
         let length = (extents.size(-1) - corner.at(-1)).min(rows);
         let locals = self.locals(group);
-        let own_rows: Vec<Variable> = group
-            .members
-            .iter()
-            .map(|(_, shared)| shared[shared.len() - 1])
-            .collect();
-        // A sum that is taken in words cannot stop just anywhere.
-        let has_words =
-            |it: &Kernel| matches!(it.strategy, Strategy::Tile(tile) if tile.words.is_some());
-        let columns = triangle::find(&body, &own_rows, |buffer| locals.contains_key(&buffer))
-            .filter(|_| !body.iter().any(has_words));
-        for (kernel, columns) in body.iter_mut().zip(columns.unwrap_or_default()) {
-            if let Some(columns) = columns.filter(|_| !blocks.size(-1).is(1)) {
-                columns.shorten(kernel, corner.at(-1) + rows);
-            }
-        }
         for (kernel, (_, shared)) in body.iter_mut().zip(&group.members) {
             let row = kernel.fresh_variable(0, length);
             let in_block = |load: Load| {

@@ -81,6 +81,7 @@ pub(super) fn plan(graph: Graph, in_place: &InPlace) -> Plan {
         steps,
         slots: 0,
         in_place: written,
+        continued: Vec::new(),
     }
 }
 
@@ -282,7 +283,17 @@ impl Planner<'_> {
                 );
                 let buffer = self.storage(results[0]);
                 if matches!(self.buffers[buffer].place, Place::Input(_)) {
-                    steps.extend(state::log(&mut self.buffers, buffer, &scatter, &origin));
+                    let store = Store {
+                        condition: scatter.condition,
+                        ..Store::new(buffer, scatter.index, scatter.value)
+                    };
+                    let origins = std::slice::from_ref(&origin);
+                    steps.extend(state::log(
+                        &mut self.buffers,
+                        &scatter.domain,
+                        store,
+                        origins,
+                    ));
                 }
             }
             Operation::Extent { symbol, value } => steps.push(Step::Bind { symbol, value }),

@@ -3,6 +3,8 @@
 //! Every decision is made from the structure of the loops. Nothing here knows op names or MLIR.
 
 mod access;
+mod attend;
+mod attention;
 mod constants;
 mod describe;
 mod estimate;
@@ -15,15 +17,17 @@ mod jam;
 mod kernels;
 mod layout;
 mod memory;
+mod one_row;
 mod padding;
 mod plan;
 mod print;
 mod quantised;
 mod state;
-mod triangle;
 mod verify;
 
 pub(crate) use access::{mentions, separate};
+pub(crate) use attend::{Array, Attention, Blocking};
+pub(crate) use attention::{MIN_PART, shift};
 pub(crate) use describe::picture;
 pub(crate) use estimate::{estimate, stride};
 pub(crate) use layout::{column_loads, tied_tables};
@@ -87,7 +91,7 @@ pub(crate) fn schedule_entry(
 ) -> Result<Plan> {
     catch(|| {
         let interface = cfg!(debug_assertions).then(|| graph.clone());
-        let in_place = state::find(&mut graph);
+        let (given, in_place) = (graph.given(), state::find(&mut graph));
         if graph
             .tensors
             .values()
@@ -96,11 +100,15 @@ pub(crate) fn schedule_entry(
             inline::inline_views(&mut graph, &in_place.stored, Appetite::CODES)?;
             quantised::rewrite(&mut graph, &in_place.stored, settings.dot);
         }
+        let outputs = graph.outputs.clone();
         let mut plan = fuse(graph, &in_place, Appetite::CPU)?;
+        attention::fuse(&mut plan, settings, given);
+        state::append(&mut plan, &outputs, given);
         padding::embed(&mut plan);
         layout::choose(&mut plan, settings, tables)?;
         group::form(&mut plan, settings);
         flatten::flatten(&mut plan);
+        one_row::add_kernels(&mut plan.steps, settings);
         memory::assign_slots(&mut plan);
         interface.map_or(Ok(()), |interface| verify(&plan, &interface))?;
         Ok(plan)

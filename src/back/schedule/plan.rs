@@ -6,6 +6,7 @@ use std::sync::Arc;
 use cranelift_entity::PrimaryMap;
 use opsmith_runtime::{DType, Tensor};
 
+use super::attend::Attention;
 use super::quantised::Blocked;
 use crate::back::targets::dots::Dot;
 use crate::loops::{
@@ -20,6 +21,8 @@ pub(crate) struct Plan {
     pub slots: usize,
     /// The written inputs that the steps change themselves, and so have no output for.
     pub in_place: Vec<usize>,
+    /// Each output that may have the memory of an input, with that input.
+    pub continued: Vec<(usize, usize)>,
 }
 
 pub(crate) type Buffers = PrimaryMap<TensorId, Buffer>;
@@ -40,7 +43,7 @@ pub(crate) enum Place {
     Constant(Tensor),
     Output(usize),
     Workspace,
-    /// Workspace of which each thread has its own, inside a `Parallel` step.
+    /// Workspace of which each thread has its own, inside a `Parallel` or an `Attend` step.
     Scratch,
     /// The part of `host` that starts at `corner`. It takes the host's order.
     Inside {
@@ -57,17 +60,24 @@ pub(crate) enum Step {
         slot: usize,
     },
     Run(Kernel),
+    Attend(Box<Attention>),
+    /// Defines `symbol` as 1 if the caller gave one memory for both `buffers`, and else as 0.
+    Compare {
+        symbol: Symbol,
+        buffers: [TensorId; 2],
+    },
     /// On a GPU: starts the launch at `position`, which touches `buffers`.
     Launch {
         position: usize,
         buffers: Vec<TensorId>,
     },
-    /// Has a failure of the call give the input `buffer` back its `values`, at those of its flat
-    /// `positions` that are not negative.
+    /// Has a failure of the call give `buffer` back its `values`, in runs of `length`, at those
+    /// `positions` that are not negative. A position counts such runs.
     Remember {
         buffer: TensorId,
         positions: TensorId,
         values: TensorId,
+        length: SymInt,
     },
     Bind {
         symbol: Symbol,
@@ -134,8 +144,10 @@ pub(crate) enum Strategy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Tile {
     pub rows: i64,
-    /// A multiple of the vector width, and the width of the packed operand's panels.
+    /// A multiple of the vector width.
     pub columns: i64,
+    /// How many of the packed operand's panels those columns are.
+    pub panels: i64,
     /// How many rows meet every panel before the next rows do.
     pub block_rows: i64,
     /// Whether the panels are too many to stay in cache, so that the next should be prefetched.
@@ -185,6 +197,7 @@ impl Plan {
                 *position += 1;
             }
         }
+        self.continued.iter_mut().for_each(|pair| pair.0 += 1);
         let (dtype, shape, writes) = (DType::I64, [length].into(), None);
         let tensor = interface.tensors.push(TensorType { dtype, shape });
         interface.outputs.insert(0, Output { tensor, writes });
@@ -261,7 +274,7 @@ pub(super) fn locate(buffers: &Buffers, buffer: TensorId, index: Dims) -> (Tenso
 }
 
 impl Store {
-    pub(super) fn new(buffer: TensorId, index: Dims, value: Element) -> Self {
+    pub(crate) fn new(buffer: TensorId, index: Dims, value: Element) -> Self {
         Self {
             condition: true.into(),
             buffer,
@@ -380,7 +393,7 @@ impl Kernel {
         is_plain.then_some(term)
     }
 
-    fn summand(&self) -> Option<Summand> {
+    pub(super) fn summand(&self) -> Option<Summand> {
         Summand::of(self.term()?)
     }
 
@@ -485,6 +498,15 @@ impl Step {
         }
     }
 
+    /// The buffers that the step itself writes.
+    pub(super) fn written(&self) -> Vec<TensorId> {
+        if let Self::Attend(attention) = self {
+            return attention.written().map(|load| load.tensor).to_vec();
+        }
+        let stores = self.kernels().iter().flat_map(|kernel| &kernel.stores);
+        stores.map(|store| store.buffer).collect()
+    }
+
     /// The buffers that the step itself touches, without those of its blocks.
     pub(super) fn own_buffers(&self) -> Vec<TensorId> {
         match self {
@@ -492,8 +514,14 @@ impl Step {
                 buffer,
                 positions,
                 values,
+                ..
             } => return vec![buffer, positions, values],
             Self::Launch { buffers, .. } => return buffers.clone(),
+            Self::Compare { buffers, .. } => return buffers.to_vec(),
+            Self::Attend(attention) => {
+                let loads = Uses::of(attention.elements()).loads;
+                return loads.iter().map(|load| load.tensor).collect();
+            }
             _ => {}
         }
         let mut loads = Uses::of(self.scalar()).loads;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::{Buffers, Kernel, Place, Plan, Step, Strategy};
+use super::{Attention, Buffers, Kernel, Place, Plan, Step, Strategy};
 use crate::loops::listing::{Listing, commas, symbol_name};
 use crate::loops::{Graph, TensorId};
 
@@ -82,10 +82,19 @@ impl Printer<'_> {
                 buffer,
                 positions,
                 values,
+                ..
             } => listing.line(format_args!(
                 "remember that {buffer} has {values} at {positions}"
             )),
             Step::Run(each) => kernel(listing, each, &strategy(each)),
+            Step::Attend(each) => attention(listing, each),
+            Step::Compare {
+                symbol,
+                buffers: [first, second],
+            } => listing.line(format_args!(
+                "size {} = {first} is {second}",
+                symbol_name(*symbol)
+            )),
             Step::Launch { position, .. } => (self.launch)(listing, *position),
             Step::Bind { symbol, value } => listing.scoped(|listing| {
                 listing.statement(format_args!("size {} =", symbol_name(*symbol)), *value);
@@ -134,6 +143,22 @@ impl Printer<'_> {
     }
 }
 
+fn attention(listing: &mut Listing, attention: &Attention) {
+    let tasks = [&attention.batch[..], &[attention.part, attention.row]].concat();
+    let inner = [attention.key, attention.depth, attention.column];
+    let (tasks, inner) = (listing.loops(&tasks), listing.loops(&inner));
+    listing.block(format_args!("attend {tasks} over {inner}"), |listing| {
+        let results = ["peak in", "sum in", "weighted values in"].into_iter();
+        for (word, element) in attention
+            .operands()
+            .into_iter()
+            .chain(results.zip(attention.results))
+        {
+            listing.statement(word, element);
+        }
+    });
+}
+
 fn strategy(kernel: &Kernel) -> String {
     match kernel.strategy {
         Strategy::AlongAxis => "along the last axis".to_owned(),
@@ -141,6 +166,7 @@ fn strategy(kernel: &Kernel) -> String {
         Strategy::Tile(tile) => {
             let notes = [
                 (tile.words.is_some(), ", in integers"),
+                (tile.panels > 1, ", across panels"),
                 (tile.streams, ", streaming panels"),
                 (tile.fetches_results, ", fetching results"),
                 (tile.trip.is_some(), ", alternating"),

@@ -1,9 +1,9 @@
 //! Checks that a finished plan can be run as it stands. A failure is a fault of the compiler.
 
-use opsmith_runtime::{Result, bail};
+use opsmith_runtime::{DType, Result, bail};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Buffers, Kernel, Place, Plan, Step, Strategy};
+use super::{Attention, Buffers, Kernel, Place, Plan, Step, Strategy};
 use crate::loops::{Bindings, Element, Graph, Load, SymInt, Symbol, TensorId};
 
 struct Verifier<'a> {
@@ -74,12 +74,16 @@ impl Verifier<'_> {
                 self.live.insert(*buffer, false);
             }
             Step::Run(kernel) => self.kernel(kernel)?,
-            Step::Bind { symbol, .. } => _ = self.symbols.insert(*symbol),
+            Step::Attend(attention) => self.attention(attention)?,
+            Step::Compare { symbol, .. } | Step::Bind { symbol, .. } => {
+                _ = self.symbols.insert(*symbol)
+            }
             Step::Check { .. } | Step::Launch { .. } => {}
             &Step::Remember {
                 buffer,
                 positions,
                 values,
+                ..
             } => {
                 if [positions, values]
                     .iter()
@@ -175,6 +179,21 @@ impl Verifier<'_> {
         Ok(())
     }
 
+    fn attention(&mut self, attention: &Attention) -> Result<()> {
+        let bindings = Bindings {
+            variables: &attention.variables(),
+            accumulators: &[DType::F32],
+            ..Bindings::of(&self.symbols)
+        };
+        let accesses = bindings.check(attention.elements())?;
+        self.is_in_blocks = true;
+        (accesses.into_iter()).try_for_each(|load| self.access(load).map(drop))?;
+        self.is_in_blocks = false;
+        self.read(attention.loads())?;
+        (self.live).extend(attention.written().map(|load| (load.tensor, true)));
+        Ok(())
+    }
+
     fn check_kernel(&self, kernel: &Kernel) -> Result<()> {
         let (fold, outer) = (&kernel.fold, Bindings::of(&self.symbols));
         self.read(outer.check_fold(fold)?)?;
@@ -223,7 +242,6 @@ mod tests {
     use crate::back::schedule::{Settings, schedule};
     use crate::loops::BinaryOp;
     use crate::loops::vocabulary::{self, Broadcasting, Reduction};
-    use opsmith_runtime::DType;
 
     /// A matrix less the sums of its columns: two kernels, and a workspace buffer between them.
     fn plan() -> (Plan, Graph) {

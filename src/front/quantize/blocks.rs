@@ -3,15 +3,25 @@
 use half::bf16;
 use opsmith_runtime::{DType, Result, Tensor};
 
-use super::{Quantization, float_at};
+use super::Quantization;
+use super::floats::floats;
 
 pub(super) const BLOCK: i64 = 32;
 
-/// The code of `value`, from `-limit` up to but without `limit`.
-fn code(value: f32, inverse: f32, limit: f32) -> f32 {
-    (value * inverse)
-        .round_ties_even()
-        .clamp(-limit, limit - 1.0)
+/// How many scales are tried side by side.
+const CANDIDATES: usize = 8;
+
+/// The code of `value`, from `-limit` up to but without `limit`. That of a NaN is `-limit`.
+fn code(value: f32, limit: f32) -> f32 {
+    /// Adding this rounds to a whole number, without a call to the C library.
+    const ROUNDER: f32 = 3.0 * (1 << 22) as f32;
+    let value = if value > -limit { value } else { -limit };
+    (if value < limit - 1.0 {
+        value
+    } else {
+        limit - 1.0
+    } + ROUNDER)
+        - ROUNDER
 }
 
 /// The scale that leaves the least squared error. It is a bf16, which has the range of the weights.
@@ -20,21 +30,27 @@ fn search(values: &[f32], limit: f32) -> bf16 {
         0f32,
         |most, &it| if it.abs() > most.abs() { it } else { most },
     );
-    // The extreme value goes to about the least code, since no positive one is as large.
-    let fitted = |step: i8| {
-        let level = f32::from(step) / 4.0 - limit;
-        let (mut along, mut squares) = (0.0, 0.0);
-        for &value in values {
-            let unit = value / extreme;
-            let code = code(unit, level, limit);
-            (along, squares) = (along + code * unit, squares + code * code);
-        }
-        (along * along / squares, along / squares * extreme)
-    };
-    // With 256 codes the search gains nothing, but the rounded scale needs some room.
-    let steps = if limit > 8.0 { 4..=4 } else { -4..=4 };
-    let best = steps.map(fitted).max_by(|a, b| a.0.total_cmp(&b.0));
-    bf16::from_f32(best.filter(|_| extreme != 0.0).map_or(0.0, |it| it.1))
+    // The extreme value goes to about the least code, since no positive one is as large. With 256
+    // codes the search gains nothing, but the rounded scale needs some room.
+    let levels: [f32; CANDIDATES] = std::array::from_fn(|step| match limit > 8.0 {
+        true => 1.0 - limit,
+        false => (step as f32 - 4.0) / 4.0 - limit,
+    });
+    let [mut along, mut squares] = [[0f32; CANDIDATES]; 2];
+    for unit in values.iter().map(|value| value / extreme) {
+        let codes = levels.map(|level| code(unit * level, limit));
+        along = std::array::from_fn(|at| along[at] + codes[at] * unit);
+        squares = std::array::from_fn(|at| squares[at] + codes[at] * codes[at]);
+    }
+    let fits = along
+        .iter()
+        .zip(squares)
+        .map(|(along, squares)| (along * along / squares, along / squares));
+    let best = fits.max_by(|a, b| a.0.total_cmp(&b.0));
+    bf16::from_f32(
+        best.filter(|_| extreme != 0.0)
+            .map_or(0.0, |it| it.1 * extreme),
+    )
 }
 
 /// The codes of the matrix `data`, and the scale of each block along `dim`.
@@ -54,19 +70,24 @@ pub(super) fn round(data: &Tensor, dim: usize, format: Quantization) -> Result<[
         Tensor::zeros(DType::BF16, &counts)?,
     ];
     let [codes, scales] = tensors.each_mut().map(Tensor::bytes_mut);
-    let mut values = Vec::with_capacity(size);
-    for (block, stored) in scales.chunks_mut(2).enumerate() {
-        let mut corner = [block / counts[1], block % counts[1]];
-        corner[dim] *= size;
-        let (start, stride) = (corner[0] * shape[1] + corner[1], [shape[1], 1][dim]);
-        let places = (0..size.min(shape[dim] - corner[dim])).map(|step| start + step * stride);
-        values.clear();
-        values.extend(places.clone().filter_map(|place| float_at(data, place)));
-        let scale = search(&values, limit);
-        stored.copy_from_slice(&scale.to_le_bytes());
-        for (place, value) in places.zip(&values) {
-            // A scale of zero gives NaN, which converts to zero.
-            codes[place] = code(value / scale.to_f32(), 1.0, limit) as i8 as u8;
+    let (all, stride) = (floats(data), [shape[1], 1][dim]);
+    // The rows that hold whole blocks.
+    let band = shape[1] * [size, 1][dim];
+    let bands = all.chunks(band).zip(codes.chunks_mut(band));
+    for ((all, codes), scales) in bands.zip(scales.chunks_mut(2 * counts[1])) {
+        let mut values = Vec::with_capacity(size);
+        for (block, stored) in scales.chunks_mut(2).enumerate() {
+            let places = (block * [1, size][dim]..all.len())
+                .step_by(stride)
+                .take(size);
+            values.clear();
+            values.extend(places.clone().map(|place| all[place]));
+            let scale = search(&values, limit);
+            stored.copy_from_slice(&scale.to_le_bytes());
+            let scale = scale.to_f32();
+            for (place, value) in places.zip(&values).filter(|_| scale != 0.0) {
+                codes[place] = code(value / scale, limit) as i8 as u8;
+            }
         }
     }
     Ok(tensors)

@@ -3,6 +3,8 @@
 //! It writes the loop IR that a quantised file would give, so every back end takes it as one.
 
 mod blocks;
+mod cache;
+mod floats;
 mod survey;
 
 use std::fmt;
@@ -12,11 +14,12 @@ use opsmith_runtime::{DType, Result, Tensor};
 use rustc_hash::FxHashMap;
 
 use self::blocks::BLOCK;
+pub(crate) use self::cache::narrow_caches;
+use self::floats::narrowed;
 pub use self::survey::QuantizedWeight;
 use self::survey::{Product, Survey};
 use crate::loops::{
-    BinaryOp, Dims, Element, Fold, Graph, Node, Number, Operation, Origin, TensorId, TensorType,
-    Variable,
+    BinaryOp, Dims, Element, Fold, Graph, Node, Operation, Origin, TensorId, TensorType, Variable,
 };
 
 /// A format that [`Options::quantize`](crate::Options::quantize) rounds weights to.
@@ -141,12 +144,7 @@ impl Writer<'_> {
         let axes = Dims::from(data.shape()).variables(0);
         let index = Dims::of_variables(&axes);
         let value = if let Some(half) = format.half() {
-            let mut narrow = Tensor::zeros(half, data.shape())?;
-            let bytes = narrow.bytes_mut();
-            for (position, value) in floats(data).enumerate() {
-                Number::from_float(half, value.into()).write(half, bytes, position);
-            }
-            self.constant(narrow, index)
+            self.constant(narrowed(data, half)?, index)
         } else {
             let [codes, scales] = blocks::round(data, dim, format)?;
             let scale = self.constant(scales, index.with(dim, index[dim] / BLOCK));
@@ -219,12 +217,4 @@ impl Writer<'_> {
         let real = self.stored(&all, code.to(DType::F32) * scale);
         real.substitute(&inner, [step.index() / BLOCK, step.index() % BLOCK].into())
     }
-}
-
-fn float_at(data: &Tensor, position: usize) -> Option<f32> {
-    Number::read(data.dtype(), data.bytes(), position).map(|it| it.float() as f32)
-}
-
-fn floats(data: &Tensor) -> impl Iterator<Item = f32> {
-    (0..).map_while(|position| float_at(data, position))
 }

@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 use opsmith_runtime::Tensor;
 use rustc_hash::FxHashMap;
 
+use super::Quantization;
 use super::blocks::BLOCK;
-use super::{Quantization, floats};
+use super::floats::is_within;
 use crate::loops::{
     BinaryOp, Element, Fold, Graph, Kind, Load, Node, Operation, Summand, TensorId, Uses, Variable,
 };
@@ -175,7 +176,7 @@ fn choose(data: &Tensor, dim: Option<usize>, format: Quantization) -> Option<Cho
         Quantization::F16 => half::f16::MAX.to_f32(),
         _ => half::bf16::MAX.to_f32() / 2.0,
     };
-    let suits = bytes_after < bytes_before && floats(data).all(|it| it.abs() <= greatest);
+    let suits = bytes_after < bytes_before && is_within(data, greatest);
     let weight = QuantizedWeight {
         shape,
         format,

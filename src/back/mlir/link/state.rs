@@ -1,6 +1,6 @@
 //! Joins the state of a model's entries by name.
 
-use opsmith_runtime::abi::StateLayout;
+use opsmith_runtime::abi::{FirstValues, StateLayout};
 use opsmith_runtime::{Result, Tensor, error};
 use rustc_hash::FxHashMap;
 
@@ -12,6 +12,33 @@ pub(super) struct State {
     pub layout: StateLayout,
     /// For each entry, the buffer behind each of its inputs that is state.
     pub buffers: Vec<Vec<usize>>,
+}
+
+/// Adds a buffer. Long runs of zeros in its `first` value, such as the free end of a cache, take no
+/// room among the `weights` and no memory in a session.
+fn add(layout: &mut StateLayout, name: &str, first: &Tensor, weights: &mut Weights) -> Result<()> {
+    const UNIT: usize = 8 << 10;
+    let (mut offset, bytes) = (0, first.bytes());
+    let is_zero = |unit: &[u8]| unit == &[0; UNIT][..unit.len()];
+    let units: Vec<bool> = bytes.chunks(UNIT).map(is_zero).collect();
+    for run in units.chunk_by(|a, b| a == b) {
+        let values = &bytes[offset..bytes.len().min(offset + run.len() * UNIT)];
+        if !run[0] {
+            let weight = match values.len() == bytes.len() {
+                true => weights.add(first),
+                false => weights.add(&Tensor::from_slice(&[values.len()], values)?),
+            };
+            layout.first.push(FirstValues {
+                offset: layout.bytes + offset,
+                bytes: values.len(),
+                weight,
+            });
+        }
+        offset += values.len();
+    }
+    first.release_pages();
+    layout.push(name, first);
+    Ok(())
 }
 
 /// The first values that are not zero become `weights`.
@@ -36,17 +63,12 @@ pub(super) fn join(bodies: &[Body], weights: &mut Weights) -> Result<State> {
                 .entry((&input.name, is_random))
                 .and_modify(|it| *it += 1)
                 .or_insert(0);
-            let add = || {
-                let is_zero = first.bytes().iter().all(|&byte| byte == 0);
-                first.release_pages();
-                state
-                    .layout
-                    .push(&input.name, first, (!is_zero).then(|| weights.add(first)));
-                (state.layout.buffers.len() - 1, entry.as_str(), first)
-            };
-            let (buffer, other, theirs) = *known
-                .entry((&input.name, is_random, earlier))
-                .or_insert_with(add);
+            let name = (&input.name, is_random, earlier);
+            if !known.contains_key(&name) {
+                known.insert(name, (state.layout.buffers.len(), entry.as_str(), first));
+                add(&mut state.layout, &input.name, first, weights)?;
+            }
+            let (buffer, other, theirs) = known[&name];
             if other != entry && theirs != first {
                 let cause = match (theirs.dtype(), theirs.shape()) == (first.dtype(), first.shape())
                 {

@@ -49,14 +49,18 @@ pub(super) fn constant_function<const N: usize>(name: &str, values: [u64; N]) ->
 /// What `support/session.mlir` and `support/random.mlir` read. -1 stands for none.
 pub(super) fn state(layout: &StateLayout) -> String {
     let word = |position: Option<usize>| position.unwrap_or(usize::MAX);
-    let rows = (layout.buffers.iter()).flat_map(|it| [it.offset, it.bytes, word(it.first)]);
+    let offsets: Vec<_> = layout.buffers.iter().map(|it| it.offset).collect();
+    let first = (layout.first.iter()).flat_map(|it| [it.offset, it.bytes, it.weight]);
     let random = [layout.random.stream, layout.random.calls].map(|it| word(it) as u64);
     let totals = [
         layout.buffers.len() as u64,
         layout.bytes as u64,
         layout.fingerprint,
     ];
-    words("opsmith_buffers", &rows.collect::<Vec<_>>())
+    words("opsmith_buffers", &offsets)
+        + &words("opsmith_firsts", &first.collect::<Vec<_>>())
+        + &address_function("opsmith_first_values", "opsmith_firsts")
+        + &constant_function("opsmith_first_count", [layout.first.len() as u64])
         + &address_function("opsmith_state_buffers", "opsmith_buffers")
         + &constant_function("opsmith_state_layout", totals)
         + &constant_function("opsmith_random_state", random)

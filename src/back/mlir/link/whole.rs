@@ -76,7 +76,11 @@ impl Whole {
                     .collect(),
             }
         };
-        let entry = |body: &Body| Entry::new(body.name.clone(), signature(&body.interface));
+        let entry = |body: &Body| {
+            let mut signature = signature(&body.interface);
+            signature.continued.clone_from(&body.continued);
+            Entry::new(body.name.clone(), signature)
+        };
         Image {
             objects,
             entries: self.bodies.iter().map(entry).collect(),

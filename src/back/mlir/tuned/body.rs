@@ -16,7 +16,7 @@ use crate::back::mlir::scalar::{Code, Name, Style, Value};
 use crate::back::mlir::steps::{Host, is_countable};
 use crate::back::mlir::weights::Weights;
 use crate::back::schedule::{Place, Plan, Settings, Step};
-use crate::loops::{Element, Graph, Symbol, TensorId};
+use crate::loops::{Atom, Element, Graph, SymInt, Symbol, TensorId};
 
 struct Body<'a> {
     printer: Printer,
@@ -100,6 +100,7 @@ pub(super) fn emit(
     program.bodies.push(program::Body {
         slots: plan.slots,
         in_place: plan.in_place,
+        continued: plan.continued,
         is_brief,
         ..program::Body::new(name, interface)
     });
@@ -138,6 +139,20 @@ impl Host for Body<'_> {
                 let callee = self.launcher.kernel(kernel);
                 self.launch(&callee);
             }
+            Step::Attend(attention) => self.scoped(|body| {
+                body.find(attention.loads().iter().map(|load| load.tensor));
+                let callee = body.launcher.attention(&mut body.printer, attention);
+                body.launch(&callee);
+            }),
+            &Step::Compare { symbol, buffers } => {
+                self.find(buffers.into_iter());
+                let Printer { code, memory } = &mut self.printer;
+                let [first, second] = buffers.map(|it| memory.pointers[&it]);
+                let is_same = format!("llvm.icmp \"eq\" {first}, {second} : !llvm.ptr");
+                let is_same = code.pure(DType::Bool, is_same);
+                let value = code.cast(is_same, DType::I64);
+                code.bind_atom(Atom::Symbol(symbol), value);
+            }
             Step::Parallel {
                 counter,
                 count,
@@ -150,7 +165,8 @@ impl Host for Body<'_> {
                 buffer,
                 positions,
                 values,
-            } => self.remember(buffer, positions, values),
+                length,
+            } => self.remember([buffer, positions, values], length),
             _ => unreachable!("a plan for the CPU has no such step"),
         }
     }
@@ -198,14 +214,15 @@ impl Body<'_> {
         }
     }
 
-    fn remember(&mut self, buffer: TensorId, positions: TensorId, values: TensorId) {
+    fn remember(&mut self, [buffer, positions, values]: [TensorId; 3], length: SymInt) {
         self.needs.log = true;
-        let log = &self.launcher.buffers[values];
+        let count = self.launcher.buffers[positions].shape.product();
+        let bytes = length * self.launcher.buffers[values].dtype.size();
         self.scoped(|body| {
             body.find([buffer].into_iter());
             let printer = &mut body.printer;
             let [buffer, positions, values] = [buffer, positions, values].map(|it| printer.memory.pointers[&it]);
-            let (count, element) = (printer.index(log.shape.product()), printer.index(log.dtype.size()));
+            let (count, element) = (printer.index(count), printer.index(bytes));
             printer.code.line(format_args!(
                 "func.call @opsmith_remember(%context, {buffer}, {positions}, {values}, {count}, {element}) \
                  : (!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> ()"

@@ -31,11 +31,14 @@ impl Parameters {
             _ => None,
         };
         let sizes = kernel.variables().map(|variable| variable.extent);
-        let uses = Uses::of(
-            kernel
-                .elements()
-                .chain(sizes.chain(trip).map(Element::from)),
-        );
+        Self::using(kernel.elements(), sizes.chain(trip))
+    }
+
+    pub(super) fn using(
+        elements: impl Iterator<Item = Element>,
+        sizes: impl Iterator<Item = SymInt>,
+    ) -> Self {
+        let uses = Uses::of(elements.chain(sizes.map(Element::from)));
         Self {
             buffers: uses.loads.iter().map(|load| load.tensor).collect(),
             symbols: uses.symbols.into_iter().collect(),

@@ -1,18 +1,51 @@
 //! A kernel as a function over a range of tasks.
 
+use opsmith_runtime::DType;
+
 use super::function::{Function, NAME, Parameters};
 use super::memory::Memory;
 use super::printer::Printer;
-use super::{nest, tile};
-use crate::back::mlir::scalar::{Code, Name, Style, list};
-use crate::back::schedule::{Kernel, Settings, Strategy};
-use crate::loops::Atom;
+use super::{attention, nest, tile};
+use crate::back::mlir::scalar::{Code, Name, Style, Value, list};
+use crate::back::schedule::{Attention, Kernel, Settings, Strategy};
+use crate::loops::{Atom, SymInt, TensorId};
 
 pub(super) fn emit(kernel: &Kernel, settings: Settings) -> Function {
-    let parameters = Parameters::of(kernel);
+    function(Parameters::of(kernel), None, |mut printer, range| {
+        let tasks = match kernel.strategy {
+            Strategy::Tile(shape) => tile::emit(&mut printer, kernel, shape, settings, range),
+            _ => nest::emit(&mut printer, kernel, settings, range),
+        };
+        (printer, tasks)
+    })
+}
+
+/// `scratch_bytes` are those of each thread.
+pub(super) fn attend(attention: &Attention, scratch_bytes: SymInt) -> Function {
+    let sizes = attention.variables().into_iter().map(|it| it.extent);
+    let parameters = Parameters::using(attention.elements(), sizes);
+    let scratch = Some((attention.scratch, scratch_bytes));
+    function(parameters, scratch, |printer, range| {
+        attention::emit(printer, attention, range)
+    })
+}
+
+/// `body` prints the loops over a range of tasks, and gives their number.
+fn function(
+    parameters: Parameters,
+    scratch: Option<(TensorId, SymInt)>,
+    body: impl FnOnce(Printer, [Value; 2]) -> (Printer, SymInt),
+) -> Function {
     let mut code = Code::new(Style::Kernel);
     // Only an argument can be `noalias`, so the loops are a function of their own.
-    let (pointers, mut integers, [begin, end, _]) = parameters.open(&mut code);
+    let (mut pointers, mut integers, [begin, end, thread]) = parameters.open(&mut code);
+    if let Some((buffer, bytes)) = scratch {
+        let position = parameters.buffers.get_index_of(&buffer);
+        let pointer = &mut pointers[position.expect("the function uses it")];
+        let bytes = code.index(bytes, &mut ());
+        let offset = code.simple("arith.muli", bytes, thread);
+        *pointer = code.advance(*pointer, offset, DType::U8);
+    }
     integers.extend([begin, end]);
     let names: Vec<Name> = pointers
         .iter()
@@ -46,17 +79,14 @@ pub(super) fn emit(kernel: &Kernel, settings: Settings) -> Function {
         code.bind_atom(Atom::Symbol(symbol), value);
     }
     let pointers = parameters.buffers.iter().copied().zip(pointers).collect();
-    let mut printer = Printer {
+    let printer = Printer {
         code,
         memory: Memory {
             pointers,
             ..Memory::default()
         },
     };
-    let tasks = match kernel.strategy {
-        Strategy::Tile(shape) => tile::emit(&mut printer, kernel, shape, settings, [begin, end]),
-        _ => nest::emit(&mut printer, kernel, settings, [begin, end]),
-    };
+    let (mut printer, tasks) = body(printer, [begin, end]);
     printer.code.line("llvm.return");
     printer.code.close("}");
     Function {

@@ -11,7 +11,7 @@ use super::profile::{self, Meter, Table};
 use crate::back::llvm::Effort;
 use crate::back::mlir::program::{Lowering, Unit};
 use crate::back::mlir::scalar::{Code, Name, Style};
-use crate::back::schedule::{Buffer, Buffers, Kernel, Place, Settings, Strategy};
+use crate::back::schedule::{Attention, Buffer, Buffers, Kernel, Place, Settings, Strategy};
 use crate::loops::{Atom, Element, SymInt, Symbol, Uses, Variable};
 
 /// Work that takes fewer cycles than this is not worth waking another thread for.
@@ -98,6 +98,18 @@ impl Launcher<'_> {
         Callee {
             meter: self.table.as_mut().map(|table| table.kernel(kernel)),
             ..self.name(kernel::emit(kernel, self.settings), effort, is_heavy)
+        }
+    }
+
+    pub(super) fn attention(&mut self, printer: &mut Printer, attention: &Attention) -> Callee {
+        let function = kernel::attend(attention, scratch_bytes(&self.buffers[attention.scratch]));
+        let is_heavy = (attention.most_products()).greater(PARALLEL_CYCLES * self.settings.lanes());
+        Callee {
+            meter: self
+                .table
+                .as_mut()
+                .map(|table| table.attention(printer, attention)),
+            ..self.name(function, Effort::Scheduled, is_heavy)
         }
     }
 

@@ -1,5 +1,6 @@
 //! The tuned pipeline: prints a schedule as `scf` and `vector` code over plain pointers.
 
+mod attention;
 mod body;
 mod function;
 mod kernel;

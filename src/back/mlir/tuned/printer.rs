@@ -58,6 +58,19 @@ impl Printer {
                 body(printer, carried.to_vec())
             });
         }
+        let [inner, results] = self.open_loop(variable, [begin, end], carried);
+        let next = body(self, inner);
+        self.close_loop(&next);
+        results
+    }
+
+    /// Starts such a loop. Gives the carried values as its body sees them, and as they end up.
+    pub(super) fn open_loop(
+        &mut self,
+        variable: Variable,
+        [begin, end]: [Value; 2],
+        carried: &[Value],
+    ) -> [Vec<Value>; 2] {
         let (one, counter) = (self.index(1), self.code.fresh(DType::I64));
         let [inner, results]: [Vec<Value>; 2] = [(); 2].map(|()| {
             carried
@@ -85,11 +98,13 @@ impl Printer {
         }
         self.code.bind_atom(Atom::Variable(variable), counter);
         self.memory.loops.push(variable);
-        let next = body(self, inner);
+        [inner, results]
+    }
+
+    pub(super) fn close_loop(&mut self, next: &[Value]) {
         self.memory.loops.pop();
-        self.yield_values(&next);
+        self.yield_values(next);
         self.code.close("}");
-        results
     }
 
     /// As [`repeat`](Self::repeat), over all of `variable`.

@@ -6,8 +6,8 @@ use super::printer::Printer;
 use crate::back::llvm::Effort;
 use crate::back::mlir::program::{Lowering, Unit};
 use crate::back::mlir::scalar::{Code, Name, Style, Type, Value, list};
-use crate::back::schedule::{Kernel, Plan, Settings, Step, Strategy, Words};
-use crate::loops::{BinaryOp, Graph, Summand, SymInt, TensorId, Uses};
+use crate::back::schedule::{Attention, Kernel, Plan, Settings, Step, Strategy, Words};
+use crate::loops::{Atom, BinaryOp, Graph, Summand, SymInt, TensorId, Uses, Variable};
 
 /// Each row of the table holds nanoseconds and then floating-point operations.
 const COLUMNS: usize = 2;
@@ -50,7 +50,7 @@ pub(super) struct Meter {
 
 fn rows_needed(steps: &[Step]) -> usize {
     let each = |step: &Step| match step {
-        Step::Run(_) => 1,
+        Step::Run(_) | Step::Attend(_) => 1,
         Step::Parallel { body, .. } => body.len() + 1,
         Step::If {
             then, otherwise, ..
@@ -115,6 +115,33 @@ impl Table {
                 is_integer,
             },
             operations,
+        )
+    }
+
+    /// Counts the keys that the rows' ranges hold, which must come before its call.
+    pub(super) fn attention(&mut self, printer: &mut Printer, attention: &Attention) -> Meter {
+        let [first, end] = attention.range;
+        let (rows, none) = (
+            [&attention.batch[..], &[attention.row]].concat(),
+            printer.index(0),
+        );
+        let total = printer.repeat_nest(&rows, vec![none], &|printer, so_far| {
+            let count = printer.element((end - first).maximum(0));
+            vec![printer.code.binary(BinaryOp::Add, so_far[0], count)]
+        });
+        let visits = Variable {
+            number: u32::MAX,
+            extent: SymInt::MAX_SIZE.into(),
+        };
+        printer.code.bind_atom(Atom::Variable(visits), total[0]);
+        let row = Row::Kernel {
+            loops: attention.outline(),
+            ops: attention.source_ops(),
+            is_integer: false,
+        };
+        self.meter(
+            row,
+            visits.index() * (attention.depth.extent + attention.column.extent) * 2,
         )
     }
 

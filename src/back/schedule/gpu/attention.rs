@@ -10,6 +10,7 @@ use super::operand::Operand;
 use super::product::summand;
 use super::settings::{PROCESSORS, Settings, THREADS};
 use super::tile::Tile;
+use crate::back::schedule::attention::{reduced, shift, stored};
 use crate::back::schedule::{Kernel, Step, mentions};
 use crate::loops::{BinaryOp, Dims, Element, Kind, Rewriter, Summand, SymInt, TensorId, Variable};
 
@@ -25,28 +26,6 @@ pub(super) struct Found {
     pub scores: Kernel,
     pub result: Kernel,
     is_causal: bool,
-}
-
-/// The load of what `kernel` stores, if that is one value at each point of its axes.
-fn stored(kernel: &Kernel) -> Option<Element> {
-    let [store] = kernel.stores[..] else {
-        return None;
-    };
-    let is_plain = store.condition.as_bool() == Some(true)
-        && store.index == Dims::of_variables(&kernel.fold.axes)
-        && !kernel.stores_each_step;
-    is_plain.then(|| store.target().element())
-}
-
-/// As [`stored`], if `kernel` does nothing but reduce `term` over the last of `loops`.
-fn reduced(kernel: &Kernel, op: BinaryOp, term: Element, loops: &[Variable]) -> Option<Element> {
-    let (fold, load) = (&kernel.fold, stored(kernel)?);
-    let is_alike = fold.reductions()? == [(op, term)]
-        && fold.initial[0].as_number() == op.identity(F32)
-        && kernel.stores[0].value == Element::accumulator(F32, 0)
-        && fold.steps.len() == 1
-        && kernel.variables().eq(loops.iter().copied());
-    is_alike.then_some(load)
 }
 
 /// The attention that `steps` start with. `is_private` says whether a buffer is workspace that only
@@ -71,7 +50,7 @@ pub(super) fn find(steps: &[Step], is_private: impl Fn(TensorId, usize) -> bool)
     let weight = stored(weights).filter(|_| weights.variables().eq(loops.iter().copied()))?;
     let sum = reduced(sums, BinaryOp::Add, weight, loops)?;
 
-    let exponential = (score - peak.equals(f64::NEG_INFINITY).select(0.0, peak)).exp();
+    let exponential = (score - shift(peak)).exp();
     let is_past = key.index().at_most(query.index());
     let is_causal = weights.stores[0].value == is_past.select(exponential, 0.0)
         && matches!(scores.stores[0].value.kind(), Kind::Select(condition, _, hidden)

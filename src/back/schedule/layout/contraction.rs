@@ -311,6 +311,7 @@ pub(super) fn schedule(
         part.strategy = Strategy::Tile(Tile {
             rows: height,
             columns: width,
+            panels: 1,
             block_rows,
             streams,
             fetches_results: count(&part.fold.axes) > settings.cache_bytes() / 16,

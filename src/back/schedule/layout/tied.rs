@@ -76,13 +76,14 @@ pub(super) fn redirect(steps: &mut [Step], packer: &Packer) {
         needed_plain.extend(Uses::of(step.scalar()).loads.iter().map(|load| load.tensor));
         for kernel in step.kernels() {
             let is_tile = matches!(kernel.strategy, Strategy::Tile(_));
+            let factors = Uses::of(kernel.fold.update.iter().copied().filter(|_| is_tile)).loads;
             let loads = kernel
                 .loads()
                 .into_iter()
                 .filter(|load| packer.has_whole(load.tensor));
             needed_plain.extend(
                 loads
-                    .filter(|load| is_tile || !load.is_lookup())
+                    .filter(|load| factors.contains(load) || !load.is_lookup())
                     .map(|load| load.tensor),
             );
         }

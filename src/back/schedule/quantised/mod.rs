@@ -67,6 +67,8 @@ struct Block {
     origin: std::sync::Arc<Origin>,
     /// Tensors of codes in another dtype, by that and by what was added to them.
     converted: FxHashMap<(TensorId, DType, i64), TensorId>,
+    /// Sums of codes, by their term and steps. Several weights may meet the same rows.
+    sums: FxHashMap<(Element, Vec<Variable>), Element>,
     /// Where each constant and each map of bytes stands among the nodes.
     positions: FxHashMap<TensorId, usize>,
     /// Nodes that go just before the one at a position.

@@ -266,8 +266,13 @@ impl Pass<'_> {
                 return zero;
             }
             let axes = mentioned(axes, term);
-            let fold = sum_of(axes.clone(), steps.to_vec(), term);
-            -zero * self.define(&axes, I32, Operation::Reduce(fold)).element()
+            let name = (term, steps.to_vec());
+            if !self.block.sums.contains_key(&name) {
+                let fold = sum_of(axes.clone(), steps.to_vec(), term);
+                let sum = self.define(&axes, I32, Operation::Reduce(fold)).element();
+                self.block.sums.insert(name.clone(), sum);
+            }
+            -zero * self.block.sums[&name]
         };
         let columns = times_sum(left.zero, right.codes.element().to(I32));
         let rows = times_sum(right.zero, left.codes.element().to(I32) - left.zero);

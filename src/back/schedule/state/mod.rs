@@ -4,17 +4,15 @@
 //! version of it once the next has been written. Before each scatter the old values are logged, so
 //! a call that fails afterwards can still take the write back.
 
+mod append;
+mod log;
 mod views;
 
-use std::sync::Arc;
-
-use opsmith_runtime::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::plan::{Buffer, Buffers, Kernel, Step, Store};
-use crate::loops::{
-    Dims, Element, Graph, Node, Operation, Origin, Scatter, SymInt, TensorId, Uses,
-};
+pub(super) use self::append::append;
+pub(super) use self::log::log;
+use crate::loops::{Dims, Element, Graph, Node, Operation, SymInt, TensorId, Uses};
 
 /// Copying this much twice takes about as long as one more kernel and its log.
 const SMALL_BYTES: usize = 16 << 10;
@@ -178,38 +176,4 @@ fn late_readers(graph: &Graph, chains: &[Chain]) -> (FxHashSet<TensorId>, FxHash
         }
     }
     (stored, outlived)
-}
-
-/// The steps that log what `scatter` is about to overwrite in `buffer`.
-pub(super) fn log(
-    buffers: &mut Buffers,
-    buffer: TensorId,
-    scatter: &Scatter,
-    origin: &Arc<Origin>,
-) -> [Step; 2] {
-    let (Buffer { dtype, shape, .. }, condition) = (buffers[buffer].clone(), scatter.condition);
-    let extents = Dims::of_extents(&scatter.domain);
-    let point = Dims::of_variables(&scatter.domain).flatten(extents);
-    let position = condition.guard(
-        Element::from(scatter.index.flatten(shape)),
-        Element::from(SymInt::from(-1)),
-    );
-    let value = condition.guard(
-        Element::load(dtype, buffer, scatter.index),
-        Element::zero(dtype),
-    );
-    let stores = [(DType::I64, position), (dtype, value)].map(|(dtype, element)| {
-        let log = buffers.push(Buffer::workspace(dtype, [extents.product()].into()));
-        Store::new(log, [point].into(), element.to(dtype))
-    });
-    let [positions, values] = stores.map(|store| store.buffer);
-    let kernel = Kernel::map(scatter.domain.clone(), stores.into(), vec![origin.clone()]);
-    [
-        Step::Run(kernel),
-        Step::Remember {
-            buffer,
-            positions,
-            values,
-        },
-    ]
 }

@@ -15,7 +15,7 @@ func.func private @opsmith_is_valid(!llvm.ptr) -> i1
 func.func private @opsmith_gather(!llvm.ptr, i64, !llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_scatter(!llvm.ptr, i64, !llvm.ptr)
 func.func private @opsmith_put_back(!llvm.ptr, !llvm.ptr)
-func.func private @opsmith_is_apart(!llvm.ptr, !llvm.ptr, i64) -> i1
+func.func private @opsmith_is_apart(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64) -> i1
 func.func private @opsmith_is_room(!llvm.ptr, i64, i32, i32) -> i1
 func.func private @opsmith_offer_room(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
 func.func private @opsmith_fits(!llvm.ptr, i64, !llvm.ptr) -> i1
@@ -67,8 +67,9 @@ impl Writer<'_> {
         self.require(is_valid, self.explainer.refusal(input, cause));
     }
 
-    /// Checks the outputs, and that nothing which the model writes overlaps anything else.
-    pub(super) fn require_room(&mut self) {
+    /// Checks the outputs, and that nothing which the model writes overlaps anything else. An
+    /// output may be the very tensor of the input that it `continued`.
+    pub(super) fn require_room(&mut self, continued: &[(usize, usize)]) {
         let (graph, [inputs, outputs]) = (self.graph, self.arity());
         let mut written = Vec::new();
         for (position, output) in graph.outputs.iter().enumerate() {
@@ -76,7 +77,8 @@ impl Writer<'_> {
             match output.writes {
                 Some(input) if input < inputs => {
                     let name = graph.inputs[input].name.escape_debug();
-                    written.push((self.tensor("%inputs", input), format!("input `{name}`")));
+                    let tensor = self.tensor("%inputs", input);
+                    written.push((tensor, tensor, format!("input `{name}`")));
                 }
                 Some(_) => {}
                 None => {
@@ -98,15 +100,17 @@ impl Writer<'_> {
                     );
                     self.require(is_room, Message::new(message));
                     self.require_own_device(position, device);
-                    written.push((tensor, format!("output {position}")));
+                    let pair = continued.iter().find(|pair| pair.0 == position);
+                    let twin = pair.map_or(tensor, |pair| self.tensor("%inputs", pair.1));
+                    written.push((tensor, twin, format!("output {position}")));
                 }
             }
         }
-        for (tensor, label) in written {
+        for (tensor, twin, label) in written {
             for (array, count) in [("%inputs", inputs), ("%outputs", outputs)] {
                 let count = self.count(count);
                 let is_apart = self.ask(format!(
-                    "@opsmith_is_apart({tensor}, {array}, {count}) : (!llvm.ptr, !llvm.ptr, i64)"
+                    "@opsmith_is_apart({tensor}, {twin}, {array}, {count}) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64)"
                 ));
                 let message = format!(
                     "{label}: is written, so must overlap neither itself nor another tensor"

@@ -67,6 +67,7 @@ pub(super) fn functions(pool: Pool, [slots, outputs, notes]: [usize; 3]) -> Stri
             "",
         ),
     };
+    let shares = i32::from(!matches!(pool, Pool::Gpu(_)));
     format!(
         "{declarations}
 func.func @{NAME}_create_pool(%threads: i64, %host: !llvm.ptr, %user: !llvm.ptr) -> !llvm.ptr {{
@@ -89,13 +90,21 @@ func.func @{NAME}_destroy_pool(%pool: !llvm.ptr) {{
   {destroy}
   return
 }}
-func.func @{NAME}_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr) -> !llvm.ptr {{
+func.func @{NAME}_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr) -> !llvm.ptr {{
   %slots = arith.constant {slots} : i64
   %outputs = arith.constant {outputs} : i64
   %notes = arith.constant {notes} : i64
-  %context = func.call @opsmith_create_context(%pool, %weights, %state, %slots, %outputs, %notes)
-    : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64, i64) -> !llvm.ptr
+  %context = func.call @opsmith_create_context(%pool, %weights, %slots, %outputs, %notes)
+    : (!llvm.ptr, !llvm.ptr, i64, i64, i64) -> !llvm.ptr
   {attach} : !llvm.ptr
+}}
+func.func @{NAME}_attach(%context: !llvm.ptr, %state: !llvm.ptr) {{
+  func.call @opsmith_attach(%context, %state) : (!llvm.ptr, !llvm.ptr) -> ()
+  return
+}}
+func.func @{NAME}_shares_contexts() -> i32 {{
+  %answer = arith.constant {shares} : i32
+  return %answer : i32
 }}
 func.func @{NAME}_notes(%context: !llvm.ptr) -> !llvm.ptr {{
   %notes = func.call @opsmith_notes(%context) : (!llvm.ptr) -> !llvm.ptr

@@ -6,7 +6,9 @@
 //! int32_t opsmith_run_move_state(void *pool, void **state, int64_t action, char error[1024]);
 //! void opsmith_run_revive_pool(void *pool);
 //! void opsmith_run_destroy_pool(void *pool);
-//! void *opsmith_run_create_context(void *pool, void **weights, void **state);
+//! void *opsmith_run_create_context(void *pool, void **weights);
+//! int32_t opsmith_run_shares_contexts(void);
+//! void opsmith_run_attach(void *context, void **state);
 //! void opsmith_run_destroy_context(void *context);
 //! int32_t opsmith_run(void *context, int64_t entry, const DLTensor *inputs, DLTensor *outputs);
 //! void opsmith_run_settle(void *context);
@@ -52,7 +54,8 @@ enum Field {
 }
 
 const DECLARATIONS: &str = "
-func.func private @opsmith_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64, i64) -> !llvm.ptr
+func.func private @opsmith_create_context(!llvm.ptr, !llvm.ptr, i64, i64, i64) -> !llvm.ptr
+func.func private @opsmith_attach(!llvm.ptr, !llvm.ptr)
 func.func private @opsmith_notes(!llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_destroy_context(!llvm.ptr)
 func.func private @opsmith_offer(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr, i64, i64)
@@ -190,7 +193,7 @@ impl Writer<'_> {
         }
 
         if self.is_foreign {
-            self.require_room();
+            self.require_room(&body.continued);
         }
         let session = gpu::Session { state, buffers };
         for (input, pointer) in data.iter_mut().enumerate() {

@@ -15,7 +15,7 @@ llvm.func @free(!llvm.ptr)
 llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
 
 // Each output has a slot after the workspace's, for when the caller gives it no memory.
-func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr, %state: !llvm.ptr,
+func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr,
                                           %workspace: i64, %outputs: i64, %note_count: i64) -> !llvm.ptr {
   %one = arith.constant 1 : i64
   %header_bytes = arith.constant 96 : i64
@@ -38,14 +38,13 @@ func.func private @opsmith_create_context(%pool: !llvm.ptr, %weights: !llvm.ptr,
     %0 = llvm.mlir.zero : !context
     %1 = llvm.insertvalue %pool, %0[0] : !context
     %2 = llvm.insertvalue %weights, %1[1] : !context
-    %3 = llvm.insertvalue %state, %2[2] : !context
-    %4 = llvm.insertvalue %results, %3[3] : !context
-    %5 = llvm.insertvalue %slots, %4[4] : !context
-    %6 = llvm.insertvalue %count, %5[5] : !context
-    %7 = llvm.insertvalue %workspace, %6[6] : !context
+    %3 = llvm.insertvalue %results, %2[3] : !context
+    %4 = llvm.insertvalue %slots, %3[4] : !context
+    %5 = llvm.insertvalue %count, %4[5] : !context
+    %6 = llvm.insertvalue %workspace, %5[6] : !context
     %notes = llvm.getelementptr %context[%notes_start] : (!llvm.ptr, i64) -> !llvm.ptr, i8
-    %8 = llvm.insertvalue %notes, %7[8] : !context
-    llvm.store %8, %context : !context, !llvm.ptr
+    %7 = llvm.insertvalue %notes, %6[8] : !context
+    llvm.store %7, %context : !context, !llvm.ptr
   }
   return %context : !llvm.ptr
 }
@@ -62,6 +61,13 @@ func.func private @opsmith_destroy_context(%context: !llvm.ptr) {
     llvm.call @free(%data) : (!llvm.ptr) -> ()
   }
   llvm.call @free(%context) : (!llvm.ptr) -> ()
+  return
+}
+
+// Gives the context the state of the session that is about to use it.
+func.func private @opsmith_attach(%context: !llvm.ptr, %state: !llvm.ptr) {
+  %field = llvm.getelementptr %context[0, 2] : (!llvm.ptr) -> !llvm.ptr, !context
+  llvm.store %state, %field : !llvm.ptr, !llvm.ptr
   return
 }
 

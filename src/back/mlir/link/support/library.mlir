@@ -3,10 +3,13 @@
 // Functions named `opsmith_library_*` are compiled for the architecture's baseline, because they
 // run before the CPU has been checked. The statuses are those of the C header.
 
+// As in idle.mlir.
+!shelf = !llvm.struct<(ptr, array<8 x i64>)>
 !model = !llvm.struct<(
   ptr, ptr, ptr,    // 0 pool, 1 the weights file's copy, 2 the default session
   i64, i64,         // 3 how many hold it: the caller and each session, 4 the pool's owner word
-  array<0 x ptr>)>  // 5 the data of each weight
+  !shelf,           // 5 the contexts that its sessions share
+  array<0 x ptr>)>  // 6 the data of each weight
 // threads, parallel_for, user, weights
 !options = !llvm.struct<(i64, ptr, ptr, ptr)>
 
@@ -26,6 +29,8 @@ func.func private @opsmith_library_session_create(!llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_library_session_seed(!llvm.ptr, i64)
 func.func private @opsmith_library_session_run(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_library_session_destroy(!llvm.ptr)
+func.func private @opsmith_free_nodes(!llvm.ptr)
+func.func private @opsmith_unlock_shelf(!llvm.ptr)
 func.func private @opsmith_default_threads() -> i64
 func.func private @opsmith_map_weights(!llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_unmap_weights(!llvm.ptr)
@@ -96,7 +101,7 @@ func.func private @opsmith_library_create(%given: !llvm.ptr, %result: !llvm.ptr)
   cf.cond_br %can_run, ^allocate, ^done(%verdict : i32)
 ^allocate:
   %word = arith.constant 8 : i64
-  %header_words = arith.constant 5 : i64
+  %header_words = arith.constant 14 : i64
   %weights = func.call @opsmith_weight_count() : () -> i64
   %words = arith.addi %header_words, %weights : i64
   %model = llvm.call @calloc(%words, %word) : (i64, i64) -> !llvm.ptr
@@ -210,7 +215,7 @@ func.func private @opsmith_attach_weights(%model: !llvm.ptr, %path: !llvm.ptr) -
     %from = llvm.getelementptr %offsets[%index] : (!llvm.ptr, i64) -> !llvm.ptr, i64
     %offset = llvm.load %from : !llvm.ptr -> i64
     %data = llvm.getelementptr %base[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
-    %to = llvm.getelementptr %model[0, 5, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !model
+    %to = llvm.getelementptr %model[0, 6, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !model
     llvm.store %data, %to : !llvm.ptr, !llvm.ptr
   }
   return %OK : i32
@@ -219,8 +224,13 @@ func.func private @opsmith_attach_weights(%model: !llvm.ptr, %path: !llvm.ptr) -
 }
 
 func.func private @opsmith_weights_of(%model: !llvm.ptr) -> !llvm.ptr {
-  %weights = llvm.getelementptr %model[0, 5] : (!llvm.ptr) -> !llvm.ptr, !model
+  %weights = llvm.getelementptr %model[0, 6] : (!llvm.ptr) -> !llvm.ptr, !model
   return %weights : !llvm.ptr
+}
+
+func.func private @opsmith_shelf_of(%model: !llvm.ptr) -> !llvm.ptr {
+  %shelf = llvm.getelementptr %model[0, 5] : (!llvm.ptr) -> !llvm.ptr, !model
+  return %shelf : !llvm.ptr
 }
 
 // The pool, once it is fit for this process, which may be a forked child.
@@ -229,6 +239,8 @@ func.func private @opsmith_pool_of(%model: !llvm.ptr) -> !llvm.ptr {
   %owner = llvm.getelementptr %model[0, 4] : (!llvm.ptr) -> !llvm.ptr, !model
   %must_repair = func.call @opsmith_library_begin_repair(%owner) : (!llvm.ptr) -> i1
   scf.if %must_repair {
+    %shelf = func.call @opsmith_shelf_of(%model) : (!llvm.ptr) -> !llvm.ptr
+    func.call @opsmith_unlock_shelf(%shelf) : (!llvm.ptr) -> ()
     func.call @opsmith_run_revive_pool(%pool) : (!llvm.ptr) -> ()
     func.call @opsmith_library_end_repair(%owner) : (!llvm.ptr) -> ()
   }
@@ -254,6 +266,8 @@ func.func private @opsmith_library_release(%model: !llvm.ptr) {
     %has_pool = llvm.icmp "ne" %made, %null : !llvm.ptr
     scf.if %has_pool {
       %pool = func.call @opsmith_pool_of(%model) : (!llvm.ptr) -> !llvm.ptr
+      %shelf = func.call @opsmith_shelf_of(%model) : (!llvm.ptr) -> !llvm.ptr
+      func.call @opsmith_free_nodes(%shelf) : (!llvm.ptr) -> ()
       func.call @opsmith_run_destroy_pool(%pool) : (!llvm.ptr) -> ()
     }
     %mapping_field = llvm.getelementptr %model[0, 1] : (!llvm.ptr) -> !llvm.ptr, !model

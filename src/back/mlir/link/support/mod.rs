@@ -24,6 +24,7 @@ pub(super) fn library_units(target: &Target) -> Vec<Unit> {
         include_str!("cgroup.mlir"),
         include_str!("cores.mlir"),
         include_str!("fork.mlir"),
+        include_str!("idle.mlir"),
         include_str!("message.mlir"),
         include_str!("overlap.mlir"),
         include_str!("random.mlir"),

@@ -7,6 +7,8 @@
 
 llvm.func @calloc(i64, i64) -> !llvm.ptr
 llvm.func @free(!llvm.ptr)
+llvm.func @memcmp(!llvm.ptr, !llvm.ptr, i64) -> i32
+func.func private @opsmith_is_direct(!llvm.ptr) -> i1
 func.func private @opsmith_byte_count(!llvm.ptr, i64, i64) -> i64
 func.func private @opsmith_unpack(!llvm.ptr) -> (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)
 
@@ -164,8 +166,24 @@ func.func private @opsmith_overlaps(%tensor: !llvm.ptr, %other: !llvm.ptr, %low:
   return %answer : i1
 }
 
-// Whether a tensor shares no byte with itself, nor with the others in `array`.
-func.func private @opsmith_is_apart(%tensor: !llvm.ptr, %array: !llvm.ptr, %count: i64) -> i1 {
+// Whether two tensors of one dtype and rank are the same dense memory.
+func.func private @opsmith_is_twin(%tensor: !llvm.ptr, %other: !llvm.ptr) -> i1 {
+  %word = arith.constant 8 : i64
+  %equal = arith.constant 0 : i32
+  %own:5 = func.call @opsmith_unpack(%tensor) : (!llvm.ptr) -> (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)
+  %its:5 = func.call @opsmith_unpack(%other) : (!llvm.ptr) -> (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)
+  %bytes = arith.muli %own#3, %word : i64
+  %order = llvm.call @memcmp(%own#1, %its#1, %bytes) : (!llvm.ptr, !llvm.ptr, i64) -> i32
+  %same_shape = arith.cmpi eq, %order, %equal : i32
+  %same_start = llvm.icmp "eq" %own#0, %its#0 : !llvm.ptr
+  %is_direct = func.call @opsmith_is_direct(%other) : (!llvm.ptr) -> i1
+  %is_alike = arith.andi %same_shape, %same_start : i1
+  %answer = arith.andi %is_alike, %is_direct : i1
+  return %answer : i1
+}
+
+// Whether a tensor shares no byte with itself, nor with the others in `array`. It may be `twin`.
+func.func private @opsmith_is_apart(%tensor: !llvm.ptr, %twin: !llvm.ptr, %array: !llvm.ptr, %count: i64) -> i1 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %true = arith.constant true
@@ -196,7 +214,13 @@ func.func private @opsmith_is_apart(%tensor: !llvm.ptr, %array: !llvm.ptr, %coun
   %is_outside = arith.ori %is_below, %is_above : i1
   %is_fine = arith.ori %is_self, %is_outside : i1
   %later = arith.addi %index, %one : i64
-  cf.cond_br %is_fine, ^next(%later : i64), ^visit(%other, %later : !llvm.ptr, i64)
+  cf.cond_br %is_fine, ^next(%later : i64), ^near
+^near:
+  %may_be_twin = llvm.icmp "eq" %other, %twin : !llvm.ptr
+  cf.cond_br %may_be_twin, ^match, ^visit(%other, %later : !llvm.ptr, i64)
+^match:
+  %is_twin = func.call @opsmith_is_twin(%tensor, %other) : (!llvm.ptr, !llvm.ptr) -> i1
+  cf.cond_br %is_twin, ^next(%later : i64), ^visit(%other, %later : !llvm.ptr, i64)
 ^done(%answer: i1):
   return %answer : i1
 }

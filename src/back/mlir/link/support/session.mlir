@@ -1,19 +1,20 @@
-// A library's session: its state, its random stream, and a context for each call in progress.
+// A library's session: its state and its random stream.
 //
 // The same rules as in the run-time crate's `engine::linked`. The statuses are the C header's.
 
+// As in idle.mlir.
+!shelf = !llvm.struct<(ptr, array<8 x i64>)>
 !session = !llvm.struct<(
-  ptr, ptr, ptr,                   // 0 the model, 1 the first idle node, 2 the state's memory
-  array<8 x i64>, array<8 x i64>,  // 3 the idle list's mutex, 4 the state's mutex
+  ptr, ptr, ptr,                   // 0 the model, 1 the shelf that it uses, 2 the state's memory
+  !shelf, array<8 x i64>,          // 3 a shelf of its own, 4 the state's mutex
   i64, ptr,                        // 5 the owner word, 6 the context that has the state
   i64, i64,                        // 7 `seeded`, 8 the seed that the caller gave
   i64, ptr,                        // 9 whether the whole state is being replaced, 10 by what
   array<0 x ptr>)>                 // 11 the data of each buffer, and then its address on a GPU
-// next, context
-!node = !llvm.struct<(ptr, ptr)>
-// offset, bytes, and the weight that holds the first value, or -1 for zeros
-!buffer = !llvm.array<3 x i64>
+// offset, bytes, and the weight that holds them
+!first = !llvm.array<3 x i64>
 
+llvm.func @memcmp(!llvm.ptr, !llvm.ptr, i64) -> i32
 llvm.func @calloc(i64, i64) -> !llvm.ptr
 llvm.func @free(!llvm.ptr)
 llvm.func @mmap(!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
@@ -22,8 +23,14 @@ llvm.func @pthread_mutex_lock(!llvm.ptr) -> i32
 llvm.func @pthread_mutex_unlock(!llvm.ptr) -> i32
 func.func private @opsmith_run(!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32
 func.func private @opsmith_run_settle(!llvm.ptr)
-func.func private @opsmith_run_create_context(!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
-func.func private @opsmith_run_destroy_context(!llvm.ptr)
+func.func private @opsmith_run_attach(!llvm.ptr, !llvm.ptr)
+func.func private @opsmith_run_shares_contexts() -> i32
+func.func private @opsmith_take_node(!llvm.ptr, !llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_context_of(!llvm.ptr) -> !llvm.ptr
+func.func private @opsmith_return_node(!llvm.ptr, !llvm.ptr)
+func.func private @opsmith_free_nodes(!llvm.ptr)
+func.func private @opsmith_unlock_shelf(!llvm.ptr)
+func.func private @opsmith_shelf_of(!llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_run_move_state(!llvm.ptr, !llvm.ptr, i64, !llvm.ptr) -> i32
 func.func private @opsmith_stream_field(!llvm.ptr) -> !llvm.ptr
 func.func private @opsmith_library_last_error() -> !llvm.ptr
@@ -46,7 +53,10 @@ func.func private @opsmith_write_saved(!llvm.ptr, !llvm.ptr, i1, i64)
 func.func private @opsmith_read_saved(!llvm.ptr) -> (!llvm.ptr, i1, i64)
 func.func private @opsmith_library_session_size() -> i64
 func.func private @opsmith_entry_count() -> i64
+// The offset of each buffer.
 func.func private @opsmith_state_buffers() -> !llvm.ptr
+func.func private @opsmith_first_values() -> !llvm.ptr
+func.func private @opsmith_first_count() -> i64
 // How many buffers there are, the bytes that they span, and their fingerprint.
 func.func private @opsmith_state_layout() -> (i64, i64, i64)
 
@@ -84,20 +94,24 @@ func.func private @opsmith_initialise(%session: !llvm.ptr) {
   %memory_field = llvm.getelementptr %session[0, 2] : (!llvm.ptr) -> !llvm.ptr, !session
   %memory = llvm.load %memory_field : !llvm.ptr -> !llvm.ptr
   scf.for %index = %zero to %layout#0 step %one : i64 {
-    %row = llvm.getelementptr %buffers[%index] : (!llvm.ptr, i64) -> !llvm.ptr, !buffer
-    %buffer = llvm.load %row : !llvm.ptr -> !buffer
-    %offset = llvm.extractvalue %buffer[0] : !buffer
-    %bytes = llvm.extractvalue %buffer[1] : !buffer
-    %first = llvm.extractvalue %buffer[2] : !buffer
+    %field = llvm.getelementptr %buffers[%index] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+    %offset = llvm.load %field : !llvm.ptr -> i64
     %data = llvm.getelementptr %memory[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
     %to = llvm.getelementptr %session[0, 11, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !session
     llvm.store %data, %to : !llvm.ptr, !llvm.ptr
-    %has_values = arith.cmpi sge, %first, %zero : i64
-    scf.if %has_values {
-      %field = llvm.getelementptr %weights[%first] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
-      %values = llvm.load %field : !llvm.ptr -> !llvm.ptr
-      "llvm.intr.memcpy"(%data, %values, %bytes) <{isVolatile = false}> : (!llvm.ptr, !llvm.ptr, i64) -> ()
-    }
+  }
+  %firsts = func.call @opsmith_first_values() : () -> !llvm.ptr
+  %count = func.call @opsmith_first_count() : () -> i64
+  scf.for %index = %zero to %count step %one : i64 {
+    %row = llvm.getelementptr %firsts[%index] : (!llvm.ptr, i64) -> !llvm.ptr, !first
+    %first = llvm.load %row : !llvm.ptr -> !first
+    %offset = llvm.extractvalue %first[0] : !first
+    %bytes = llvm.extractvalue %first[1] : !first
+    %weight = llvm.extractvalue %first[2] : !first
+    %data = llvm.getelementptr %memory[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+    %field = llvm.getelementptr %weights[%weight] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
+    %values = llvm.load %field : !llvm.ptr -> !llvm.ptr
+    "llvm.intr.memcpy"(%data, %values, %bytes) <{isVolatile = false}> : (!llvm.ptr, !llvm.ptr, i64) -> ()
   }
   return
 }
@@ -116,7 +130,7 @@ func.func private @opsmith_library_session_create(%model: !llvm.ptr, %result: !l
   return %invalid : i32
 ^allocate:
   %word = arith.constant 8 : i64
-  %header_words = arith.constant 25 : i64
+  %header_words = arith.constant 26 : i64
   %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
   %addresses = arith.addi %layout#0, %layout#0 : i64
   %words = arith.addi %header_words, %addresses : i64
@@ -135,6 +149,13 @@ func.func private @opsmith_library_session_create(%model: !llvm.ptr, %result: !l
   %memory_field = llvm.getelementptr %session[0, 2] : (!llvm.ptr) -> !llvm.ptr, !session
   llvm.store %model, %session : !llvm.ptr, !llvm.ptr
   llvm.store %memory, %memory_field : !llvm.ptr, !llvm.ptr
+  %shelf_field = llvm.getelementptr %session[0, 1] : (!llvm.ptr) -> !llvm.ptr, !session
+  %own = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
+  %common = func.call @opsmith_shelf_of(%model) : (!llvm.ptr) -> !llvm.ptr
+  %answer = func.call @opsmith_run_shares_contexts() : () -> i32
+  %shares = arith.trunci %answer : i32 to i1
+  %shelf = llvm.select %shares, %common, %own : i1, !llvm.ptr
+  llvm.store %shelf, %shelf_field : !llvm.ptr, !llvm.ptr
   func.call @opsmith_retain(%model) : (!llvm.ptr) -> ()
   func.call @opsmith_initialise(%session) : (!llvm.ptr) -> ()
   llvm.store %session, %result : !llvm.ptr, !llvm.ptr
@@ -158,7 +179,21 @@ func.func private @opsmith_load_state(%session: !llvm.ptr, %memory: !llvm.ptr, %
   %seeded_field = llvm.getelementptr %session[0, 7] : (!llvm.ptr) -> !llvm.ptr, !session
   %seed_field = llvm.getelementptr %session[0, 8] : (!llvm.ptr) -> !llvm.ptr, !session
   %own = llvm.load %memory_field : !llvm.ptr -> !llvm.ptr
-  "llvm.intr.memcpy"(%own, %memory, %layout#1) <{isVolatile = false}> : (!llvm.ptr, !llvm.ptr, i64) -> ()
+  // A page that is equal already, such as an empty one of a cache, is left untouched.
+  %zero = arith.constant 0 : i64
+  %page = arith.constant 4096 : i64
+  %equal = arith.constant 0 : i32
+  scf.for %offset = %zero to %layout#1 step %page : i64 {
+    %rest = arith.subi %layout#1, %offset : i64
+    %bytes = arith.minsi %rest, %page : i64
+    %to = llvm.getelementptr %own[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+    %from = llvm.getelementptr %memory[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+    %order = llvm.call @memcmp(%to, %from, %bytes) : (!llvm.ptr, !llvm.ptr, i64) -> i32
+    %differs = arith.cmpi ne, %order, %equal : i32
+    scf.if %differs {
+      "llvm.intr.memcpy"(%to, %from, %bytes) <{isVolatile = false}> : (!llvm.ptr, !llvm.ptr, i64) -> ()
+    }
+  }
   %seeded = arith.extsi %is_seeded : i1 to i64
   llvm.store %seeded, %seeded_field : i64, !llvm.ptr
   llvm.store %seed, %seed_field : i64, !llvm.ptr
@@ -224,18 +259,22 @@ func.func private @opsmith_replace_state(%session: !llvm.ptr, %saved: !llvm.ptr)
   return
 }
 
-// Makes the session fit for this process, which may be a forked child. The idle list is whole at
-// every moment. What another thread was doing to the state is finished, or undone.
+// Makes the session fit for this process, which may be a forked child, and its model too. What
+// another thread was doing to the state is finished, or undone.
 func.func private @opsmith_adopt(%session: !llvm.ptr) {
+  %model = llvm.load %session : !llvm.ptr -> !llvm.ptr
+  %pool = func.call @opsmith_pool_of(%model) : (!llvm.ptr) -> !llvm.ptr
   %owner = llvm.getelementptr %session[0, 5] : (!llvm.ptr) -> !llvm.ptr, !session
   %must_repair = func.call @opsmith_library_begin_repair(%owner) : (!llvm.ptr) -> i1
   scf.if %must_repair {
     %null = llvm.mlir.zero : !llvm.ptr
-    %unlocked = llvm.mlir.zero : !llvm.array<16 x i64>
-    %mutexes = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
+    %unlocked = llvm.mlir.zero : !llvm.array<8 x i64>
+    %shelf = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
+    %turn = llvm.getelementptr %session[0, 4] : (!llvm.ptr) -> !llvm.ptr, !session
     %running_field = llvm.getelementptr %session[0, 6] : (!llvm.ptr) -> !llvm.ptr, !session
     %mark_field = llvm.getelementptr %session[0, 9] : (!llvm.ptr) -> !llvm.ptr, !session
-    llvm.store %unlocked, %mutexes : !llvm.array<16 x i64>, !llvm.ptr
+    func.call @opsmith_unlock_shelf(%shelf) : (!llvm.ptr) -> ()
+    llvm.store %unlocked, %turn : !llvm.array<8 x i64>, !llvm.ptr
     %running = llvm.load %running_field : !llvm.ptr -> !llvm.ptr
     %was_running = llvm.icmp "ne" %running, %null : !llvm.ptr
     scf.if %was_running {
@@ -374,31 +413,21 @@ func.func private @opsmith_library_session_restore(%session: !llvm.ptr, %bytes: 
   return %status : i32
 }
 
-// Frees the idle contexts.
+// The idle contexts that the session may use.
+func.func private @opsmith_shelf_for(%session: !llvm.ptr) -> !llvm.ptr {
+  func.call @opsmith_adopt(%session) : (!llvm.ptr) -> ()
+  %field = llvm.getelementptr %session[0, 1] : (!llvm.ptr) -> !llvm.ptr, !session
+  %shelf = llvm.load %field : !llvm.ptr -> !llvm.ptr
+  return %shelf : !llvm.ptr
+}
+
 func.func private @opsmith_library_session_release(%session: !llvm.ptr) {
   %null = llvm.mlir.zero : !llvm.ptr
   %exists = llvm.icmp "ne" %session, %null : !llvm.ptr
-  cf.cond_br %exists, ^take, ^done
-^take:
-  %head = llvm.getelementptr %session[0, 1] : (!llvm.ptr) -> !llvm.ptr, !session
-  %mutex = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
-  func.call @opsmith_adopt(%session) : (!llvm.ptr) -> ()
-  %0 = llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
-  %idle = llvm.load %head : !llvm.ptr -> !llvm.ptr
-  llvm.store %null, %head : !llvm.ptr, !llvm.ptr
-  %1 = llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
-  cf.br ^look(%idle : !llvm.ptr)
-^look(%node: !llvm.ptr):
-  %is_node = llvm.icmp "ne" %node, %null : !llvm.ptr
-  cf.cond_br %is_node, ^release, ^done
-^release:
-  %record = llvm.load %node : !llvm.ptr -> !node
-  %next = llvm.extractvalue %record[0] : !node
-  %context = llvm.extractvalue %record[1] : !node
-  func.call @opsmith_run_destroy_context(%context) : (!llvm.ptr) -> ()
-  llvm.call @free(%node) : (!llvm.ptr) -> ()
-  cf.br ^look(%next : !llvm.ptr)
-^done:
+  scf.if %exists {
+    %shelf = func.call @opsmith_shelf_for(%session) : (!llvm.ptr) -> !llvm.ptr
+    func.call @opsmith_free_nodes(%shelf) : (!llvm.ptr) -> ()
+  }
   return
 }
 
@@ -415,7 +444,9 @@ func.func private @opsmith_library_session_destroy(%session: !llvm.ptr) {
 ^free:
   %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
   %state:3 = func.call @opsmith_state_of(%session) : (!llvm.ptr) -> (!llvm.ptr, i1, i64)
-  func.call @opsmith_library_session_release(%session) : (!llvm.ptr) -> ()
+  %shelf = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
+  func.call @opsmith_adopt(%session) : (!llvm.ptr) -> ()
+  func.call @opsmith_free_nodes(%shelf) : (!llvm.ptr) -> ()
   %DISCARD = arith.constant 2 : i64
   %discarded = func.call @opsmith_move_state(%session, %DISCARD) : (!llvm.ptr, i64) -> i32
   %0 = llvm.call @munmap(%state#0, %layout#1) : (!llvm.ptr, i64) -> i32
@@ -424,44 +455,6 @@ func.func private @opsmith_library_session_destroy(%session: !llvm.ptr) {
   cf.br ^done
 ^done:
   return
-}
-
-// An idle node, else a new one, else null.
-func.func private @opsmith_take_node(%session: !llvm.ptr) -> !llvm.ptr {
-  %null = llvm.mlir.zero : !llvm.ptr
-  %model = llvm.load %session : !llvm.ptr -> !llvm.ptr
-  %pool = func.call @opsmith_pool_of(%model) : (!llvm.ptr) -> !llvm.ptr
-  %head = llvm.getelementptr %session[0, 1] : (!llvm.ptr) -> !llvm.ptr, !session
-  %mutex = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
-  %0 = llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
-  %idle = llvm.load %head : !llvm.ptr -> !llvm.ptr
-  %is_there = llvm.icmp "ne" %idle, %null : !llvm.ptr
-  scf.if %is_there {
-    %next = llvm.load %idle : !llvm.ptr -> !llvm.ptr
-    llvm.store %next, %head : !llvm.ptr, !llvm.ptr
-  }
-  %1 = llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
-  cf.cond_br %is_there, ^done(%idle : !llvm.ptr), ^allocate
-^allocate:
-  %two = arith.constant 2 : i64
-  %word = arith.constant 8 : i64
-  %new = llvm.call @calloc(%two, %word) : (i64, i64) -> !llvm.ptr
-  %has_node = llvm.icmp "ne" %new, %null : !llvm.ptr
-  cf.cond_br %has_node, ^create, ^done(%null : !llvm.ptr)
-^create:
-  %weights = func.call @opsmith_weights_of(%model) : (!llvm.ptr) -> !llvm.ptr
-  %buffers = llvm.getelementptr %session[0, 11] : (!llvm.ptr) -> !llvm.ptr, !session
-  %context = func.call @opsmith_run_create_context(%pool, %weights, %buffers)
-    : (!llvm.ptr, !llvm.ptr, !llvm.ptr) -> !llvm.ptr
-  %field = llvm.getelementptr %new[0, 1] : (!llvm.ptr) -> !llvm.ptr, !node
-  llvm.store %context, %field : !llvm.ptr, !llvm.ptr
-  %has_context = llvm.icmp "ne" %context, %null : !llvm.ptr
-  cf.cond_br %has_context, ^done(%new : !llvm.ptr), ^undo
-^undo:
-  llvm.call @free(%new) : (!llvm.ptr) -> ()
-  cf.br ^done(%null : !llvm.ptr)
-^done(%node: !llvm.ptr):
-  return %node : !llvm.ptr
 }
 
 func.func private @opsmith_call(%context: !llvm.ptr, %entry: i64, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {
@@ -539,8 +532,9 @@ func.func private @opsmith_library_session_call(%session: !llvm.ptr, %entry: i64
   %unknown = func.call @opsmith_library_fail(%INVALID_ARGUMENT, %message) : (i32, !llvm.ptr) -> i32
   return %unknown : i32
 ^take:
-  func.call @opsmith_adopt(%session) : (!llvm.ptr) -> ()
-  %node = func.call @opsmith_take_node(%session) : (!llvm.ptr) -> !llvm.ptr
+  %model = llvm.load %session : !llvm.ptr -> !llvm.ptr
+  %shelf = func.call @opsmith_shelf_for(%session) : (!llvm.ptr) -> !llvm.ptr
+  %node = func.call @opsmith_take_node(%model, %shelf) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
   %has_node = llvm.icmp "ne" %node, %null : !llvm.ptr
   cf.cond_br %has_node, ^call, ^no_memory
 ^no_memory:
@@ -548,10 +542,9 @@ func.func private @opsmith_library_session_call(%session: !llvm.ptr, %entry: i64
   return %exhausted : i32
 ^call:
   %zero = arith.constant 0 : i64
-  %head = llvm.getelementptr %session[0, 1] : (!llvm.ptr) -> !llvm.ptr, !session
-  %mutex = llvm.getelementptr %session[0, 3] : (!llvm.ptr) -> !llvm.ptr, !session
-  %field = llvm.getelementptr %node[0, 1] : (!llvm.ptr) -> !llvm.ptr, !node
-  %context = llvm.load %field : !llvm.ptr -> !llvm.ptr
+  %context = func.call @opsmith_context_of(%node) : (!llvm.ptr) -> !llvm.ptr
+  %buffers = llvm.getelementptr %session[0, 11] : (!llvm.ptr) -> !llvm.ptr, !session
+  func.call @opsmith_run_attach(%context, %buffers) : (!llvm.ptr, !llvm.ptr) -> ()
   %stream_field = func.call @opsmith_stream_field(%context) : (!llvm.ptr) -> !llvm.ptr
   llvm.store %stream, %stream_field : !llvm.ptr, !llvm.ptr
   %layout:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
@@ -564,10 +557,6 @@ func.func private @opsmith_library_session_call(%session: !llvm.ptr, %entry: i64
     %outcome = func.call @opsmith_call(%context, %entry, %inputs, %outputs) : (!llvm.ptr, i64, !llvm.ptr, !llvm.ptr) -> i32
     scf.yield %outcome : i32
   }
-  %0 = llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
-  %next = llvm.load %head : !llvm.ptr -> !llvm.ptr
-  llvm.store %next, %node : !llvm.ptr, !llvm.ptr
-  llvm.store %node, %head atomic release {alignment = 8} : !llvm.ptr, !llvm.ptr
-  %1 = llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32
+  func.call @opsmith_return_node(%shelf, %node) : (!llvm.ptr, !llvm.ptr) -> ()
   return %status : i32
 }

@@ -27,7 +27,8 @@ struct Operand {
 /// A formula of what the panels hold, with an accumulator in the place of each of their loads.
 struct Decoded {
     value: Element,
-    loads: Vec<Operand>,
+    /// For each of the tile's panels.
+    loads: Vec<Vec<Operand>>,
 }
 
 /// The innermost step, and the variable that counts its unrolled turns.
@@ -110,7 +111,7 @@ impl Emitter<'_> {
         let (fold, dtype) = (&self.kernel.fold, load.dtype);
         let (outer, along) =
             separate(load.index[0], &fold.axes, &fold.steps).expect("the schedule checked it");
-        let at = Dims::from([row, panel * self.shape.columns]);
+        let at = Dims::from([row, panel * (self.shape.columns / self.shape.panels)]);
         let start = Rewriter::new()
             .with_variables(&[self.row, self.column], at)
             .index(outer);
@@ -132,10 +133,20 @@ impl Emitter<'_> {
             let unknown = Element::accumulator(load.dtype, position);
             rewriter = rewriter.with_element(load.element(), unknown);
         }
-        let operand = |&load: &Load| self.operand(printer, load, 0.into(), self.panel.index());
+        let (count, width) = (self.shape.panels, self.shape.columns / self.shape.panels);
+        // A last tile with too few panels repeats one.
+        let last = self.column.extent.ceil_div(width) - 1;
+        let operands = |offset: i64| {
+            let panel = match self.panel.index() * count + offset {
+                panel if ((last + 1) % count).is(0) => panel,
+                panel => panel.min(last),
+            };
+            let operand = |&load: &Load| self.operand(printer, load, 0.into(), panel);
+            loads.iter().map(operand).collect()
+        };
         Decoded {
             value: rewriter.element(value),
-            loads: loads.iter().map(operand).collect(),
+            loads: (0..count).map(operands).collect(),
         }
     }
 
@@ -151,17 +162,18 @@ impl Emitter<'_> {
             self.vector.lanes * group as usize,
             at.element(decoded.value),
         );
+        let each = (self.vectors() / self.shape.panels) as usize;
         let vector = |position: usize| {
             let read = |&Operand {
                             start,
                             along,
                             dtype,
                         }: &Operand| {
-                let (offset, code) = (at.index(along) + position * lanes, &mut printer.code);
+                let (offset, code) = (at.index(along) + position % each * lanes, &mut printer.code);
                 let pointer = printer.memory.pointer(code, start, offset, dtype);
                 code.read(pointer, Type { dtype, lanes })
             };
-            let loaded: Vec<Value> = decoded.loads.iter().map(read).collect();
+            let loaded: Vec<Value> = decoded.loads[position / each].iter().map(read).collect();
             printer.scoped(|printer| {
                 printer.bind_accumulators(&loaded);
                 let value = printer.element(value);
@@ -213,7 +225,7 @@ impl Emitter<'_> {
         };
         let rows: Vec<SymInt> = (0..height).map(row).collect();
         let left = left.uses().loads[0];
-        let start = |&row: &SymInt| self.operand(printer, left, row, self.panel.index());
+        let start = |&row: &SymInt| self.operand(printer, left, row, 0.into());
         let starts: Vec<Operand> = rows.iter().map(start).collect();
         let right = self.decoded(printer, words.map_or(right, |it| right.to(it.operands[1])));
         let turn = |printer: &mut Printer, step, turn: Variable, mut running: Vec<Value>| {
