@@ -10,7 +10,7 @@ CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build mlir vulkan gpu-check cuda conformance conformance-slice bench bench-architectures bench-quantised
+.PHONY: run test build mlir vulkan gpu-check cuda conformance conformance-slice bench bench-architectures bench-quantised bench-generation
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -66,6 +66,12 @@ bench-quantised: build
 	test -d $(CASES) || $(PYTHON) benches/yardstick/quantised.py $(CASES)-float $(CASES)
 	$(QUANTISED_SPEED) --threads 1
 	$(QUANTISED_SPEED) --threads 2
+
+# A prompt and a token beside llama.cpp. It needs benches/yardstick/requirements-generation.txt.
+GENERATION = $(PYTHON) benches/yardstick/generation.py $(CASES) --runner $(RELEASE) --rounds $(ROUNDS)
+bench-generation: build
+	$(GENERATION) --threads 1
+	$(GENERATION) --threads 2
 
 # Installs MLIR 22 if it is missing.
 mlir:

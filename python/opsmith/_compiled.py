@@ -4,6 +4,7 @@ Pickles name `Leaf`, `Convention` and `_restore` by this module.
 """
 
 import os
+import shutil
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
@@ -80,7 +81,7 @@ class Convention:
 
 
 class Session:
-    """One user's state and workspace, such as one conversation's.
+    """One user's state, such as one conversation's.
 
     It is called as its model is. The sessions of a model share its code and weights, and run at
     the same time. If there is state, the calls of one session take turns.
@@ -125,7 +126,7 @@ class Session:
         self._state.restore(bytes(memoryview(saved)))
 
     def release_workspace(self) -> None:
-        """Frees the memory that calls have kept for later ones. The state stays."""
+        """Frees the memory that the model's calls have kept for later ones. The state stays."""
         self._state.library.function("session_release", None)(self._state.handle)
 
 
@@ -161,6 +162,17 @@ class CompiledModel:
     def __reduce__(self) -> tuple[Any, ...]:
         contents = [Path(f"/proc/self/fd/{file}").read_bytes() for file in self._files]
         return _restore, (PICKLE_VERSION, contents, self._conventions, self._threads)
+
+    def _save(self, path: str | os.PathLike[str]) -> None:
+        """Both files are whole before either replaces an old one, which may be in use."""
+        code = Path(path)
+        if code.suffix == ".weights":
+            raise ValueError(f"{code}: that name is for the file beside the library")
+        with tempfile.TemporaryDirectory(dir=code.parent) as folder:
+            for file, name in zip(self._files, FILES, strict=True):
+                shutil.copyfile(f"/proc/self/fd/{file}", Path(folder, name))
+            os.replace(Path(folder, FILES[1]), code.with_suffix(".weights"))
+            os.replace(Path(folder, FILES[0]), code)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.default_session(*args, **kwargs)
