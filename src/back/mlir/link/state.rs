@@ -63,12 +63,13 @@ pub(super) fn join(bodies: &[Body], weights: &mut Weights) -> Result<State> {
                 .entry((&input.name, is_random))
                 .and_modify(|it| *it += 1)
                 .or_insert(0);
-            let name = (&input.name, is_random, earlier);
-            if !known.contains_key(&name) {
-                known.insert(name, (state.layout.buffers.len(), entry.as_str(), first));
+            let next = state.layout.buffers.len();
+            let (buffer, other, theirs) = *known
+                .entry((&input.name, is_random, earlier))
+                .or_insert((next, entry.as_str(), first));
+            if buffer == next {
                 add(&mut state.layout, &input.name, first, weights)?;
             }
-            let (buffer, other, theirs) = known[&name];
             if other != entry && theirs != first {
                 let cause = match (theirs.dtype(), theirs.shape()) == (first.dtype(), first.shape())
                 {
