@@ -1,7 +1,7 @@
 # Where a schema's annotations do not tell the truth. Kept by hand; every exception gives its cause.
 #
 #   aliasing: never | maybe | always   whether the results share memory with the first argument
-#   aliases_if: strides_allow | contiguous | unchanged | not_training | one_operand | undecided
+#   aliases_if: strides_allow | contiguous | unchanged | not_training | one_operand | real | undecided
 #                                      when they do, if only sometimes; see AliasCondition in src/ops
 #   writes: [arguments], when: flag    arguments written without an annotation (if `flag` is true)
 #   per_instance: true                 those are statistics of each sample, averaged over the batch
@@ -11,6 +11,7 @@
 #   metadata_only: true                an in-place op that writes no element
 #   dtype_from_out: true               an out= form that computes in `out`'s dtype unless given one
 #   unpaired: true                     a variant that does not mean what its apparent partner means
+#   autocast: true                     autocast converts the float operands to the result's dtype
 format: 1
 overrides:
   - ops: [reshape, reshape_as, flatten.using_ints]
@@ -29,10 +30,15 @@ overrides:
     aliases_if: unchanged
     cause: Annotated as a view, but copies when the dtype or the memory format changes.
 
-  - ops: [type_as, sum_to_size, conj_physical]
+  - ops: [type_as, sum_to_size]
     aliasing: maybe
     aliases_if: unchanged
     cause: Not annotated, but returns its operand when there is nothing to change.
+
+  - ops: [conj_physical, resolve_conj, resolve_neg]
+    aliasing: maybe
+    aliases_if: real
+    cause: Returns a real operand itself, and may copy a complex one.
 
   - ops: [dropout, feature_dropout, alpha_dropout, feature_alpha_dropout]
     aliasing: maybe
@@ -95,3 +101,11 @@ overrides:
   - ops: [sum.IntList_out, nansum.out, prod.int_out, mean.out, mean.dtype_out, cumsum.out, cumprod.out]
     dtype_from_out: true
     cause: Without a dtype, converts the operand to the dtype of `out` before it accumulates.
+
+  - ops: [linear, matmul, linalg_matmul, mm, bmm, mv, addmm, addmv, addbmm, baddbmm, _addmm_activation, linalg_vecdot,
+          linalg_multi_dot, einsum, tensordot, bilinear, prelu, convolution, _convolution, conv_tbc, conv1d, conv2d, conv3d,
+          conv1d.padding, conv2d.padding, conv3d.padding, conv_transpose1d, conv_transpose2d.input, conv_transpose3d.input,
+          scaled_dot_product_attention, _native_multi_head_attention, grid_sampler, lstm.input, lstm_cell, gru_cell,
+          rnn_tanh_cell, rnn_relu_cell, "torchvision::roi_align", "torchvision::roi_pool", "torchvision::deform_conv2d"]
+    autocast: true
+    cause: Needs operands of one dtype. Under autocast an exported graph has several, and no casts.

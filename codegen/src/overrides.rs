@@ -26,6 +26,7 @@ pub(crate) enum AliasCondition {
     Unchanged,
     NotTraining,
     OneOperand,
+    Real,
     Undecided,
 }
 
@@ -53,6 +54,8 @@ pub(crate) struct Override {
     pub dtype_from_out: bool,
     #[serde(default)]
     pub unpaired: bool,
+    #[serde(default)]
+    pub autocast: bool,
 }
 
 /// Reads the file, and lists for each op of the registry the exceptions that apply to it.

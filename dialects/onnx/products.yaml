@@ -74,10 +74,19 @@ DFT:
     signal::transform(input, axis, dft_length.map(|length| length.count("dft_length")), inverse != 0, onesided != 0)
 STFT:
   body: |
-    let (step, signal) = (frame_step.count("frame_step"), signal.of_rank(3..=3, "signal"));
+    let (step, signal) = (frame_step.count("frame_step"), signal.of_rank(2..=3, "signal"));
+    // ONNX Runtime takes a real signal without its last axis, as PyTorch exports it.
+    let signal = if signal.rank() == 2 { signal.unsqueeze(2) } else { signal };
     let length = frame_length.map(|length| length.count("frame_length")).or(window.map(|window| window.size(0)));
     let length = length.unwrap_or(signal.size(1));
     require(step.at_least(1) & length.at_most(signal.size(1)), "the frames do not fit the signal");
-    let starts = Tensor::range((signal.size(1) - length) / step.max(1) + 1) * step;
-    let frames = signal.take(1, starts.unsqueeze(1) + Tensor::range(length));
+    let starts = || Tensor::range((signal.size(1) - length) / step.max(1) + 1) * step;
+    let frames = match length.as_constant().zip(step.as_constant()) {
+        Some((length, step)) => aten::unfold(signal, 1, length, step).transpose(2, 3),
+        None => signal.take(1, starts().unsqueeze(1) + Tensor::range(length)),
+    };
     signal::transform(window.map_or(frames, |window| frames * window.unsqueeze(1)), 2, None, false, onesided != 0)
+MelWeightMatrix:
+  body: |
+    let (bands, length) = (num_mel_bins.count("num_mel_bins"), dft_length.count("dft_length"));
+    signal::mel_bands(bands, length, sample_rate, [lower_edge_hertz, upper_edge_hertz]).to(dtype_of(output_datatype))

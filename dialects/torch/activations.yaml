@@ -40,7 +40,7 @@ softshrink:
     self.abs().greater(lambd).select(self - lambd.copysign(self), self * 0)
   dtype: float
 sigmoid:
-  pointwise: 1.0 / (1.0 + (-self).exp())
+  pointwise: math::sigmoid(self)
   dtype: int_to_float
 special_expit:
   same_as: sigmoid

@@ -36,7 +36,7 @@ isclose:
         refuse!("`rtol` and `atol` must not be negative, found {rtol} and {atol}");
     }
     // PyTorch composes this from whole ops, and where each rounds decides borderline cases.
-    let rounded = |x: Element| x.to(common.or_float());
+    let rounded = |x: Element| x.map_parts(|part| part.to(common.or_float().part()));
     let error = rounded(rounded(self) - rounded(other)).abs();
     let allowed = rounded(rounded(rounded(other) * rtol).abs() + atol);
     self.equals(other) | (self.is_nan() & other.is_nan() & equal_nan) | (math::is_finite(error) & error.at_most(allowed))
@@ -58,7 +58,7 @@ isnan:
   pointwise: self.is_nan()
   dtype: bool
 isinf:
-  pointwise: self.abs().equals(f64::INFINITY)
+  pointwise: self.real().abs().equals(f64::INFINITY) | self.imaginary().abs().equals(f64::INFINITY)
   dtype: bool
 isposinf:
   pointwise: self.equals(f64::INFINITY)
@@ -70,7 +70,8 @@ isfinite, prims::isfinite:
   pointwise: math::is_finite(self)
   dtype: bool
 isreal:
-  body: full(self.shape(), true, DType::Bool)
+  pointwise: self.imaginary().equals(0)
+  dtype: bool
 
 # Choosing
 

@@ -1,9 +1,9 @@
 # Convolutions, and the rearrangements between images and columns.
 
-"convolution, _convolution":
+"convolution, _convolution, _convolution.deprecated":
   body: |
     let operands = convolution::Convolution::new(input, weight, bias, [stride, padding, dilation], groups);
-    if transposed { operands.transposed(output_padding) } else { operands.direct() }
+    if transposed { operands.transposed(Dims::from(&output_padding[..])) } else { operands.direct() }
   ignores: [benchmark, deterministic, cudnn_enabled, allow_tf32]
 _convolution_mode:
   body: |

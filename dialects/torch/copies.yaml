@@ -6,7 +6,7 @@ clone, _lazy_clone, lift, lift_fresh_copy:
   ignores: [memory_format]
 
 copy:
-  body: src.to(self.dtype()).broadcast_to(self.shape())
+  body: src.converted(self.dtype()).broadcast_to(self.shape())
   ignores: [non_blocking]
 
 _reshape_copy:
@@ -17,11 +17,11 @@ _reshape_copy:
 _to_copy:
   body: |
     require(layout.unwrap_or(0) == 0, "sparse layouts are not supported");
-    self.to(dtype.unwrap_or(self.dtype()))
+    self.converted(dtype.unwrap_or(self.dtype()))
   ignores: [device, pin_memory, non_blocking, memory_format]
 
 to.dtype, to.device:
-  view: self.to(dtype)
+  view: self.converted(dtype)
   ignores: [non_blocking, copy, memory_format, device]
 
 to.dtype_layout:
@@ -33,8 +33,16 @@ to.other, type_as:
   ignores: [non_blocking, copy, memory_format]
 
 to.prim_dtype, to.prim_Device:
-  view: self.to(dtype.map_or(self.dtype(), |number| DType::bind(&number.into_value(), "dtype")))
+  view: self.converted(dtype.map_or(self.dtype(), |number| DType::bind(&number.into_value(), "dtype")))
   ignores: [non_blocking, copy, device]
+
+_cast_Float:
+  body: self.converted(DType::F32)
+  ignores: [non_blocking]
+
+_cast_Long:
+  body: self.converted(DType::I64)
+  ignores: [non_blocking]
 
 to.prim_other:
   view: self
@@ -48,7 +56,7 @@ sum_to_size:
 slice_scatter:
   body: |
     let slice = Slice::new(self, dim, start, end, step);
-    let src = fitted(src, slice.shape).to(self.dtype());
+    let src = fitted(src, slice.shape).converted(self.dtype());
     if slice.is_whole() { src } else { self.overwritten(src, |i| slice.source(i)) }
 
 select_scatter:

@@ -4,10 +4,10 @@ full:
   body: full(size, fill_value, dtype.unwrap_or(factory::dtype_of(&[fill_value])))
   ignores: [layout, device, pin_memory]
 zeros, empty.memory_format, empty_strided, empty_permuted, _efficientzerotensor:
-  body: full(size, 0, dtype.unwrap_or(DType::F32))
+  body: full(size, 0, dtype.unwrap_or(default_float()))
   ignores: [layout, device, pin_memory, memory_format, stride, physical_layout]
 ones:
-  body: full(size, 1, dtype.unwrap_or(DType::F32))
+  body: full(size, 1, dtype.unwrap_or(default_float()))
   ignores: [layout, device, pin_memory]
 full_like:
   body: full(self.shape(), fill_value, dtype.unwrap_or(self.dtype()))
@@ -43,7 +43,7 @@ prims::empty, prims::empty_strided, prims::empty_permuted:
 # From numbers
 
 scalar_tensor, prims::scalar_tensor:
-  body: full(Dims::scalar(), s, dtype.unwrap_or(DType::F32))
+  body: full(Dims::scalar(), s, dtype.unwrap_or(default_float()))
   ignores: [layout, device, pin_memory]
 prim::NumToTensor.Scalar, prim::NumToTensor.bool:
   body: full(Dims::scalar(), a, a.dtype())
@@ -96,10 +96,10 @@ logspace.Tensor_Tensor, logspace.Tensor_Scalar, logspace.Scalar_Tensor:
 # Patterns
 
 eye:
-  body: map([n, n], |i| i[0].equals(i[1]).to(dtype.unwrap_or(DType::F32)))
+  body: map([n, n], |i| i[0].equals(i[1]).to(dtype.unwrap_or(default_float())))
   ignores: [layout, device, pin_memory]
 eye.m:
-  body: map([n, m], |i| i[0].equals(i[1]).to(dtype.unwrap_or(DType::F32)))
+  body: map([n, m], |i| i[0].equals(i[1]).to(dtype.unwrap_or(default_float())))
   ignores: [layout, device, pin_memory]
 one_hot:
   body: |

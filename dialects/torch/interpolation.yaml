@@ -68,3 +68,11 @@ grid_sampler_3d:
   body: grid::sample(input.of_rank(5..=5, "input"), grid, interpolation_mode, padding_mode, align_corners)
 affine_grid_generator:
   body: grid::affine(theta, size, align_corners)
+
+__interpolate.size_list_scale_list:
+  body: |
+    let rank = input.of_rank(3..=5, "input").rank() - 2;
+    let resize = resize::Resize::either(input, rank, size, scale_factor);
+    let resize = if recompute_scale_factor == Some(true) { resize.by_sizes() } else { resize };
+    resize.in_mode(&mode, align_corners == Some(true), antialias)
+  runtime: [size]

@@ -1,5 +1,5 @@
 # Linear algebra on small dense matrices: helpers/matrices.rs and helpers/spectra.rs.
-# Factorisations whose signs or order LAPACK picks freely (svd, eig, eigh, qr, ldl) have no entry.
+# Factorisations whose signs or order LAPACK picks freely (svd, eig, eigh, ldl) have no entry.
 
 linalg_cross:
   body: |
@@ -36,7 +36,7 @@ vander:
     }
     power.unwrap_or_else(|| matrices::identity(shape, self.dtype()))
 "linalg_matrix_exp, matrix_exp":
-  body: matrices::exponential(self.to(DType::F64)).to(float_dtype(self.dtype(), "self"))
+  body: matrices::exponential(self.to(math::widest(self.dtype()))).to(inexact_dtype(self.dtype(), "self"))
 
 # Triangular systems and Cholesky
 
@@ -59,7 +59,7 @@ linalg_cholesky:
 cholesky_solve:
   body: |
     let (factor, b) = matrices::operands(input2, self);
-    matrices::cholesky_solved(matrices::transposed_if(upper, factor), b).to(self.dtype())
+    matrices::cholesky_solved(matrices::adjoint_if(upper, factor), b).to(self.dtype())
 cholesky_inverse:
   body: |
     let factor = matrices::operand(self, "self");
@@ -97,7 +97,7 @@ lu_unpack:
 linalg_lu_solve:
   body: |
     let (factors, b) = matrices::operands(LU, B);
-    let x = matrices::Lu::given(factors, pivots).solved(matrices::transposed_if(!left, b), adjoint == left);
+    let x = matrices::Lu::given(if adjoint { factors.conjugate() } else { factors }, pivots).solved(matrices::transposed_if(!left, b), adjoint == left);
     matrices::transposed_if(!left, x).to(B.dtype())
 lu_solve:
   body: aten::linalg_lu_solve(LU_data, LU_pivots, self, true, false)
@@ -142,9 +142,9 @@ det:
 _linalg_slogdet:
   body: |
     let lu = matrices::Lu::of(matrices::operand(A, "A"));
-    let sign = lu.over_diagonal(BinaryOp::Multiply, |pivot| pivot.greater(0).to(DType::F64) - pivot.less(0));
+    let sign = lu.over_diagonal(BinaryOp::Multiply, math::sign);
     let size = lu.over_diagonal(BinaryOp::Add, |pivot| pivot.abs().log());
-    (sign.to(A.dtype()), size.to(A.dtype()), lu.factors.to(A.dtype()), lu.pivots)
+    (sign.to(A.dtype()), size.to(A.dtype().part()), lu.factors.to(A.dtype()), lu.pivots)
 linalg_slogdet:
   body: |
     let (sign, size, _, _) = aten::_linalg_slogdet(A);
@@ -154,6 +154,9 @@ slogdet:
 logdet:
   body: |
     let (sign, size) = aten::linalg_slogdet(self);
+    if sign.dtype().is_complex() {
+        return aten::log(sign) + size;
+    }
     map(size.shape(), |i| sign.at(i).less(0).select(f64::NAN, size.at(i)))
 
 # Householder reflections
@@ -162,26 +165,37 @@ linalg_householder_product:
   body: |
     let vectors = matrices::operand(input, "input");
     require(vectors.size(-1).at_most(vectors.size(-2)), "`input` must not have more columns than rows");
-    let start = matrices::identity(vectors.shape(), DType::F64);
+    let start = matrices::identity(vectors.shape(), vectors.dtype());
     matrices::reflected(vectors, source_for(input, tau), start, false).to(input.dtype())
+geqrf:
+  body: |
+    let (packed, scales) = matrices::householder(matrices::operand(self, "self"));
+    (packed.to(self.dtype()), scales.to(self.dtype()))
+linalg_qr:
+  body: |
+    require(["reduced", "complete", "r"].contains(&mode.as_str()), "`mode` must be \"reduced\", \"complete\" or \"r\"");
+    let (packed, scales) = matrices::householder(matrices::operand(A, "A"));
+    let inner = if mode == "complete" { A.size(-2) } else { matrices::shorter_side(A) };
+    let q = matrices::reflected(packed, scales, matrices::identity(A.shape().with(-1, inner), packed.dtype()), false);
+    (if_asked(mode != "r", q.to(A.dtype())), aten::triu(packed.narrowed(-2, 0, inner), 0).to(A.dtype()))
 orgqr:
   same_as: linalg_householder_product
 ormqr:
   body: |
-    let x = matrices::transposed_if(!left, matrices::operand(source_for(self, input3), "other"));
+    let x = matrices::adjoint_if(!left, matrices::operand(source_for(self, input3), "other"));
     let x = matrices::reflected(matrices::operand(self, "input"), source_for(self, input2), x, transpose == left);
-    matrices::transposed_if(!left, x).to(self.dtype())
+    matrices::adjoint_if(!left, x).to(self.dtype())
 
 # Singular values
 
 linalg_svdvals:
-  body: spectra::singular_values(matrices::operand(A, "A")).to(A.dtype())
+  body: spectra::singular_values(matrices::operand(A, "A")).to(A.dtype().part())
   ignores: [driver]
 linalg_eigvalsh:
   body: |
     require(["L", "U"].contains(&UPLO.to_uppercase().as_str()), "`UPLO` must be L or U");
     let a = matrices::transposed_if(UPLO.eq_ignore_ascii_case("U"), matrices::operand(self, "self"));
-    spectra::eigenvalues(spectra::mirrored(a)).to(self.dtype())
+    spectra::eigenvalues(spectra::mirrored(a)).to(self.dtype().part())
 linalg_matrix_sqrth:
   body: |
     let a = spectra::mirrored(matrices::operand(self, "self"));
@@ -243,7 +257,7 @@ linalg_cond:
     let values = spectra::singular_values(matrices::operand(self, "self"));
     map(matrices::batch(self), |i| {
         let (greatest, least) = (values.at_or(i.then([0]), 0), values.at_or(i.then([values.size(-1) - 1]), 1));
-        if order > 0.0 { greatest / least } else { values.size(-1).equals(0).select(0, least / greatest) }.to(self.dtype())
+        if order > 0.0 { greatest / least } else { values.size(-1).equals(0).select(0, least / greatest) }.to(self.dtype().part())
     })
 linalg_cond.p_str:
   body: spectra::condition(self, |x| aten::linalg_matrix_norm_str_ord(x, p.as_str(), [-2, -1], false, None))

@@ -87,11 +87,11 @@ multilabel_margin_loss:
 dist:
   body: |
     let ([a, b], dtype) = loss::widened([self, other]);
-    distance::norm(Dims::scalar(), a.shape(), f64::bind(&p.into_value(), "p"), |_, i| a.at(i) - b.at(i)).to(dtype)
+    distance::norm(Dims::scalar(), a.shape(), f64::bind(&p.into_value(), "p"), |_, i| a.at(i) - b.at(i)).to(dtype.part())
 pairwise_distance:
   body: |
     let (pair, dtype) = loss::widened([x1, x2]);
-    distance::pairwise(pair, p, eps, keepdim).to(dtype.or_float())
+    distance::pairwise(pair, p, eps, keepdim).to(dtype.or_float().part())
 cdist, _cdist_forward:
   body: distance::all_pairs(x1, x2, p)
   ignores: [compute_mode]
@@ -120,4 +120,4 @@ triplet_margin_loss:
     let dtype = result_type(&[anchor, positive, negative].map(Value::Tensor));
     let between = |a, b| distance::pairwise(loss::widened([a, b]).0, p, eps, false);
     let far = if swap { aten::minimum(between(anchor, negative), between(positive, negative)) } else { between(anchor, negative) };
-    loss::elementwise([between(anchor, positive), far], reduction, |[near, far]| (margin + near - far).maximum(0)).to(dtype.or_float())
+    loss::elementwise([between(anchor, positive), far], reduction, |[near, far]| (margin + near - far).maximum(0)).to(dtype.or_float().part())

@@ -13,7 +13,7 @@ mv:
 dot:
   body: products::multiply_ranked(self, tensor, [1, 1]).to(self.dtype())
 vdot:
-  body: aten::dot(self, other)
+  body: aten::dot(self.conjugate(), other)
 mm.dtype:
   body: products::multiply_ranked(self, mat2, [2, 2]).to(out_dtype)
 bmm.dtype:
@@ -35,6 +35,14 @@ _scaled_mm:
     let scaled = product * (scales[0] * scales[1]);
     bias.map_or(scaled, |bias| scaled + bias).to(dtype)
 
+_grouped_mm:
+  body: |
+    let product = products::grouped(self, mat2, offs);
+    bias.map_or(product, |bias| product + bias).to(out_dtype.unwrap_or(self.dtype()))
+# What a mixture of experts from transformers exports, unless it is in bfloat16.
+transformers::grouped_mm_fallback:
+  body: aten::_grouped_mm(input, weight, offs, None, None)
+
 linear:
   body: |
     let dtype = products::shared_dtype(&[input, weight, bias.unwrap_or(weight)]);
@@ -54,6 +62,10 @@ addmm:
   body: |
     let dtype = products::shared_dtype(&[self, mat1, mat2]);
     products::blend(self, products::multiply_ranked(mat1, mat2, [2, 2]), beta, alpha).to(dtype)
+_addmm_activation:
+  body: |
+    let sum = aten::addmm(self, mat1, mat2, beta, alpha);
+    if use_gelu { aten::gelu(sum, "none") } else { aten::relu(sum) }
 addmv:
   body: |
     let dtype = products::shared_dtype(&[self, mat, vec]);
@@ -85,9 +97,9 @@ inner:
     aten::tensordot(self, other, [-1], [-1])
 linalg_vecdot:
   body: |
-    let dtype = products::shared_float_dtype(&[x, y]);
+    let dtype = inexact_dtype(products::shared_dtype(&[x, y]), "x");
     let shape = broadcast_shapes([x.shape(), y.shape()]);
-    let term = |i| x.at_broadcast(i, shape) * y.at_broadcast(i, shape);
+    let term = |i| x.at_broadcast(i, shape).conjugate() * y.at_broadcast(i, shape);
     Reduction::new(shape, &[dim], false).apply(BinaryOp::Add, term).to(dtype)
 kron:
   body: products::kronecker(self, other)

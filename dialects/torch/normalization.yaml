@@ -81,10 +81,3 @@ _safe_softmax:
     let dtype = dtype.unwrap_or(self.dtype());
     let softmax = normalization::Softmax::new(self.to(dtype), dim);
     softmax.normalized(softmax.exponentials(), Some(0.0)).to(dtype)
-_softmax_backward_data:
-  body: |
-    let dtype = products::shared_float_dtype(&[grad_output, output]);
-    let shape = require_same_shape(grad_output.shape(), output.shape(), "the gradient and the output");
-    let sums = Reduction::new(shape, &[dim], false).apply(BinaryOp::Add, |i| grad_output.at(i) * output.at(i));
-    let dtype = if (dtype, input_dtype) == (DType::F32, DType::F16) { input_dtype } else { dtype };
-    map(shape, |i| (output.at(i) * (grad_output.at(i) - sums.at(i.without(dim)))).to(dtype))

@@ -32,7 +32,7 @@ div.Tensor_mode:
 div.Scalar_mode, divide.Tensor_mode, divide.Scalar_mode:
   same_as: div.Tensor_mode
 prims::div:
-  pointwise: if common.is_float() { self / other } else { math::truncating_divide(self, other) }
+  pointwise: if common.is_inexact() { self / other } else { math::truncating_divide(self, other) }
 floor_divide:
   pointwise: math::floor_divide(self, other)
 floor_divide.Scalar:
@@ -88,7 +88,7 @@ pow.Tensor_Scalar:
 square:
   body: aten::pow_tensor_scalar(self, 2)
 float_power.Tensor_Tensor:
-  body: aten::pow_tensor_tensor(self.to(DType::F64), exponent.to(DType::F64))
+  body: aten::pow_tensor_tensor(self.to(math::widest(self.dtype())), exponent.to(math::widest(exponent.dtype())))
 float_power.Tensor_Scalar, float_power.Scalar:
   same_as: float_power.Tensor_Tensor
 sqrt, prims::sqrt:
@@ -101,7 +101,7 @@ prims::cbrt:
   pointwise: self.to(DType::F64).abs().powf(1.0 / 3.0).copysign(self)
   dtype: float
 hypot, prims::hypot:
-  pointwise: math::hypotenuse(self, other)
+  pointwise: self.hypot(other)
   dtype: float
 exp, prims::exp:
   pointwise: self.exp()
@@ -192,7 +192,9 @@ rad2deg:
   pointwise: self * 1f64.to_degrees()
   dtype: int_to_float
 angle:
-  pointwise: self.is_nan().select(self, Element::from(1).copysign(self).less(0).to(self.dtype()) * std::f64::consts::PI)
+  pointwise: |
+    let of_real = || self.is_nan().select(self, Element::from(1).copysign(self).less(0).to(self.dtype()) * std::f64::consts::PI);
+    if common.is_complex() { self.imaginary().atan2(self.real()) } else { of_real() }
   dtype: int_to_float
 
 # Rounding and signs
@@ -218,7 +220,7 @@ frac:
   pointwise: self - self.trunc()
   dtype: float
 sign, sgn, prims::sign:
-  pointwise: self.greater(0).to(self.dtype()) - self.less(0).to(self.dtype())
+  pointwise: math::sign(self)
 signbit, prims::signbit:
   pointwise: if common.is_float() { Element::from(1).copysign(self).less(0) } else { self.less(0) }
   dtype: bool
@@ -232,17 +234,20 @@ heaviside:
 
 nan_to_num:
   pointwise: |
-    let largest = math::largest(common);
-    let x = self.is_nan().select(nan.unwrap_or(0.0), self);
-    let x = self.equals(f64::INFINITY).select(posinf.unwrap_or(largest), x);
-    if common.is_float() { self.equals(f64::NEG_INFINITY).select(neginf.unwrap_or(-largest), x) } else { self }
+    let largest = math::largest(common.part());
+    let finite = |part: Element| {
+        let x = part.is_nan().select(nan.unwrap_or(0.0), part);
+        let x = part.equals(f64::INFINITY).select(posinf.unwrap_or(largest), x);
+        part.equals(f64::NEG_INFINITY).select(neginf.unwrap_or(-largest), x)
+    };
+    if common.is_inexact() { self.map_parts(finite) } else { self }
 nextafter, prims::nextafter:
   pointwise: math::next_after(self.to(common), other.to(common))
   dtype: float
 ldexp.Tensor:
-  pointwise: self.to(DType::F64) * Element::from(2).powf(other.to(DType::F64))
+  pointwise: self.to(math::widest(common)) * Element::from(2).powf(other.to(math::widest(common)))
   dtype: int_to_float
 frexp.Tensor, prims::frexp:
   body: (self.map(|x| math::split_exponent(x).0), self.map(|x| math::split_exponent(x).1))
 prims::convert_element_type:
-  body: a.to(dtype)
+  body: a.converted(dtype)

@@ -47,7 +47,3 @@ fractional_max_pool3d:
 max_unpool3d:
   body: pooling::unpool(self, indices, window::per_axis(output_size, 3, 0, "output_size"), |_, new| new)
   ignores: [stride, padding]
-
-max_pool2d_with_indices_backward:
-  body: pooling::unpool(grad_output, indices, window::spatial(self, 2), |old, new| old + new)
-  ignores: [kernel_size, stride, padding, dilation, ceil_mode]

@@ -1,7 +1,7 @@
 # Random numbers. The distributions are PyTorch's; the streams are not.
 
 rand, rand.generator:
-  body: random::uniform(size, 0.0, 1.0, dtype.unwrap_or(DType::F32))
+  body: random::uniform(size, 0.0, 1.0, dtype.unwrap_or(default_float()))
   ignores: [layout, device, pin_memory, generator]
 rand_like, rand_like.generator:
   body: random::uniform(self.shape(), 0.0, 1.0, dtype.unwrap_or(self.dtype()))
@@ -10,7 +10,7 @@ uniform:
   body: random::uniform(self.shape(), from, to, self.dtype())
   ignores: [generator]
 randn, randn.generator:
-  body: random::floats(size, dtype.unwrap_or(DType::F32), |draw| draw.normal())
+  body: random::floats(size, dtype.unwrap_or(default_float()), |draw| draw.normal())
   ignores: [layout, device, pin_memory, generator]
 randn_like, randn_like.generator:
   body: random::floats(self.shape(), dtype.unwrap_or(self.dtype()), |draw| draw.normal())
@@ -19,7 +19,7 @@ normal_functional:
   body: aten::normal_tensor_tensor(full(self.shape(), mean, self.dtype()), std, Value::None)
   ignores: [generator]
 normal.float_float:
-  body: aten::normal_tensor_tensor(full(size, mean, dtype.unwrap_or(DType::F32)), std, Value::None)
+  body: aten::normal_tensor_tensor(full(size, mean, dtype.unwrap_or(default_float())), std, Value::None)
   ignores: [generator, layout, device, pin_memory]
 normal.Tensor_Tensor:
   body: |

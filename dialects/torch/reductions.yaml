@@ -7,19 +7,19 @@ sum:
 sum.dim_IntList:
   body: |
     let dtype = total_dtype(self, dtype);
-    over_dims(self, dim, keepdim).sum(|i| self.at(i).to(dtype)).to(dtype)
+    over_dims(self, dim, keepdim).sum(|i| self.at(i).converted(dtype)).to(dtype)
 nansum:
   body: aten::sum_dim_intlist(self.map(|x| x.is_nan().select(false, x)), dim, keepdim, dtype)
 mean:
   body: aten::mean_dim(self, None, false, dtype)
 mean.dim:
   body: |
-    let dtype = float_dtype(dtype.unwrap_or(self.dtype()), "self");
+    let dtype = inexact_dtype(dtype.unwrap_or(self.dtype()), "self");
     let count = over_dims(self, dim.clone(), keepdim).count();
     (aten::sum_dim_intlist(self, dim, keepdim, dtype.opmath()) / count).to(dtype)
 nanmean:
   body: |
-    let dtype = float_dtype(dtype.unwrap_or(float_dtype(self.dtype(), "self")), "dtype");
+    let dtype = inexact_dtype(dtype.unwrap_or(inexact_dtype(self.dtype(), "self")), "dtype");
     let count = aten::sum_dim_intlist(self.map(|x| !x.is_nan()), dim.clone(), keepdim, None);
     (aten::nansum(self, dim, keepdim, dtype.opmath()) / count).to(dtype)
 prod:
@@ -27,7 +27,7 @@ prod:
 prod.dim_int:
   body: |
     let dtype = total_dtype(self, dtype);
-    over_dim(self, dim, keepdim).apply(BinaryOp::Multiply, |i| self.at(i).to(dtype)).to(dtype)
+    over_dim(self, dim, keepdim).apply(BinaryOp::Multiply, |i| self.at(i).converted(dtype)).to(dtype)
 count_nonzero:
   body: aten::count_nonzero_dim_intlist(self, dim.as_slice())
 count_nonzero.dim_IntList:
@@ -38,9 +38,9 @@ trace:
     aten::sum(self.view([length], |i| i.then(i)), None)
 "logsumexp, special_logsumexp":
   body: |
-    let dtype = self.dtype().or_float();
+    let dtype = if self.dtype().is_inexact() { self.dtype() } else { default_float() };
     let x = self.to(dtype).to_opmath();
-    let greatest = over_dims(x, dim.clone(), true).apply(BinaryOp::Max, |i| x.at(i));
+    let greatest = over_dims(x, dim.clone(), true).apply(BinaryOp::Max, |i| x.at(i).real());
     // Subtracting an infinite maximum would give NaN.
     let shift = greatest.map(|x| x.abs().equals(f64::INFINITY).select(0, x));
     let sums = aten::sum_dim_intlist((x - shift).map(Element::exp), dim, keepdim, None);
@@ -98,17 +98,17 @@ all.dims:
 # Moments
 
 var.correction:
-  body: variance_and_mean(self, dim, correction, keepdim).0.to(self.dtype())
+  body: variance_and_mean(self, dim, correction, keepdim).0.to(self.dtype().part())
 std.correction:
-  body: variance_and_mean(self, dim, correction, keepdim).0.map(Element::sqrt).to(self.dtype())
+  body: variance_and_mean(self, dim, correction, keepdim).0.map(Element::sqrt).to(self.dtype().part())
 var_mean.correction:
   body: |
     let (variance, mean) = variance_and_mean(self, dim, correction, keepdim);
-    (variance.to(self.dtype()), mean.to(self.dtype()))
+    (variance.to(self.dtype().part()), mean.to(self.dtype()))
 std_mean.correction:
   body: |
     let (variance, mean) = variance_and_mean(self, dim, correction, keepdim);
-    (variance.map(Element::sqrt).to(self.dtype()), mean.to(self.dtype()))
+    (variance.map(Element::sqrt).to(self.dtype().part()), mean.to(self.dtype()))
 var:
   body: aten::var_dim(self, None, unbiased, false)
 std:
@@ -130,6 +130,14 @@ std_mean.dim:
 
 linalg_vector_norm:
   body: over_dims(self, dim, keepdim).norm(norm_operand(self, dtype), norm_order(ord))
+linalg__powsum:
+  body: |
+    let x = norm_operand(self, dtype);
+    over_dims(x, dim, keepdim).sum(|i| math::simplified_power(x.at(i).abs(), ord)).to(x.dtype().part())
+norm_except_dim:
+  body: |
+    let others: Vec<usize> = (0..v.rank()).filter(|&axis| dim == -1 || axis != v.axis(dim)).collect();
+    Reduction::new(v.shape(), &others, dim != -1).norm(norm_operand(v, None), pow as f64)
 norm.Scalar:
   body: aten::linalg_vector_norm(self, p, None, false, None)
 norm.ScalarOpt_dtype:
@@ -158,7 +166,7 @@ cummin:
   body: cumulative_extreme(BinaryOp::Min, self, dim)
 "logcumsumexp, _logcumsumexp":
   body: |
-    let wide = running_dtype(float_dtype(self.dtype(), "self"));
+    let wide = running_dtype(inexact_dtype(self.dtype(), "self"));
     let [totals] = scan_along(self.shape(), dim, [identity_of(BinaryOp::Max, wide)], |i, [total]| {
         [math::log_add_exp(total, self.at(i).to(wide), 1.0)]
     });

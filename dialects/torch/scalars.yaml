@@ -15,12 +15,14 @@ numel, sym_numel:
   body: self.numel()
 element_size:
   body: self.dtype().size().into()
+_shape_as_tensor:
+  body: factory::from_nested(&self.shape().into_value(), Some(DType::I64))
 is_same_size:
   body: python::same(&self.shape().into_value(), &other.shape().into_value())
 is_floating_point:
   body: self.dtype().is_float().into()
 is_signed:
-  body: (self.dtype().is_float() || self.dtype().is_signed()).into()
+  body: (self.dtype().is_inexact() || self.dtype().is_signed()).into()
 prim::dtype:
   body: a.dtype().scalar_type().into()
 prim::device:
@@ -35,7 +37,9 @@ prim::layout:
 prim::is_cpu, is_scripting:
   body: true.into()
   ignores: [a]
-is_complex, is_conj, is_neg, is_grad_enabled, is_autocast_enabled, is_autocast_cpu_enabled, has_torch_function:
+is_complex:
+  body: self.dtype().is_complex().into()
+is_conj, is_neg, is_grad_enabled, is_autocast_enabled, is_autocast_cpu_enabled, has_torch_function:
   body: false.into()
   ignores: [self]
 prim::is_cuda, prim::is_meta, prim::is_nested, prim::is_quantized, prim::is_sparse, prim::requires_grad:

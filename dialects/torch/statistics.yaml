@@ -88,4 +88,4 @@ corrcoef:
     let (matrix, dtype) = covariance(self, 1, None, None);
     let deviation = |variable| matrix.at([variable, variable]).sqrt();
     let ratios = map(matrix.shape(), |i| matrix.at(i) / deviation(i[0]) / deviation(i[1]));
-    aten::squeeze(ratios.map(|ratio| ratio.maximum(-1).minimum(1).to(dtype)))
+    aten::squeeze(ratios.map(|ratio| ratio.map_parts(|part| part.maximum(-1).minimum(1)).to(dtype)))

@@ -3,7 +3,7 @@
 # `inverse` gives `self` after its view was overwritten with `new`. A view that may repeat an
 # element has none: a write through it is scattered by position, once it is known not to overlap.
 
-alias, detach, lift_fresh, real, conj, _conj, conj_physical, resolve_conj, resolve_neg, contiguous, cpu, pin_memory:
+alias, detach, lift_fresh, resolve_conj, resolve_neg, contiguous, cpu, cuda, pin_memory:
   view: self
   inverse: new
   ignores: [memory_format, device]
@@ -122,10 +122,14 @@ t:
 matrix_H, matrix_H.a:
   view: |
     require(self.rank() != 1, "`self` must be a matrix, found a vector");
-    aten::t(self)
-  inverse: t(new)
+    aten::t(self.conjugate())
+  inverse: matrix_h(new)
 
-mT, mT.a, mH, mH.a, adjoint:
+mH, mH.a, adjoint:
+  view: aten::mt(self.conjugate())
+  inverse: mh(new)
+
+mT, mT.a:
   view: if self.rank() == 0 { self } else { aten::transpose_int(self, -2, -1) }
   inverse: mt(new)
 

@@ -20,6 +20,8 @@ pub enum Encoding {
     BF16,
     F32,
     F64,
+    /// Two floats, the real part first.
+    Complex,
 }
 
 /// The classes that promotion ranks before it looks at widths.
@@ -28,6 +30,7 @@ pub enum Category {
     Bool,
     Integer,
     Float,
+    Complex,
 }
 
 struct Row {
@@ -78,6 +81,8 @@ dtypes! {
     F8E4M3FNUZ "float8_e4m3fnuz" F8(E4M3FNUZ) 8 26,
     F8E5M2 "float8_e5m2" F8(E5M2) 8 23,
     F8E5M2FNUZ "float8_e5m2fnuz" F8(E5M2FNUZ) 8 25,
+    C64 "complex64" Complex 64 9,
+    C128 "complex128" Complex 128 10,
 }
 
 impl DType {
@@ -138,12 +143,41 @@ impl DType {
             Encoding::F8(_) | Encoding::F16 | Encoding::BF16 | Encoding::F32 | Encoding::F64 => {
                 Category::Float
             }
+            Encoding::Complex => Category::Complex,
         }
     }
 
     #[inline]
     pub fn is_float(self) -> bool {
         self.category() == Category::Float
+    }
+
+    #[inline]
+    pub fn is_complex(self) -> bool {
+        self.encoding() == Encoding::Complex
+    }
+
+    /// Whether this is a float or a complex type.
+    pub fn is_inexact(self) -> bool {
+        self.category() >= Category::Float
+    }
+
+    /// The type of each part of a complex type, or else this type.
+    pub fn part(self) -> Self {
+        match self {
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The narrowest complex type that PyTorch promotes this one to.
+    pub fn complex(self) -> Self {
+        if self.part() == Self::F64 {
+            Self::C128
+        } else {
+            Self::C64
+        }
     }
 
     #[inline]
@@ -167,9 +201,9 @@ impl DType {
         }
     }
 
-    /// This type if it is a float, else PyTorch's default float.
+    /// This type if it is a float or complex, else PyTorch's default float.
     pub fn or_float(self) -> Self {
-        if self.is_float() { self } else { Self::F32 }
+        if self.is_inexact() { self } else { Self::F32 }
     }
 
     /// `torch.promote_types`.
@@ -179,6 +213,7 @@ impl DType {
         let [low, high] = both;
         let holds_low = high.bits() > low.bits() && (high.is_signed() || !low.is_signed());
         match (high.category(), high.bits()) {
+            (Category::Complex, _) => low.part().promote(high.part()).complex(),
             _ if low == high || low.category() < high.category() || holds_low => high,
             (Category::Bool, _) => high,
             (Category::Float, _) => Self::F32,
@@ -212,6 +247,8 @@ mod tests {
             (F16, BF16, F32),
             (BF16, F32, F32),
             (F32, F64, F64),
+            (I64, C64, C64),
+            (F64, C64, C128),
         ];
         for (a, b, common) in cases {
             assert_eq!([a.promote(b), b.promote(a)], [common; 2], "{a} and {b}");

@@ -58,6 +58,7 @@ macro_rules! primitives {
 primitives!(u8 => U8, i8 => I8, u16 => U16, i16 => I16, u32 => U32, i32 => I32);
 primitives!(u64 => U64, i64 => I64, f32 => F32, f64 => F64);
 primitives!(half::f16 => F16, half::bf16 => BF16);
+primitives!(num_complex::Complex32 => C64, num_complex::Complex64 => C128);
 
 /// The bytes that a tensor needs, unless that overflows.
 pub fn byte_count(dtype: DType, shape: &[usize]) -> Result<usize> {
@@ -189,6 +190,14 @@ impl Tensor {
             bail!("the tensor holds {}, not {}", self.dtype, T::DTYPE);
         }
         Ok(bytemuck::cast_slice(self.bytes()))
+    }
+
+    /// The same data as real numbers. A complex tensor gains a last dimension for its two parts.
+    #[doc(hidden)]
+    pub fn into_parts(mut self) -> Self {
+        self.shape.extend(self.dtype.is_complex().then_some(2));
+        self.dtype = self.dtype.part();
+        self
     }
 
     /// Lets the system drop the pages of a mapped tensor. They are read again on demand.

@@ -64,8 +64,8 @@ impl Expectation {
 
     fn matches(&self, found: Number, expected: Number) -> bool {
         let (x, y) = (found.value(), expected.value());
-        let is_float = matches!(expected, Number::Single(_) | Number::Double(_));
-        let is_near = y.is_finite() && (x - y).abs() <= self.atol + self.rtol * y.abs();
+        let is_float = !matches!(expected, Number::Bool(_) | Number::Whole(_));
+        let is_near = y.is_finite() && found.distance(expected) <= self.atol + self.rtol * y.abs();
         found == expected || (is_float && (is_near || (x.is_nan() && y.is_nan())))
     }
 }

@@ -42,3 +42,6 @@ pub(crate) const SEED: &str = "opsmith.seed";
 
 /// The attribute of a function in which no dynamic size broadcasts, even when it is 1.
 pub(crate) const STRICT_SHAPES: &str = "torch.assume_strict_symbolic_shapes";
+
+/// On a function: the `ScalarType` of `torch.get_default_dtype()`, unless that was float32.
+pub(crate) const DEFAULT_DTYPE: &str = "torch.default_dtype";

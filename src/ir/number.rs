@@ -10,9 +10,11 @@ pub(super) fn float(bits: u64, dtype: DType) -> f64 {
         Encoding::F16 => f16::from_bits(bits as u16).into(),
         Encoding::BF16 => bf16::from_bits(bits as u16).into(),
         Encoding::F32 => f32::from_bits(bits as u32).into(),
-        Encoding::F64 | Encoding::Bool | Encoding::Unsigned | Encoding::Signed => {
-            f64::from_bits(bits)
-        }
+        Encoding::F64
+        | Encoding::Complex
+        | Encoding::Bool
+        | Encoding::Unsigned
+        | Encoding::Signed => f64::from_bits(bits),
     }
 }
 
@@ -23,7 +25,11 @@ pub(super) fn float_bits(value: f64, dtype: DType) -> u64 {
         Encoding::F16 => f16::from_f32(round_to_odd(value)).to_bits().into(),
         Encoding::BF16 => bf16::from_f32(round_to_odd(value)).to_bits().into(),
         Encoding::F32 => (value as f32).to_bits().into(),
-        Encoding::F64 | Encoding::Bool | Encoding::Unsigned | Encoding::Signed => value.to_bits(),
+        Encoding::F64
+        | Encoding::Complex
+        | Encoding::Bool
+        | Encoding::Unsigned
+        | Encoding::Signed => value.to_bits(),
     }
 }
 

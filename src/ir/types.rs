@@ -18,7 +18,7 @@ pub(crate) enum ElementType {
     Known(DType),
     /// `i8` to `i64`, which compute as the signed dtype given.
     Signless(DType),
-    /// A type with no [`DType`], such as `complex<f32>` or `!torch.qint8`, as it is spelt.
+    /// A type with no [`DType`], such as `complex<f16>` or `!torch.qint8`, as it is spelt.
     Other(Arc<str>),
 }
 

@@ -4,6 +4,8 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Sub};
 
+use opsmith_runtime::DType;
+
 use super::{BinaryOp, Element, Predicate, SymInt, UnaryOp};
 
 macro_rules! operators {
@@ -67,11 +69,27 @@ impl Element {
     functions!(binary: minimum Min, maximum Max, powf Power, atan2 Atan2, copysign CopySign);
 
     pub(crate) fn is_nan(self) -> Self {
-        if self.dtype().is_float() {
+        if self.dtype().is_inexact() {
             self.differs(self)
         } else {
             Self::from(false).weak_if(self.is_weak())
         }
+    }
+
+    /// `sqrt(self² + other²)` in f64, without overflow in the squares.
+    pub(crate) fn hypot(self, other: Self) -> Self {
+        let (x, y) = (self.to(DType::F64).abs(), other.to(DType::F64).abs());
+        let larger = x.maximum(y);
+        // Powers of two scale exactly.
+        let scale = match [self, other].iter().all(|it| it.dtype().bits() <= 32) {
+            true => 1.0.into(),
+            false => larger.greater(1e150).select(
+                2f64.powi(-600),
+                larger.less(1e-150).select(2f64.powi(600), 1.0),
+            ),
+        };
+        let length = ((x * scale) * (x * scale) + (y * scale) * (y * scale)).sqrt() / scale;
+        (x.equals(f64::INFINITY) | y.equals(f64::INFINITY)).select(f64::INFINITY, length)
     }
 
     /// Integer division that rounds toward negative infinity.

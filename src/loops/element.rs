@@ -54,6 +54,8 @@ pub(crate) enum Kind {
     Cast(Element),
     /// Reads the bits as another dtype of the same size. Never a bool.
     Bitcast(Element),
+    /// A real and an imaginary part. The vocabulary takes it apart, so no graph holds one.
+    Complex(Element, Element),
 }
 
 thread_local! {
@@ -61,7 +63,7 @@ thread_local! {
 }
 
 impl Element {
-    fn new(dtype: DType, kind: Kind) -> Self {
+    pub(super) fn new(dtype: DType, kind: Kind) -> Self {
         Self {
             value: intern(&ELEMENTS, (dtype, kind)),
             is_weak: false,
@@ -77,12 +79,13 @@ impl Element {
         Self { is_weak, ..self }
     }
 
-    /// This value as a Python number, of which there is one bool, one integer and one float type.
+    /// This value as a Python number, of which there is one type in each category.
     pub(crate) fn to_weak(self) -> Self {
         let widest = match self.dtype().category() {
             Category::Bool => DType::Bool,
             Category::Float => DType::F64,
             Category::Integer => DType::I64,
+            Category::Complex => DType::C128,
         };
         self.to(widest).weak_if(true)
     }
@@ -109,6 +112,9 @@ impl Element {
     }
 
     pub(crate) fn constant(dtype: DType, value: Number) -> Self {
+        if dtype.is_complex() {
+            return Self::constant(dtype.part(), value).to(dtype);
+        }
         Self::new(dtype, Kind::Constant(value))
     }
 
@@ -161,6 +167,7 @@ impl Element {
         let from = self.dtype();
         match self.kind() {
             _ if from == dtype => self.weak_if(false),
+            _ if from.is_complex() || dtype.is_complex() => self.complex_cast(dtype),
             Kind::Constant(value) => Self::constant(dtype, value.cast(from, dtype)),
             Kind::Cast(inner) if holds_exactly(inner, from) => inner.to(dtype),
             // Back ends convert the 16-bit floats from and to f32 alone.
@@ -173,6 +180,9 @@ impl Element {
 
     pub(crate) fn bitcast(self, dtype: DType) -> Self {
         let from = self.dtype();
+        if from.is_complex() || dtype.is_complex() {
+            super::refuse!("complex numbers have no bits of their own");
+        }
         assert_eq!(from.size(), dtype.size(), "a bitcast keeps the size");
         match self.kind() {
             _ if from == DType::Bool || dtype == DType::Bool || from == dtype => self.to(dtype),
@@ -186,6 +196,9 @@ impl Element {
 
     pub(crate) fn unary(op: UnaryOp, operand: Self) -> Self {
         use UnaryOp::{Abs, Ceil, Floor, Negate, Not, RoundEven, Trunc};
+        if operand.dtype().is_complex() {
+            return operand.complex_unary(op).weak_if(operand.is_weak);
+        }
         let dtype = match (op, operand.dtype()) {
             (Floor | Ceil | Trunc | RoundEven, dtype) if !dtype.is_float() => return operand,
             (Abs, dtype) if !dtype.is_float() && !dtype.is_signed() => return operand,
@@ -209,6 +222,9 @@ impl Element {
         use BinaryOp::*;
         let is_weak = left.is_weak && right.is_weak;
         let (op, dtype) = match (op, common_dtype(left, right).opmath()) {
+            (_, dtype) if dtype.is_complex() => {
+                return Self::complex_binary(op, left.to(dtype), right.to(dtype)).weak_if(is_weak);
+            }
             (Power | Atan2 | CopySign, _) if is_weak => (op, DType::F64),
             (Power | Atan2 | CopySign, dtype) => (op, dtype.or_float()),
             (Add | Max, DType::Bool) => (Or, DType::Bool),
@@ -266,8 +282,11 @@ impl Element {
             DType::Bool => DType::U8,
             other => other.opmath(),
         };
-        Self::folded_compare(predicate, left.to(dtype), right.to(dtype))
-            .weak_if(left.is_weak && right.is_weak)
+        let compare = match dtype.is_complex() {
+            true => Self::complex_compare,
+            false => Self::folded_compare,
+        };
+        compare(predicate, left.to(dtype), right.to(dtype)).weak_if(left.is_weak && right.is_weak)
     }
 
     fn folded_compare(predicate: Predicate, left: Self, right: Self) -> Self {
@@ -301,6 +320,10 @@ impl Element {
             Some(true) => then,
             Some(false) => otherwise,
             None if then == otherwise => otherwise,
+            None if dtype.is_complex() => Self::complex(
+                condition.choose(then.real(), otherwise.real(), kind),
+                condition.choose(then.imaginary(), otherwise.imaginary(), kind),
+            ),
             None => Self::new(dtype, kind(condition, then, otherwise)),
         };
         result.weak_if(is_weak)
@@ -310,7 +333,9 @@ impl Element {
     pub(crate) fn operands(self) -> impl Iterator<Item = Self> {
         let operands = match self.kind() {
             Kind::Unary(_, a) | Kind::Cast(a) | Kind::Bitcast(a) => [Some(a), None, None],
-            Kind::Binary(_, a, b) | Kind::Compare(_, a, b) => [Some(a), Some(b), None],
+            Kind::Binary(_, a, b) | Kind::Compare(_, a, b) | Kind::Complex(a, b) => {
+                [Some(a), Some(b), None]
+            }
             Kind::MultiplyAdd(a, b, c) | Kind::Select(a, b, c) | Kind::Guard(a, b, c) => {
                 [Some(a), Some(b), Some(c)]
             }
@@ -352,6 +377,7 @@ fn common_dtype(left: Element, right: Element) -> DType {
     match weak {
         _ if weak.category() <= strong.category() => strong,
         DType::F64 => DType::F32,
+        DType::C128 => strong.complex(),
         _ => weak,
     }
 }

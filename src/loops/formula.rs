@@ -22,15 +22,15 @@ pub(crate) enum Formula {
 
 /// Infix operators with their binding strength, longest spelling first.
 const INFIX: &[(&str, u8)] = &[
-    ("floordiv", 10),
-    ("ceildiv", 10),
-    ("mod", 10),
+    ("floordiv", 11),
+    ("ceildiv", 11),
+    ("mod", 11),
     ("and", 3),
     ("or", 2),
-    ("**", 12),
-    ("//", 10),
-    ("<<", 8),
-    (">>", 8),
+    ("**", 13),
+    ("//", 11),
+    ("<<", 9),
+    (">>", 9),
     ("==", COMPARISON),
     ("!=", COMPARISON),
     ("<=", COMPARISON),
@@ -38,15 +38,16 @@ const INFIX: &[(&str, u8)] = &[
     ("<", COMPARISON),
     (">", COMPARISON),
     ("|", 6),
-    ("&", 7),
-    ("+", 9),
-    ("-", 9),
-    ("*", 10),
-    ("/", 10),
-    ("%", 10),
+    ("^", 7),
+    ("&", 8),
+    ("+", 10),
+    ("-", 10),
+    ("*", 11),
+    ("/", 11),
+    ("%", 11),
 ];
 const COMPARISON: u8 = 5;
-const SIGN: u8 = 11;
+const SIGN: u8 = 12;
 
 impl Formula {
     pub(crate) fn parse(text: &str) -> Result<Self> {

@@ -35,6 +35,8 @@ pub(crate) struct Graph {
     pub random_stream: Option<usize>,
     /// Its like for the ops that have a seed of their own. This one starts at zero.
     pub random_calls: Option<usize>,
+    /// The inputs and results that the caller sees as complex. Their last dimension holds the parts.
+    pub complex: Vec<TensorId>,
 }
 
 #[derive(Clone, Debug)]
@@ -320,6 +322,27 @@ impl Graph {
         let computed = uses.elements.iter().map(|element| element.dtype());
         let mut dtypes = self.tensors.values().map(|it| it.dtype).chain(computed);
         dtypes.any(|dtype| dtype.opmath() != dtype)
+    }
+
+    /// The type that the caller sees an input or a result as.
+    pub(crate) fn outer_type(&self, tensor: TensorId) -> TensorType {
+        let TensorType { dtype, shape } = self.tensors[tensor];
+        match self.complex.contains(&tensor) {
+            true => TensorType {
+                dtype: dtype.complex(),
+                shape: shape.without(-1),
+            },
+            false => self.tensors[tensor],
+        }
+    }
+
+    /// This graph with its [outer types](Self::outer_type), for the code that meets the caller.
+    pub(crate) fn into_interface(mut self) -> Self {
+        while let Some(&tensor) = self.complex.last() {
+            self.tensors[tensor] = self.outer_type(tensor);
+            self.complex.pop();
+        }
+        self
     }
 
     /// How many of the inputs are the caller's.

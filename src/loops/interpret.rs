@@ -374,6 +374,7 @@ impl Points<'_> {
                 load(tensor, &self.positions(tensor, index))
             }
             Kind::Accumulator(_) => unreachable!("accumulators are set before a step"),
+            Kind::Complex(..) => unreachable!("a kernel computes the parts of a complex number"),
             Kind::Unary(op, a) => self
                 .element(a)
                 .iter()

@@ -113,6 +113,7 @@ impl Listing {
             Kind::Index(index) => (self.index(index), index.as_atom().is_none()),
             Kind::Load(tensor, index) => (format!("{tensor}{}", self.dims(index)), false),
             Kind::Accumulator(position) => (format!("a{position}"), false),
+            Kind::Complex(..) => call(&"complex"),
             Kind::Binary(BinaryOp::Add, ..) => infix("+"),
             Kind::Binary(BinaryOp::Subtract, ..) => infix("-"),
             Kind::Binary(BinaryOp::Multiply, ..) => infix("*"),

@@ -3,6 +3,7 @@
 //! It knows neither op names nor MLIR.
 
 mod arithmetic;
+mod complex;
 mod dims;
 mod element;
 pub(crate) mod formula;

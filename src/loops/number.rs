@@ -95,6 +95,7 @@ impl Number {
             Encoding::F16 => f16::from_f32(value as f32).to_f64(),
             Encoding::BF16 => bf16::from_f32(value as f32).to_f64(),
             Encoding::F64 | Encoding::Bool | Encoding::Unsigned | Encoding::Signed => value,
+            Encoding::Complex => unreachable!("a complex number is two numbers"),
         };
         Self(rounded.to_bits())
     }
@@ -122,6 +123,7 @@ impl Number {
             Encoding::Bool | Encoding::Unsigned | Encoding::Signed => {
                 Self::from_integer(dtype, bits as i64)
             }
+            Encoding::Complex => unreachable!("a complex number is two numbers"),
         }
     }
 
@@ -135,6 +137,7 @@ impl Number {
             Encoding::F64 | Encoding::Bool | Encoding::Unsigned | Encoding::Signed => {
                 self.0 & (u64::MAX >> (64 - dtype.bits()))
             }
+            Encoding::Complex => unreachable!("a complex number is two numbers"),
         }
     }
 

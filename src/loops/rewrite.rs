@@ -223,6 +223,7 @@ impl<'a> Rewriter<'a> {
             },
             Kind::Cast(a) => self.element(a).to(dtype),
             Kind::Bitcast(a) => self.element(a).bitcast(dtype),
+            Kind::Complex(a, b) => Element::complex(self.element(a), self.element(b)),
         };
         let result = (self.rule).map_or(result, |rule| rule(result.weak_if(false)));
         self.elements.insert(element, result);

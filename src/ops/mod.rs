@@ -53,6 +53,8 @@ pub(crate) enum AliasCondition {
     NotTraining,
     /// It never does unless its list holds just one tensor: `einsum`.
     OneOperand,
+    /// The operand is real. Of a complex one it is not known: `resolve_conj`.
+    Real,
     /// Any result may share memory with any operand: `broadcast_tensors`.
     Undecided,
 }
@@ -169,6 +171,11 @@ impl OpId {
     /// Whether it is an in-place op that changes shape, strides or flags, and no element.
     pub fn changes_only_metadata(self) -> bool {
         self.has(table::METADATA_ONLY)
+    }
+
+    /// Whether autocast converts its float operands to the dtype of its result.
+    pub fn is_autocast(self) -> bool {
+        self.has(table::AUTOCAST)
     }
 
     /// Whether it is view-like.

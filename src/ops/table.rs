@@ -17,6 +17,7 @@ pub(super) const ALWAYS_ALIASES: u16 = 1 << 6;
 pub(super) const MAYBE_ALIASES: u16 = 1 << 7;
 const VARARGS: u16 = 1 << 8;
 const VARRETURNS: u16 = 1 << 9;
+pub(super) const AUTOCAST: u16 = 1 << 10;
 
 /// What a row of `ARGUMENTS` holds where it says nothing.
 const PLAIN: Argument = Argument {

@@ -35,6 +35,8 @@ TOLERANCES = {
     torch.float16: (2e-3, 1e-4),
     torch.float32: (2e-5, 1e-5),
     torch.float64: (1e-9, 1e-12),
+    torch.complex64: (2e-5, 1e-5),
+    torch.complex128: (1e-9, 1e-12),
 }
 NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64}
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
 
 Inputs = Sequence[Tensor]
 
@@ -55,8 +56,27 @@ def case(
     )
 
 
+def gradient(
+    name: str, function: Callable[..., Tensor], *inputs: Tensor, **options: Any
+) -> Case:
+    """A case of the ops that autograd runs for the gradients of the float `inputs`."""
+
+    def gradients(*given: Tensor) -> Sequence[Tensor]:
+        given, weights = given[:-1], given[-1]
+        with torch.enable_grad():
+            leaves = [t.detach().requires_grad_(t.is_floating_point()) for t in given]
+            wanted = [t for t in leaves if t.requires_grad]
+            return torch.autograd.grad(function(*leaves), wanted, weights)
+
+    result = function(*inputs)
+    inputs = (*inputs, noise(*result.shape, seed=9, dtype=result.dtype))
+    return case(name, make_fx(gradients)(*inputs), *inputs, **options)
+
+
 def noise(*shape: int, seed: int = 0, dtype: torch.dtype = torch.float32) -> Tensor:
     """Normal values, in multiples of 1/64 so that they compress."""
+    if dtype.is_complex:
+        return torch.view_as_complex(noise(*shape, 2, seed=seed)).to(dtype)
     values = torch.randn(shape, generator=torch.Generator().manual_seed(seed))
     return ((values * 64).round() / 64).to(dtype)
 

@@ -156,9 +156,9 @@ class DataDependent(nn.Module):
 
 class Unsupported(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        torch.fft.fft(x)
+        torch.linalg.eigh(x)
         first = torch.linalg.eigvals(x).abs()
-        return first + torch.linalg.eigvals(x + 1).abs() + torch.fft.ifft(x).abs()
+        return first + torch.linalg.eigvals(x + 1).abs() + torch.linalg.eig(x)[0].abs()
 
 
 class CopyOrView(nn.Module):
@@ -223,7 +223,7 @@ FIXTURES = {
     ),
     "unsupported": Fixture(Unsupported, [(ramp(2, 2),)], forms=PLAIN),
 }
-REFUSED = ("autocast", "unsupported")
+REFUSED = ("unsupported",)
 
 
 def stripped(archive: bytes) -> bytes:
@@ -238,7 +238,11 @@ def stripped(archive: bytes) -> bytes:
                 continue
             data = source.read(name)
             if name.endswith(".json"):
-                data = re.sub(rb'File \\"[^"]*?/(torch/|[^/"]*")', rb'File \\"\1', data)
+                data = re.sub(
+                    rb'File \\"[^"]*?/((?<=packages/)torch/|[^/"]*")',
+                    rb'File \\"\1',
+                    data,
+                )
             target.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 9)
     return output.getvalue()
 

@@ -48,7 +48,7 @@ const CIRCLES: [&str; 4] = [
     // An index may load an element, whose own index is a formula.
     "loops: dims element rewrite symbolic",
     // The recorder makes tensors, whose methods record.
-    "loops::vocabulary: checks primitives random recorder tensor",
+    "loops::vocabulary: checks complex primitives random recorder tensor",
     // So does the emitter of torch ops, and a size may be a tensor's value.
     "front::passes::onnx: emit sizes tensor",
     // A node runs its subgraphs.

@@ -47,7 +47,7 @@ macro_rules! models {
 
 models! {
     broadcast shape_arithmetic data_shapes branches loops scan sequences functions recurrent
-    windows resizing indexing quantised attention pieces borders guarded_attention long_sizes powers
+    windows spectra resizing indexing quantised attention pieces borders guarded_attention long_sizes powers
     grouped_query grouped_options multi_head
 }
 

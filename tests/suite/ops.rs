@@ -206,7 +206,12 @@ fn difference(found: &Tensor, expected: &Tensor, [relative, absolute]: [f64; 2])
     if own != wanted {
         return Some(format!("{own}, expected {wanted}"));
     }
-    let dtype = expected.dtype();
+    // A complex number is compared part by part.
+    let dtype = match expected.dtype() {
+        DType::C64 => DType::F32,
+        DType::C128 => DType::F64,
+        real => real,
+    };
     let pairs = found
         .bytes()
         .chunks(dtype.size())
@@ -264,9 +269,7 @@ fn tuned_pipeline_agrees_with_pytorch() {
 }
 
 /// The Core ATen ops that are left out, by a part of their names.
-const LEFT_OUT: [(&str, &str); 4] = [
-    ("_backward", "gradients are for training"),
-    ("_fft_", "needs complex numbers"),
+const LEFT_OUT: [(&str, &str); 2] = [
     ("sym_is_contiguous", "a pass answers it from eager strides"),
     ("sym_storage_offset", "a pass answers it from eager strides"),
 ];

@@ -92,7 +92,7 @@ macro_rules! programs {
 programs! {
     weights weights_decomposed dynamic dynamic_decomposed derived guarded numbers numbers_decomposed
     integer_input mutation mutation_decomposed cond cond_decomposed while_loop while_loop_decomposed
-    wrapped autocast_decomposed data_dependent data_dependent_decomposed copy_or_view
+    wrapped autocast autocast_decomposed data_dependent data_dependent_decomposed copy_or_view
     weights_2_9 dynamic_2_9 mutation_2_9 cond_2_9 weights_2_8 dynamic_2_8 weights_2_7 dynamic_2_7
 }
 
@@ -187,14 +187,14 @@ fn one_error_lists_the_unsupported_ops_that_matter() {
     let line = |text| script.lines().position(|line| line.contains(text)).unwrap() + 1;
     let message = refusal(fixture("unsupported.pt2"));
     for part in [
-        "2 unsupported ops: aten.linalg_eigvals, aten.fft_ifft\n".to_owned(),
+        "2 unsupported ops: aten.linalg_eigvals, aten.linalg_eig\n".to_owned(),
         format!(
             "aten.linalg_eigvals: 2 uses, first at make_fixtures.py:{} ",
             line("eigvals(x)")
         ),
         format!(
-            "aten.fft_ifft: 1 use, at make_fixtures.py:{} ",
-            line("fft.ifft")
+            "aten.linalg_eig: 1 use, at make_fixtures.py:{} ",
+            line("linalg.eig(x)")
         ),
     ] {
         assert!(message.contains(&part), "expected `{part}` in: {message}");
@@ -210,7 +210,6 @@ fn other_pytorch_files_are_told_apart() {
         assert_refused(fixture(file), what);
         assert!(refusal(fixture(file)).contains("torch.export.save"));
     }
-    assert_refused(fixture("autocast.pt2"), "run_decompositions()");
 }
 
 #[test]

@@ -161,6 +161,27 @@ fn what_is_written_reads_back() {
 }
 
 #[test]
+fn a_complex_number_is_its_real_part_and_then_its_imaginary_one() {
+    let parts = [1.5_f32, -2.0];
+    let (little, big) = (parts.map(f32::to_le_bytes), parts.map(f32::to_be_bytes));
+    let expected = Tensor::from_bytes(DType::C64, &[], little.as_flattened()).unwrap();
+    let header = r#"{"x":{"dtype":"C64","shape":[],"data_offsets":[0,8]}}"#;
+    for file in [
+        npy("'>c8'", "False", "()", big.as_flattened()),
+        safetensors(header, little.as_flattened()),
+    ] {
+        assert_eq!(read(&file).unwrap()[0].1, expected);
+    }
+    let wide = Tensor::from_bytes(DType::C128, &[], &[7; 16]).unwrap();
+    let (scratch, tensors) = (Scratch::new(), [("z".to_owned(), wide)]);
+    files::write_tensors(scratch.path("a.npy"), &tensors).unwrap();
+    let written = fs::read(scratch.path("a.npy")).unwrap();
+    assert_eq!(written, npy("'<c16'", "False", "()", &[7; 16]));
+    let refused = files::write_tensors(scratch.path("a.safetensors"), &tensors);
+    assert!(refused.unwrap_err().to_string().contains(".npz"));
+}
+
+#[test]
 fn bad_files_are_refused() {
     let entry = |dtype, shape| {
         format!(r#"{{"x":{{"dtype":"{dtype}","shape":{shape},"data_offsets":[0,4]}}}}"#)

@@ -31,6 +31,12 @@ pub(crate) fn emit(model: &Model) -> String {
         let mut set: Vec<_> = traits.flags().collect();
         set.extend(op.schema.varargs.then_some("VARARGS"));
         set.extend(op.schema.varreturns.then_some("VARRETURNS"));
+        set.extend(
+            model.overrides[id]
+                .iter()
+                .any(|it| it.autocast)
+                .then_some("AUTOCAST"),
+        );
         let set = flags.share(if set.is_empty() {
             "0".into()
         } else {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::{dtype_of, shapes};
+use super::dtype_of;
 use crate::front::passes::onnx::prelude::*;
 
 /// The sum of `weights[k] * cos(k * phase)` over one period.
@@ -15,8 +15,8 @@ pub(crate) fn cosine_window(size: Tensor, periodic: i64, weights: &[f64], dtype:
     super::combine(&terms.collect::<Vec<_>>(), |a, b| a + b).to(dtype_of(dtype))
 }
 
-/// The discrete Fourier transform along `axis`, as a matrix product. The last axis holds the real
-/// part and perhaps the imaginary one. A one-sided inverse takes half a spectrum and gives reals.
+/// The discrete Fourier transform along `axis`. The last axis holds the real part and perhaps the
+/// imaginary one. A one-sided inverse takes half a spectrum and gives reals.
 pub(crate) fn transform(
     x: Tensor,
     axis: i64,
@@ -24,53 +24,43 @@ pub(crate) fn transform(
     is_inverse: bool,
     is_one_sided: bool,
 ) -> Tensor {
-    let axis = x.axis(axis);
-    if axis + 1 == x.rank() || !(x.size(-1).is(1) || x.size(-1).is(2)) {
-        refuse!("the last axis must hold 1 or 2 parts, and cannot be transformed");
-    }
-    // ONNX's tests of this form expect the very rounding errors of NumPy's f32 FFT.
-    if is_inverse && !is_one_sided && x.dtype() != DType::F64 {
-        refuse!("a two-sided inverse transform is supported in float64 alone");
-    }
-    let is_half_given = is_inverse && is_one_sided;
-    let length = length.unwrap_or(if is_half_given {
-        x.size(axis) * 2 - 2
-    } else {
-        x.size(axis)
-    });
-    require(
-        length.at_least(1),
-        "the transform's length must be positive",
-    );
-    let half = length / 2 + 1;
-    let given = if is_half_given { half } else { length };
-    let made = if is_one_sided && !is_inverse {
-        half
-    } else {
-        length
+    let (axis, wide) = (x.axis(axis), x.to(x.dtype().opmath()));
+    let signal = match x.size(-1).as_constant().filter(|_| axis + 1 < x.rank()) {
+        Some(1) => wide.select(-1, 0),
+        Some(2) => aten::view_as_complex(wide),
+        _ => refuse!("the last axis must hold 1 or 2 parts, and cannot be transformed"),
     };
-    let fitted = shapes::padded(x, &[axis], [0.into(), given - x.size(axis)].into(), 0);
-    let part = |which: i64| fitted.to(DType::F64).select(-1, which).transpose(axis, -1);
+    let spectrum = match (is_inverse, is_one_sided) {
+        (true, true) => {
+            return aten::fft_irfft(signal, length, axis, None)
+                .unsqueeze(-1)
+                .to(x.dtype());
+        }
+        (true, false) => aten::fft_ifft(signal, length, axis, None),
+        (false, true) if x.size(-1).is(1) => aten::fft_rfft(signal, length, axis, None),
+        (false, _) => aten::fft_fft(signal, length, axis, None),
+    };
+    let kept = match is_one_sided {
+        true => length.unwrap_or(x.size(axis)) / 2 + 1,
+        false => spectrum.size(axis),
+    };
+    aten::view_as_real(spectrum)
+        .narrow(axis, 0, kept)
+        .to(x.dtype())
+}
 
-    let rows = Tensor::range(given).unsqueeze(1);
-    let turns = aten::remainder_tensor(rows * Tensor::range(made), length.max(1));
-    let angles = turns.to(DType::F64) * (if is_inverse { TAU } else { -TAU }) / length;
-    let [cosines, sines] =
-        [aten::cos(angles), aten::sin(angles)].map(|factors| match is_half_given {
-            // Each frequency but the first and the middle one stands for its mirror image too.
-            true => {
-                (rows.equals(0) | (rows * 2).equals(length)).choose(factors, factors * 2) / length
-            }
-            false if is_inverse => factors / length,
-            false => factors,
-        });
-    let (mut real, mut imaginary) = (part(0).matmul(cosines), part(0).matmul(sines));
-    if x.size(-1).is(2) {
-        (real, imaginary) = (
-            real - part(1).matmul(sines),
-            imaginary + part(1).matmul(cosines),
-        );
-    }
-    let parts = [real, imaginary].map(|part| part.transpose(axis, -1));
-    aten::stack(&parts[..if is_half_given { 1 } else { 2 }], -1).to(x.dtype())
+/// Triangles that are evenly spaced in mels between two `edges` in hertz, as `[frequency, band]`.
+pub(crate) fn mel_bands(bands: SymInt, length: SymInt, rate: Tensor, edges: [Tensor; 2]) -> Tensor {
+    let [low, high] =
+        edges.map(|hertz| aten::log10(hertz.scalar_of("an edge").to(DType::F64) / 700.0 + 1.0));
+    let mels = Tensor::range(bands + 2).to(DType::F64) * ((high - low) / (bands + 2)) + low;
+    let hertz = (aten::pow_scalar(10.0, mels) - 1.0) * 700.0;
+    let bins = aten::floor(hertz * (length + 1) / rate.scalar_of("sample_rate"));
+    let [first, centre, last] = [0, 1, 2].map(|offset| bins.narrow(0, offset, bands));
+    let bin = Tensor::range(length / 2 + 1).to(DType::F64).unsqueeze(1);
+    let slope = (bin.less(centre)).choose(
+        (bin - first) / (centre - first),
+        (last - bin) / (last - centre),
+    );
+    bin.equals(centre).choose(1.0, slope.clamp(0.0, None))
 }

@@ -111,6 +111,17 @@ impl Convolution {
         })
     }
 
+    /// The input inside the window's padding.
+    fn surrounded(self) -> Tensor {
+        let Window { before, after, .. } = self.window;
+        self.padded(
+            before,
+            each(before.len(), |axis| {
+                before[axis] + self.input.size(axis + 2) + after[axis]
+            }),
+        )
+    }
+
     fn with_bias(self, sums: Tensor) -> Tensor {
         let Some(bias) = self.bias else {
             return sums.to(self.input.dtype());
@@ -141,12 +152,7 @@ impl Convolution {
             "the input's and the weight's channels",
         );
         let positions = window.positions(sizes);
-        let padded = self.padded(
-            window.before,
-            each(rank, |axis| {
-                window.before[axis] + sizes[axis] + window.after[axis]
-            }),
-        );
+        let padded = self.surrounded();
         let shape = self.outer().then([filters]).then(positions);
         let sums = reduce(
             BinaryOp::Add,
@@ -162,21 +168,57 @@ impl Convolution {
         self.with_bias(sums.reshaped(Dims::from([input.size(0), weight.size(0)]).then(positions)))
     }
 
-    /// See the note "Phases".
-    pub(crate) fn transposed(self, output_padding: Dims) -> Tensor {
-        let Self {
-            input,
-            weight,
-            groups,
-            window,
-            ..
-        } = self;
-        let rank = window.rank();
-        require_equal(
-            input.size(1),
-            weight.size(0),
-            "the input's and the weight's channels",
+    /// The gradients by the input and the weight, given that by the result.
+    pub(crate) fn gradients(self, by_result: Tensor, output_padding: Option<Dims>) -> [Tensor; 2] {
+        let forward = output_padding.map_or_else(|| self.direct(), |extra| self.transposed(extra));
+        require_same_shape(
+            forward.shape(),
+            by_result.shape(),
+            "the result and its gradient",
         );
+        let input = by_result.to(forward.dtype());
+        let backward = Self {
+            input,
+            bias: None,
+            ..self
+        };
+        match output_padding {
+            None => [
+                backward.spread(self.input.shape().tail(self.window.rank())),
+                self.correlated(input),
+            ],
+            Some(_) => [
+                backward.direct().with_shape(self.input.shape()),
+                backward.correlated(self.input),
+            ],
+        }
+    }
+
+    /// For each weight, the sum over the batch and the positions of `factors` times the input under it.
+    fn correlated(self, factors: Tensor) -> Tensor {
+        let (window, rank) = (self.window, self.window.rank());
+        let (filters, channels) = (self.weight.size(0) / self.groups, self.weight.size(1));
+        let padded = self.surrounded();
+        // The filters come last, as a tile's columns: packing the input would copy it for each tap.
+        let shape = Dims::from([self.groups])
+            .then(window.kernel)
+            .then([channels, filters]);
+        let sums = reduce(BinaryOp::Add, shape, factors.shape().without(1), |i, k| {
+            let place = window.padded_source(k.tail(rank), i.without(0).head(rank));
+            padded.at(Dims::from([k[0], i[0] * channels + i.at(-2)]).then(place))
+                * factors.at(k.inserted(1, i[0] * filters + i.at(-1)))
+        });
+        let grouped = sums.view(
+            Dims::from([self.groups, filters, channels]).then(window.kernel),
+            |i| i.head(1).then(i.tail(rank)).then([i[2], i[1]]),
+        );
+        grouped
+            .reshaped(self.weight.shape())
+            .to(self.weight.dtype())
+    }
+
+    pub(crate) fn transposed(self, output_padding: Dims) -> Tensor {
+        let (input, window, rank) = (self.input, self.window, self.window.rank());
         let extra = per_axis(output_padding, rank, 0, "output_padding");
         let sizes = each(rank, |axis| {
             let (stride, padding) = (window.stride[axis], window.before[axis]);
@@ -192,6 +234,35 @@ impl Convolution {
             );
             size
         });
+        self.spread(sizes)
+    }
+
+    /// The transposed convolution, with results of these `sizes`. See the note "Phases".
+    fn spread(self, sizes: Dims) -> Tensor {
+        let Self {
+            input,
+            weight,
+            groups,
+            window,
+            ..
+        } = self;
+        let rank = window.rank();
+        require_equal(
+            input.size(1),
+            weight.size(0),
+            "the input's and the weight's channels",
+        );
+        let settings = window
+            .kernel
+            .then(window.stride)
+            .then(window.before)
+            .then(window.dilation);
+        if !settings
+            .iter()
+            .all(|it| it.as_constant().is_some_and(|it| it < 1 << 24))
+        {
+            return self.spread_tap_by_tap(sizes);
+        }
         let axes: Vec<Phases> = (0..rank)
             .map(|axis| Phases::new(window, axis, sizes[axis]))
             .collect();
@@ -220,6 +291,31 @@ impl Convolution {
         self.with_bias(
             interleaved.reshaped(Dims::from([input.size(0), filters * groups]).then(sizes)),
         )
+    }
+
+    /// As [`spread`](Self::spread), for a window whose phases are not known when compiling.
+    fn spread_tap_by_tap(self, sizes: Dims) -> Tensor {
+        let (window, rank) = (self.window, sizes.len());
+        let (channels, filters) = (self.weight.size(0) / self.groups, self.weight.size(1));
+        let shape = Dims::from([self.input.size(0), self.groups, filters]).then(sizes);
+        let sums = reduce(
+            BinaryOp::Add,
+            shape,
+            window.kernel.inserted(0, channels),
+            |i, k| {
+                let (is_reached, place) =
+                    window.reaching(i.tail(rank), k.tail(rank), self.input.shape().tail(rank));
+                let channel = i[1] * channels + k[0];
+                let weight = self
+                    .weight
+                    .at(Dims::from([channel, i[2]]).then(k.tail(rank)));
+                is_reached.guard(
+                    self.input.at(Dims::from([i[0], channel]).then(place)) * weight,
+                    0,
+                )
+            },
+        );
+        self.with_bias(sums.reshaped(shape.without(1).with(1, filters * self.groups)))
     }
 
     /// The sums `[outer, phases, filter, coarse positions]`, for the `chosen` phases of the first
@@ -306,11 +402,9 @@ struct Place {
 
 impl Phases {
     fn new(window: Window, axis: usize, output_size: SymInt) -> Self {
-        let [kernel, stride, padding, dilation] = [window.kernel, window.stride, window.before, window.dilation]
-            .map(|values| match values[axis].as_constant() {
-                Some(value) if value < 1 << 24 => value,
-                _ => refuse!("a transposed convolution's kernel, stride, padding and dilation must be constants below 2^24"),
-            });
+        let [kernel, stride, padding, dilation] =
+            [window.kernel, window.stride, window.before, window.dilation]
+                .map(|values| values[axis].as_constant().expect("the window is static"));
         let (mut unit, mut rest) = (stride, dilation);
         while rest != 0 {
             (unit, rest) = (rest, unit % rest);

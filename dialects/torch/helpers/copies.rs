@@ -321,7 +321,7 @@ pub(crate) fn summed_to(tensor: Tensor, shape: Dims) -> Tensor {
     if axes.is_empty() {
         return tensor;
     }
-    let dtype = if tensor.dtype().is_float() {
+    let dtype = if tensor.dtype().is_inexact() {
         tensor.dtype()
     } else {
         DType::I64

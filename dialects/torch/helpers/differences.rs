@@ -153,8 +153,8 @@ pub(crate) fn covariance(
     let x = at_least_rank(x.of_rank(0..=2, "self"), 2).to(wide);
     let factor = |given: Option<Tensor>, name: &str| {
         let given = given.map_or_else(
-            || full([x.size(1)], 1, wide),
-            |given| given.of_rank(1..=1, name).to(wide),
+            || full([x.size(1)], 1, wide.part()),
+            |given| given.of_rank(1..=1, name).to(wide.part()),
         );
         require_equal(
             given.numel(),
@@ -183,7 +183,9 @@ pub(crate) fn covariance(
         BinaryOp::Add,
         [x.size(0); 2],
         [x.size(1)],
-        |pair, sample| centred.at([pair[0], sample[0]]) * weighted.at([pair[1], sample[0]]),
+        |pair, sample| {
+            centred.at([pair[0], sample[0]]) * weighted.at([pair[1], sample[0]]).conjugate()
+        },
     );
     (products.map(|sum| sum / freedom), dtype)
 }

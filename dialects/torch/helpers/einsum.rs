@@ -193,7 +193,7 @@ pub(crate) fn einsum(equation: &str, tensors: &[Tensor], path: Option<&[i64]>) -
         }
     }
     let dtype = match tensors {
-        [only] if !only.dtype().is_float() && result.len() < counts.len() => DType::I64,
+        [only] if !only.dtype().is_inexact() && result.len() < counts.len() => DType::I64,
         _ => tensors
             .iter()
             .fold(DType::Bool, |dtype, tensor| dtype.promote(tensor.dtype())),

@@ -92,7 +92,7 @@ pub(crate) fn closed_range(
         start,
         step,
         (span(start, end, step) + 1).to_index(),
-        dtype.unwrap_or(DType::F32),
+        dtype.unwrap_or(default_float()),
     )
 }
 
@@ -111,8 +111,8 @@ pub(crate) fn spaced(
     dtype: Option<DType>,
     function: impl FnOnce(Element) -> Element,
 ) -> Tensor {
-    let dtype = dtype.unwrap_or(DType::F32);
-    let [start, end] = [start, end].map(|bound| bound.to(dtype).to(DType::F64));
+    let dtype = dtype.unwrap_or(dtype_of(&[start, end, 0.0.into()]));
+    let [start, end] = [start, end].map(|bound| bound.to(dtype).to(dtype.promote(DType::F64)));
     let real = |count: SymInt| Element::from(count).to(DType::F64);
     let step = (end - start) / real((steps - 1).max(1));
     map([steps], |index| {
@@ -165,7 +165,7 @@ pub(crate) fn window(
     dtype: Option<DType>,
     profile: impl FnOnce(Element) -> Element,
 ) -> Tensor {
-    let dtype = dtype.unwrap_or(DType::F32);
+    let dtype = dtype.unwrap_or(default_float());
     if !dtype.is_float() {
         refuse!("a window must be of floats, found {dtype}");
     }

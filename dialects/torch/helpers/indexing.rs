@@ -117,7 +117,7 @@ impl Update {
             let (total, count) = (totals.at(index), counts.at(index).maximum(1));
             match base.dtype() {
                 DType::Bool => refuse!("bools have no mean"),
-                dtype if dtype.is_float() => (total / count).to(dtype),
+                dtype if dtype.is_inexact() => (total / count).to(dtype),
                 dtype => total.floor_divide(count).to(dtype),
             }
         })

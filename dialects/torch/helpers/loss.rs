@@ -55,7 +55,27 @@ pub(crate) fn elementwise<const N: usize>(
     let losses = map(operands[0].shape(), |index| {
         loss(operands.map(|operand| operand.at(index)))
     });
-    reduced(losses, reduction, dtype)
+    reduced(losses, reduction, dtype.part())
+}
+
+/// The gradient of an [`elementwise`] loss by its first operand, from the `slope` of each element's.
+pub(crate) fn slopes<const N: usize>(
+    by_result: Tensor,
+    operands: [Tensor; N],
+    reduction: i64,
+    slope: impl FnOnce([Element; N]) -> Element,
+) -> Tensor {
+    let (operands, dtype) = widened(operands);
+    let shape = broadcast_shapes([operands[0].shape(), by_result.shape()]);
+    let count = if reduction == MEAN {
+        operands[0].numel()
+    } else {
+        1.into()
+    };
+    map(shape, |index| {
+        let slope = slope(operands.map(|operand| operand.at_broadcast(index, shape)));
+        (slope * by_result.at_broadcast(index, shape) / count).to(dtype)
+    })
 }
 
 /// Scores are `[classes]` or `[batch, classes, ...]`.

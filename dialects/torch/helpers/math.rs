@@ -46,7 +46,39 @@ pub(crate) fn mask(x: Element) -> Element {
 }
 
 pub(crate) fn is_finite(x: Element) -> Element {
-    x.abs().less(f64::INFINITY)
+    x.real().abs().less(f64::INFINITY) & x.imaginary().abs().less(f64::INFINITY)
+}
+
+/// f64, or for a complex `dtype` pairs of f64.
+pub(crate) fn widest(dtype: DType) -> DType {
+    dtype.promote(DType::F64)
+}
+
+/// The dtype of `parts`, of which complex numbers are to be made.
+pub(crate) fn part_dtype(parts: &[Tensor]) -> DType {
+    match super::products::shared_dtype(parts) {
+        dtype @ (DType::F32 | DType::F64) => dtype,
+        other => refuse!("complex numbers are made of float32 or float64, found {other}"),
+    }
+}
+
+pub(crate) fn complex_operand(x: Tensor) -> Tensor {
+    if !x.dtype().is_complex() {
+        refuse!("expected complex numbers, found {}", x.dtype());
+    }
+    x
+}
+
+pub(crate) fn sigmoid(x: Element) -> Element {
+    1.0 / (1.0 + (-x).exp())
+}
+
+/// `x` over its magnitude, or zero.
+pub(crate) fn sign(x: Element) -> Element {
+    match x.dtype().is_complex() {
+        true => x.equals(0).select(x, x / x.abs()),
+        false => x.greater(0).to(x.dtype()) - x.less(0).to(x.dtype()),
+    }
 }
 
 /// Whether every element of a bool tensor is true.
@@ -66,6 +98,14 @@ pub(crate) fn largest(dtype: DType) -> f64 {
         _ => dtype
             .float8()
             .map_or(f64::MAX, |it| it.decode(it.greatest).into()),
+    }
+}
+
+/// The least and the greatest finite value of a dtype.
+pub(crate) fn limits(dtype: DType) -> [Element; 2] {
+    match dtype.is_inexact() {
+        true => [-1.0, 1.0].map(|sign| (sign * largest(dtype.part())).into()),
+        false => [BinaryOp::Max, BinaryOp::Min].map(|op| super::identity_of(op, dtype)),
     }
 }
 
@@ -112,7 +152,7 @@ pub(crate) fn modulo(a: Element, b: Element) -> Element {
 
 pub(crate) fn power(base: Element, exponent: Element) -> Element {
     let dtype = base.dtype();
-    if dtype.is_float() {
+    if dtype.is_inexact() {
         return base.powf(exponent);
     }
     let (mut product, mut square) = (Element::from(1).to(dtype), base);
@@ -130,7 +170,8 @@ pub(crate) fn power(base: Element, exponent: Element) -> Element {
 pub(crate) fn power_by_number(base: Tensor, exponent: Element) -> Tensor {
     let operands = [base.into_value(), exponent.into_value()];
     Pointwise::map(Promotion::Common, &operands, &[], |point| {
-        let (narrow, wide) = (rounded(exponent, point.common()), exponent.to(DType::F64));
+        let narrow = rounded(exponent, point.common());
+        let wide = exponent.real().to(DType::F64);
         // For f32 alone, PyTorch keeps all of the exponent's digits.
         match point.common() == DType::F32 && narrow.to(DType::F64) != wide {
             true => point.promoted(base).powf(wide),
@@ -141,13 +182,14 @@ pub(crate) fn power_by_number(base: Tensor, exponent: Element) -> Tensor {
 
 /// As [`power`], with the multiplications and roots that PyTorch uses for a constant exponent.
 pub(crate) fn simplified_power(base: Element, exponent: Element) -> Element {
-    if !base.dtype().is_float() {
+    if !base.dtype().is_inexact() {
         require(
             exponent.at_least(0),
             "integers cannot be raised to a negative power",
         );
     }
-    match exponent.as_f64() {
+    let is_real = exponent.imaginary().as_f64() == Some(0.0);
+    match exponent.real().as_f64().filter(|_| is_real) {
         Some(0.0) => Element::from(1).to(base.dtype()),
         Some(1.0) => base,
         Some(2.0) => base * base,
@@ -160,21 +202,14 @@ pub(crate) fn simplified_power(base: Element, exponent: Element) -> Element {
     }
 }
 
-/// `sqrt(a² + b²)`, without overflow in the squares.
-pub(crate) fn hypotenuse(a: Element, b: Element) -> Element {
-    let (x, y) = (a.to(DType::F64).abs(), b.to(DType::F64).abs());
-    let larger = x.maximum(y);
-    // Powers of two scale exactly.
-    let scale = larger.greater(1e150).select(
-        2f64.powi(-600),
-        larger.less(1e-150).select(2f64.powi(600), 1.0),
-    );
-    let length = ((x * scale) * (x * scale) + (y * scale) * (y * scale)).sqrt() / scale;
-    (x.equals(f64::INFINITY) | y.equals(f64::INFINITY)).select(f64::INFINITY, length)
-}
-
 /// The logarithm of the sum of two powers, in the base whose natural logarithm is `log_base`.
 pub(crate) fn log_add_exp(a: Element, b: Element, log_base: f64) -> Element {
+    if a.dtype().is_complex() {
+        let is_rising = a.real().less(b.real());
+        let (low, high) = (is_rising.select(a, b), is_rising.select(b, a));
+        let sum = high + ((low - high) * log_base).exp().log1p() / log_base;
+        return low.real().equals(f64::NEG_INFINITY).select(high, sum);
+    }
     // Equal infinities have no difference.
     let gap = a.equals(b).select(0, (a - b).abs());
     a.maximum(b) + (gap * -log_base).exp().log1p() / log_base

@@ -6,12 +6,12 @@
 use super::{math, over_dim};
 use crate::ops::prelude::*;
 
-/// A matrix argument in f64. LAPACK, and so PyTorch, takes only f32 and f64.
+/// A matrix argument in f64. LAPACK, and so PyTorch, takes only f32 and f64, real or complex.
 pub(crate) fn operand(x: Tensor, name: &str) -> Tensor {
-    if !matches!(x.dtype(), DType::F32 | DType::F64) {
+    if !matches!(x.dtype().part(), DType::F32 | DType::F64) {
         refuse!("`{name}` must be f32 or f64, found {}", x.dtype());
     }
-    x.of_rank(2..=usize::MAX, name).to(DType::F64)
+    x.of_rank(2..=usize::MAX, name).to(math::widest(x.dtype()))
 }
 
 /// Two matrix arguments of one dtype, in f64 and with one batch shape.
@@ -70,6 +70,11 @@ pub(crate) fn transposed_if(condition: bool, x: Tensor) -> Tensor {
     } else {
         x
     }
+}
+
+/// The conjugate transpose.
+pub(crate) fn adjoint_if(condition: bool, x: Tensor) -> Tensor {
+    transposed_if(condition, if condition { x.conjugate() } else { x })
 }
 
 pub(crate) fn identity(shape: Dims, dtype: DType) -> Tensor {
@@ -141,23 +146,30 @@ pub(crate) fn cholesky(a: Tensor) -> (Tensor, Tensor) {
                 [column],
                 |index, earlier| {
                     let index = index.with(-1, earlier[0]);
-                    factor[0].at(index) * factor[0].at(index.with(-2, column))
+                    factor[0].at(index) * factor[0].at(index.with(-2, column)).conjugate()
                 },
             );
             let next = build(known.shape(), |batch, row, zero| {
                 let rest = |row| a.cell(batch, row, column) - known.cell(batch, row, zero);
-                row.less(column).select(0, rest(row) / rest(column).sqrt())
+                let pivot = rest(column).real();
+                row.less(column).select(
+                    0,
+                    row.equals(column).select(pivot, rest(row)) / pivot.sqrt(),
+                )
             });
             vec![factor[0].overwritten(next, |index| index.with(-1, column))]
         },
     )[0];
-    (factor, first_bad_pivot(factor, |pivot| !pivot.greater(0)))
+    (
+        factor,
+        first_bad_pivot(factor, |pivot| !pivot.real().greater(0)),
+    )
 }
 
-/// `X` such that `L Lᵀ X = B`.
+/// `X` such that `L Lᴴ X = B`.
 pub(crate) fn cholesky_solved(lower: Tensor, b: Tensor) -> Tensor {
     substituted(
-        transposed_if(true, lower),
+        adjoint_if(true, lower),
         substituted(lower, b, false, false),
         true,
         false,
@@ -187,10 +199,10 @@ impl Lu {
             &[a, full(rows.with(-1, steps), 0, DType::I32)],
             |step, state| {
                 let sizes = map(rows, |index| {
-                    index
-                        .at(-1)
-                        .less(step)
-                        .select(-1, state[0].at(index.then([step])).abs())
+                    // LAPACK measures a complex pivot by the sum of its parts' sizes.
+                    let entry = state[0].at(index.then([step]));
+                    (index.at(-1).less(step))
+                        .select(-1, entry.real().abs() + entry.imaginary().abs())
                 });
                 let best = over_dim(sizes, -1, true).position_of(BinaryOp::Max, sizes);
                 let factors = build(a.shape(), |batch, row, column| {
@@ -290,7 +302,7 @@ impl Lu {
     }
 
     pub(crate) fn inverse(&self) -> Tensor {
-        self.solved(identity(self.factors.shape(), DType::F64), false)
+        self.solved(identity(self.factors.shape(), self.factors.dtype()), false)
     }
 
     /// The `op` of `term` over the diagonal of `U`, with each row swap's sign.
@@ -347,7 +359,63 @@ pub(crate) fn solution(a: Tensor, b: Tensor, is_left: bool) -> (Tensor, Lu) {
     )
 }
 
-/// `Q X`, or `Qᵀ X`, where `Q` is the product of the reflections that `geqrf` stores.
+/// `geqrf`: `R`, below it the reflections whose product is `Q`, and their scales. The signs are LAPACK's.
+pub(crate) fn householder(a: Tensor) -> (Tensor, Tensor) {
+    let scales = full(batch(a).then([shorter_side(a)]), 0, a.dtype());
+    let done = repeat(shorter_side(a), &[a, scales], |step, state| {
+        let x = state[0];
+        let below = reduce(BinaryOp::Add, batch(a), [a.size(-2)], |batch, row| {
+            row[0]
+                .greater(step)
+                .select(x.cell(batch, row[0], step).squared_abs(), 0)
+        });
+        // The diagonal element before and after, and whether there is anything to reflect.
+        let ends = |batch: Dims| {
+            let first = x.cell(batch, step, step);
+            let length = (first.squared_abs() + below.at(batch)).sqrt();
+            (
+                first,
+                -length.copysign(first.real()),
+                below.at(batch).differs(0) | first.imaginary().differs(0),
+            )
+        };
+        let scale = map(batch(a).then([1]), |index| {
+            let (first, last, reflects) = ends(index.without(-1));
+            reflects.select((last - first) / last, 0)
+        });
+        let vector = map(a.shape().without(-1), |index| {
+            let (batch, row) = (index.without(-1), index.at(-1));
+            let (first, last, reflects) = ends(batch);
+            (row.greater(step) & reflects)
+                .select(x.cell(batch, row, step) / (first - last), row.equals(step))
+        });
+        let dots = reduce(
+            BinaryOp::Add,
+            a.shape().without(-2),
+            [a.size(-2)],
+            |index, row| {
+                vector.at(index.with(-1, row[0])).conjugate() * x.at(index.inserted(-2, row[0]))
+            },
+        );
+        let next = build(a.shape(), |batch, row, column| {
+            let (own, part) = (x.cell(batch, row, column), vector.at(batch.then([row])));
+            let moved =
+                own - scale.at(batch.then([0])).conjugate() * part * dots.at(batch.then([column]));
+            let is_stored = column.equals(step) & row.greater(step);
+            is_stored.select(
+                part,
+                (column.at_least(step) & row.at_least(step)).select(moved, own),
+            )
+        });
+        vec![
+            next,
+            state[1].overwritten(scale, |index| index.with(-1, step)),
+        ]
+    });
+    (done[0], done[1])
+}
+
+/// `Q X`, or `Qᴴ X`, where `Q` is the product of the reflections that `geqrf` stores.
 pub(crate) fn reflected(vectors: Tensor, scales: Tensor, x: Tensor, is_transposed: bool) -> Tensor {
     require_same_shape(
         batch(vectors),
@@ -364,6 +432,11 @@ pub(crate) fn reflected(vectors: Tensor, scales: Tensor, x: Tensor, is_transpose
         count.at_most(shorter_side(vectors)),
         "`tau` has more scales than there are reflectors",
     );
+    let scales = if is_transposed {
+        scales.conjugate()
+    } else {
+        scales
+    };
     repeat(count, &[x], |step, x| {
         let (x, own) = (
             x[0],
@@ -381,7 +454,9 @@ pub(crate) fn reflected(vectors: Tensor, scales: Tensor, x: Tensor, is_transpose
             BinaryOp::Add,
             x.shape().without(-2),
             [x.size(-2)],
-            |index, row| vector(index.without(-1), row[0]) * x.at(index.inserted(-2, row[0])),
+            |index, row| {
+                vector(index.without(-1), row[0]).conjugate() * x.at(index.inserted(-2, row[0]))
+            },
         );
         vec![build(x.shape(), |batch, row, column| {
             x.cell(batch, row, column)

@@ -82,6 +82,83 @@ pub(crate) fn multiply_and_sum(left: Tensor, right: Tensor) -> Tensor {
     )
 }
 
+/// `_grouped_mm`. `ends` cuts the rows of a matrix `left`, or the columns of a matrix `right`, or
+/// if both are matrices what they share. What lies past the last end is zero.
+pub(crate) fn grouped(left: Tensor, right: Tensor, ends: Option<Tensor>) -> Tensor {
+    /// With fewer rows to a group, packing its matrix costs more than it saves.
+    const FEW_ROWS: i64 = 4;
+    let ranks = [
+        left.of_rank(2..=3, "self").rank(),
+        right.of_rank(2..=3, "mat2").rank(),
+    ];
+    let Some(ends) = ends else {
+        return multiply_ranked(left, right, [3, 3]);
+    };
+    let ends = super::index_tensor(ends, "offs")
+        .of_rank(1..=1, "offs")
+        .to(DType::I64);
+    let (dtype, count) = (shared_dtype(&[left, right]).opmath(), ends.size(0));
+    let inner = require_equal(left.size(-1), right.size(-2), "inner sizes");
+    let (cut, shape) = match ranks {
+        [2, 2] => (inner, Dims::from([count, left.size(0), right.size(1)])),
+        [2, 3] => (left.size(0), [left.size(0), right.size(2)].into()),
+        [3, 2] => {
+            return grouped(
+                right.permuted(&[1, 0]),
+                left.permuted(&[0, 2, 1]),
+                Some(ends),
+            )
+            .permuted(&[1, 0]);
+        }
+        _ => refuse!("two batches of matrices take no `offs`"),
+    };
+    let start = |group: SymInt| ends.at_or([group - 1], 0);
+    let rises = map([count], |i| {
+        start(i[0]).at_most(ends.at(i)) & ends.at(i).at_most(cut)
+    });
+    require(
+        super::math::holds_everywhere(rises),
+        "`offs` must rise, and stay within the size that it cuts",
+    );
+    let by_groups = || {
+        repeat(count, &[full(shape, 0, dtype)], |group, result| {
+            let first = extent(start(group), 0, SymInt::MAX_SIZE);
+            let length = extent(ends.at([group]) - start(group), 0, SymInt::MAX_SIZE);
+            vec![if right.rank() == 2 {
+                let product = multiply(
+                    left.narrowed(1, first, length),
+                    right.narrowed(0, first, length),
+                );
+                result[0].overwritten(product, |i| i.inserted(0, group))
+            } else {
+                let matrix = right.view(right.shape().tail(2), |i| i.inserted(0, group));
+                let product = multiply(left.narrowed(0, first, length), matrix);
+                result[0].overwritten(product, |i| i.with(0, i[0] + first))
+            }]
+        })
+    };
+    if right.rank() == 2 {
+        return by_groups()[0];
+    }
+    require_equal(
+        count,
+        right.size(0),
+        "the numbers of offsets and of matrices",
+    );
+    let by_rows = || {
+        let groups =
+            super::partition_point([cut], count, |row, group| ends.at([group]).at_most(row[0]));
+        let sums = reduce(BinaryOp::Add, shape, [inner], |i, k| {
+            left.at([i[0], k[0]])
+                * right.at([groups.at([i[0]]).to_index().clamp(0, count - 1), k[0], i[1]])
+        });
+        vec![map(shape, |i| {
+            groups.at([i[0]]).less(count).select(sums.at(i), 0)
+        })]
+    };
+    branch(cut.less(count * FEW_ROWS), by_rows, by_groups)[0]
+}
+
 /// `beta * addend + alpha * product`. As in BLAS, a zero `beta` hides even a NaN in `addend`.
 pub(crate) fn blend(addend: Tensor, product: Tensor, beta: Element, alpha: Element) -> Tensor {
     let addend = addend.broadcast_to(product.shape());

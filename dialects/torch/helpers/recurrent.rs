@@ -1,5 +1,6 @@
 //! Recurrent layers, as loops in the compiled code.
 
+use super::math::sigmoid;
 use super::products::project;
 use super::products::shared_float_dtype;
 use crate::ops::prelude::*;
@@ -87,10 +88,6 @@ impl Kind {
     }
 }
 
-fn sigmoid(x: Element) -> Element {
-    1.0 / (1.0 + (-x).exp())
-}
-
 /// One direction of one of PyTorch's layers. Weights and biases are the input's, then the state's.
 pub(crate) struct Cell {
     kind: Kind,
@@ -113,6 +110,22 @@ impl Cell {
     /// The state after one step from `input`.
     pub(crate) fn once(&self, input: Tensor, state: &[Tensor]) -> Vec<Tensor> {
         self.step(self.inputs(input.of_rank(2..=2, "input")), state)
+    }
+
+    /// The outputs along the sequence `input`, and the last state.
+    pub(crate) fn along(
+        &self,
+        input: Tensor,
+        state: &[Tensor],
+        reverse: bool,
+    ) -> (Tensor, Vec<Tensor>) {
+        sweep(
+            self.inputs(input),
+            state,
+            reverse,
+            None,
+            &|inputs, state| self.step(inputs, state),
+        )
     }
 
     /// The input's share of every gate.
@@ -164,7 +177,8 @@ pub(crate) struct Stack {
     pub params: Vec<Tensor>,
     pub has_biases: bool,
     pub num_layers: i64,
-    pub has_dropout: bool,
+    /// The share of each layer's outputs, but the last's, that is dropped.
+    pub dropout: f64,
     pub bidirectional: bool,
     pub batch_first: bool,
 }
@@ -206,11 +220,6 @@ impl Stack {
         input: Tensor,
         initial: &[Tensor],
     ) -> (Tensor, Vec<Tensor>) {
-        if self.has_dropout && self.num_layers > 1 {
-            refuse!(
-                "dropout between recurrent layers is not supported: export the model in eval mode"
-            );
-        }
         if initial.len() != kind.states() {
             refuse!(
                 "expected a state of {} tensors, found {}",
@@ -241,6 +250,7 @@ impl Stack {
         );
         let mut finals = vec![Vec::new(); initial.len()];
         for (layer, cells) in cells.chunks(directions).enumerate() {
+            sequence = aten::dropout(sequence, self.dropout, layer > 0);
             let mut outputs = Vec::new();
             for (direction, cell) in cells.iter().enumerate() {
                 let own = |all: &Tensor| {
@@ -249,9 +259,7 @@ impl Stack {
                     })
                 };
                 let state: Vec<Tensor> = initial.iter().map(own).collect();
-                let step = |inputs, state: &[Tensor]| cell.step(inputs, state);
-                let (output, state) =
-                    sweep(cell.inputs(sequence), &state, direction == 1, None, &step);
+                let (output, state) = cell.along(sequence, &state, direction == 1);
                 outputs.push(output);
                 for (all, last) in finals.iter_mut().zip(state) {
                     all.push(last.reshaped(last.shape().inserted(0, 1)));

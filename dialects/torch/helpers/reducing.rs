@@ -1,5 +1,6 @@
 //! Sums, extremes, moments and norms over some dimensions of a tensor.
 
+use super::math::widest;
 use crate::ops::prelude::*;
 
 /// An f32 sum of more terms than this is kept in f64. A back end may add in sequence, and its
@@ -18,7 +19,7 @@ pub(crate) fn over_dim(x: Tensor, dim: impl Into<Option<i64>>, keep: bool) -> Re
 
 /// The dtype of a sum or a product of `x`, unless the caller asks for another.
 pub(crate) fn total_dtype(x: Tensor, asked: Option<DType>) -> DType {
-    asked.unwrap_or(if x.dtype().is_float() {
+    asked.unwrap_or(if x.dtype().is_inexact() {
         x.dtype()
     } else {
         DType::I64
@@ -27,8 +28,8 @@ pub(crate) fn total_dtype(x: Tensor, asked: Option<DType>) -> DType {
 
 /// The dtype in which a running total of `dtype` is kept. PyTorch's CPU scans widen f32 too.
 pub(crate) fn running_dtype(dtype: DType) -> DType {
-    if dtype == DType::F32 {
-        DType::F64
+    if dtype.part() == DType::F32 {
+        widest(dtype)
     } else {
         dtype.opmath()
     }
@@ -39,6 +40,12 @@ pub(crate) fn float_dtype(dtype: DType, name: &str) -> DType {
     if !dtype.is_float() {
         refuse!("`{name}` must have a floating-point dtype, found {dtype}");
     }
+    dtype
+}
+
+/// As [`float_dtype`], for an op that takes complex numbers too.
+pub(crate) fn inexact_dtype(dtype: DType, name: &str) -> DType {
+    float_dtype(dtype.part(), name);
     dtype
 }
 
@@ -60,7 +67,7 @@ impl Reduction {
     pub(crate) fn sum(&self, term: impl FnOnce(Dims) -> Element) -> Tensor {
         let is_long = !self.count().is_at_most(LONGEST_F32_SUM);
         self.apply(BinaryOp::Add, |index| match term(index) {
-            term if is_long && term.dtype().is_float() => term.to(DType::F64),
+            term if is_long && term.dtype().is_inexact() => term.to(widest(term.dtype())),
             term => term,
         })
     }
@@ -87,14 +94,14 @@ impl Reduction {
     pub(crate) fn norm(self, x: Tensor, order: f64) -> Tensor {
         let size = |index| x.at(index).abs();
         let norm = match order {
-            0.0 => self.sum(|index| x.at(index).differs(0).to(x.dtype())),
+            0.0 => self.sum(|index| x.at(index).differs(0).to(x.dtype().part())),
             // A power of the only element could overflow.
             _ if self.count().is(1) => self.sum(size),
             f64::INFINITY => self.non_empty().apply(BinaryOp::Max, size),
             f64::NEG_INFINITY => self.non_empty().apply(BinaryOp::Min, size),
             1.0 => self.sum(size),
             2.0 => self
-                .sum(|index| x.at(index) * x.at(index))
+                .sum(|index| x.at(index).squared_abs())
                 .map(Element::sqrt),
             _ => {
                 let over = if order < 0.0 { self.non_empty() } else { self };
@@ -102,7 +109,7 @@ impl Reduction {
                     .map(|sum| sum.powf(1.0 / order))
             }
         };
-        norm.to(x.dtype())
+        norm.to(x.dtype().part())
     }
 }
 
@@ -113,7 +120,7 @@ pub(crate) fn norm_order(order: Element) -> f64 {
 
 /// `x` as a norm with the argument `dtype` reads it.
 pub(crate) fn norm_operand(x: Tensor, dtype: Option<DType>) -> Tensor {
-    let own = float_dtype(x.dtype(), "self");
+    let own = inexact_dtype(x.dtype(), "self");
     let dtype = dtype.unwrap_or(own);
     if own.promote(dtype) != dtype {
         refuse!("a norm in {dtype} would narrow its {own} input");
@@ -129,17 +136,24 @@ pub(crate) fn variance_and_mean(
     correction: Option<Element>,
     keep: bool,
 ) -> (Tensor, Tensor) {
-    float_dtype(x.dtype(), "self");
+    let wide = widest(inexact_dtype(x.dtype(), "self"));
     let count = over_dims(x, dims.clone(), keep).count();
-    let mean = |keep: bool| aten::mean_dim(x, dims.clone(), keep, DType::F64);
+    let mean = |keep: bool| aten::mean_dim(x, dims.clone(), keep, wide);
     let kept = mean(true);
     let deviation = x - kept;
-    let squares = aten::sum_dim_intlist(deviation * deviation, dims.clone(), keep, None);
+    let squares = aten::sum_dim_intlist(squared(deviation), dims.clone(), keep, None);
     let freedom = Element::from(count).to(DType::F64) - correction.unwrap_or(1.into());
     (
         squares / freedom.maximum(0),
         if keep { kept } else { mean(false) },
     )
+}
+
+fn squared(x: Tensor) -> Tensor {
+    match x.dtype().is_complex() {
+        true => x.map(Element::squared_abs),
+        false => x * x,
+    }
 }
 
 /// `x` scaled so that no slice along `dim` for which `applies` has a norm above `limit`.
@@ -164,7 +178,11 @@ pub(crate) fn cumulative(op: BinaryOp, x: Tensor, dim: i64, dtype: Option<DType>
     let dtype = total_dtype(x, dtype);
     let wide = running_dtype(dtype);
     let [totals] = scan_along(x.shape(), dim, [identity_of(op, wide)], |index, [total]| {
-        [Element::binary(op, total, x.at(index).to(dtype).to(wide))]
+        [Element::binary(
+            op,
+            total,
+            x.at(index).converted(dtype).to(wide),
+        )]
     });
     totals.to(dtype)
 }
@@ -187,5 +205,19 @@ pub(crate) fn cumulative_extreme(op: BinaryOp, x: Tensor, dim: i64) -> (Tensor, 
 
 /// The value that the reorderable `op` starts from.
 pub(crate) fn identity_of(op: BinaryOp, dtype: DType) -> Element {
-    Element::constant(dtype, op.identity(dtype).expect("the op can be reordered"))
+    Element::constant(
+        dtype,
+        op.identity(dtype.part()).expect("the op can be reordered"),
+    )
+}
+
+/// A reduction of `prims`. It keeps its operand's dtype unless it is given another.
+pub(crate) fn primitive_reduction(
+    x: Tensor,
+    dims: Option<Vec<i64>>,
+    dtype: Option<DType>,
+    apply: impl FnOnce(Tensor, Reduction) -> Tensor,
+) -> Tensor {
+    let x = x.to(dtype.unwrap_or(x.dtype()));
+    apply(x, over_dims(x, dims, false)).to(x.dtype())
 }

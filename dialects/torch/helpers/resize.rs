@@ -293,6 +293,29 @@ impl Resize {
         }
     }
 
+    /// The same sizes, with the factors that they imply.
+    pub(crate) fn by_sizes(mut self) -> Self {
+        self.axes.iter_mut().for_each(|axis| axis.factor = None);
+        self
+    }
+
+    /// As `interpolate` does for its `mode`.
+    pub(crate) fn in_mode(&self, mode: &str, align_corners: bool, antialias: bool) -> Tensor {
+        match (mode, antialias) {
+            ("nearest", false) => self.nearest(),
+            ("nearest-exact", false) => self.nearest_exact(),
+            ("linear" | "bilinear" | "trilinear", false) => self.linear(align_corners),
+            ("bicubic", false) => self.cubic(align_corners),
+            ("bilinear", true) => self.antialiased(Filter::Triangle, align_corners),
+            ("bicubic", true) => self.antialiased(Filter::Cubic, align_corners),
+            ("area", false) => super::pooling::adaptive_average(
+                self.input,
+                self.axes.iter().rev().map(|axis| axis.to).collect(),
+            ),
+            _ => refuse!("there is no mode {mode:?} with `antialias` {antialias}"),
+        }
+    }
+
     fn pick(&self, pixel: &dyn Fn(Axis, SymInt) -> Element) -> Tensor {
         let resized = |input: Tensor, &axis: &Axis| {
             let shape = input.shape().with(axis.dim, axis.to);

@@ -81,6 +81,50 @@ impl Bags {
         })
     }
 
+    /// The gradient by the weight, for sums or for means, given that by the bags.
+    pub(crate) fn gradient(
+        &self,
+        by_bags: Tensor,
+        is_mean: bool,
+        factors: Option<Tensor>,
+    ) -> Tensor {
+        let sizes = self.gather(full([self.count], 0, DType::I64), |old, _, _| old + 1);
+        let shares = map([self.indices.numel(), by_bags.size(1)], |point| {
+            let bag = self.owners.at([point[0]]).to_index();
+            let share = by_bags
+                .at_or(point.with(0, bag), 0)
+                .to(by_bags.dtype().opmath());
+            let share = factors.map_or(share, |factors| share * factors.at([point[0]]));
+            if is_mean {
+                share / sizes.at_or([bag], 1).maximum(1)
+            } else {
+                share
+            }
+        });
+        super::backward::embedding(
+            shares,
+            self.indices,
+            self.weight.size(0),
+            self.padding,
+            false,
+        )
+    }
+
+    /// The gradient by the factor of each index.
+    pub(crate) fn gradient_by_factors(&self, by_bags: Tensor) -> Tensor {
+        let sums = reduce(
+            BinaryOp::Add,
+            self.indices.shape(),
+            [by_bags.size(1)],
+            |position, column| {
+                let (row, bag) = (self.row(position[0]), self.owners.at(position).to_index());
+                let product = by_bags.at_or([bag, column[0]], 0) * self.weight.at([row, column[0]]);
+                row.differs(self.padding).select(product, 0)
+            },
+        );
+        sums.to(by_bags.dtype())
+    }
+
     /// The greatest weights of each bag, and their rows. As in PyTorch, a NaN wins only if first.
     fn greatest(&self, shape: Dims) -> (Tensor, Tensor) {
         let firsts = self.gather(

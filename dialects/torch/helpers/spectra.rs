@@ -2,7 +2,7 @@
 //! and the order of the singular vectors: matrix norms, ranks, pseudo-inverses and roots.
 
 use super::matrices::{
-    batch, build, identity, operand, product, shorter_side, side, transposed_if,
+    adjoint_if, batch, build, identity, operand, product, shorter_side, side, transposed_if,
 };
 use super::{math, norm_operand, over_dim, over_dims, sorted_along};
 use crate::ops::prelude::*;
@@ -21,10 +21,40 @@ pub(crate) struct Svd {
     right: Tensor,
     /// The diagonal of `S`.
     values: Tensor,
+    /// Whether these belong to the [`embedded`] form of a complex matrix.
+    is_embedded: bool,
+}
+
+/// A complex matrix as the real one, of twice the size, that acts alike on the parts of a vector.
+/// It has each singular value, and each eigenvalue of a Hermitian matrix, twice.
+fn embedded(a: Tensor) -> Tensor {
+    if !a.dtype().is_complex() {
+        return a;
+    }
+    let (rows, columns) = (a.size(-2), a.size(-1));
+    build(
+        batch(a).then([rows * 2, columns * 2]),
+        |batch, row, column| {
+            let value = a.cell(batch, row / 2, column / 2);
+            let crossed = (row % 2)
+                .equals(0)
+                .select(-value.imaginary(), value.imaginary());
+            (row % 2).equals(column % 2).select(value.real(), crossed)
+        },
+    )
+}
+
+/// The first `count` of the sorted values of `a`, from those of its [`embedded`] form.
+fn once_each(values: Tensor, a: Tensor, count: SymInt) -> Tensor {
+    let step = 1 + i64::from(a.dtype().is_complex());
+    values.view(batch(a).then([count]), |index| {
+        index.with(-1, index.at(-1) * step)
+    })
 }
 
 impl Svd {
     pub(crate) fn of(a: Tensor) -> Self {
+        let (is_embedded, a) = (a.dtype().is_complex(), embedded(a));
         require(
             math::holds_everywhere(a.map(math::is_finite)),
             "the matrix must be finite",
@@ -54,6 +84,7 @@ impl Svd {
             scaled: left * scale,
             right: stacked.narrowed(-2, rows, columns),
             values,
+            is_embedded,
         }
     }
 
@@ -62,7 +93,17 @@ impl Svd {
         let weighted = build(left.shape(), |batch, row, column| {
             left.cell(batch, row, column) * f(batch, self.values.at(batch.then([column])))
         });
-        product(weighted, transposed_if(true, self.right))
+        let whole = product(weighted, transposed_if(true, self.right));
+        if !self.is_embedded {
+            return whole;
+        }
+        build(
+            batch(whole).then([whole.size(-2) / 2, whole.size(-1) / 2]),
+            |batch, row, column| {
+                let part = |offset: i64| whole.cell(batch, row * 2 + offset, column * 2);
+                Element::complex(part(0), part(1))
+            },
+        )
     }
 
     /// `V f(S) Vᵀ`.
@@ -89,13 +130,14 @@ impl Svd {
         let (absolute, relative) = (absolute.map(given), relative.map(given));
         let greatest =
             over_dim(self.values, -1, false).apply(BinaryOp::Max, |index| self.values.at(index));
-        let epsilon = if dtype == DType::F32 {
+        let epsilon = if dtype.part() == DType::F32 {
             f32::EPSILON.into()
         } else {
             f64::EPSILON
         };
-        let usual =
-            Element::from(self.scaled.size(-2).max(self.scaled.size(-1))).to(DType::F64) * epsilon;
+        let longer =
+            self.scaled.size(-2).max(self.scaled.size(-1)) / (1 + i64::from(self.is_embedded));
+        let usual = Element::from(longer).to(DType::F64) * epsilon;
         map(shape, |batch| {
             let absolute = absolute.map_or(0.0.into(), |limits| limits.at(batch));
             let relative = relative.map_or(absolute.greater(0).select(0, usual), |limits| {
@@ -152,15 +194,17 @@ fn is_wide(a: Tensor) -> bool {
 /// The singular values of `a`, greatest first.
 pub(crate) fn singular_values(a: Tensor) -> Tensor {
     let values = Svd::of(transposed_if(is_wide(a), a)).values;
-    sorted_along(values, -1, true)
-        .0
-        .narrowed(-1, 0, shorter_side(a))
+    once_each(sorted_along(values, -1, true).0, a, shorter_side(a))
 }
 
-/// The symmetric matrices with the lower triangle of `a`.
+/// The symmetric or Hermitian matrices with the lower triangle of `a`.
 pub(crate) fn mirrored(a: Tensor) -> Tensor {
     build(a.shape().with(-1, side(a)), |batch, row, column| {
-        a.cell(batch, row.max(column), row.min(column))
+        let value = a.cell(batch, row.max(column), row.min(column));
+        row.less(column).select(
+            value.conjugate(),
+            row.equals(column).select(value.real(), value),
+        )
     })
 }
 
@@ -170,10 +214,10 @@ pub(crate) fn eigenvalues(a: Tensor) -> Tensor {
     let shift = aten::sum_dim_intlist(a.map(Element::abs), [-1], true, None);
     let shift = over_dims(shift, vec![-2], true).apply(BinaryOp::Max, |index| shift.at(index));
     let values = Svd::of(a + shift * identity(a.shape(), a.dtype())).values;
-    sorted_along(values, -1, false).0 - shift.reshaped(batch(a).then([1]))
+    once_each(sorted_along(values, -1, false).0, a, side(a)) - shift.reshaped(batch(a).then([1]))
 }
 
-/// The decomposition behind `pinv` and `matrix_rank`, its limits, and whether it is of `xᵀ`.
+/// The decomposition behind `pinv` and `matrix_rank`, its limits, and whether it is of `xᴴ`.
 fn truncated(
     x: Tensor,
     absolute: Option<Tensor>,
@@ -185,7 +229,7 @@ fn truncated(
     } else {
         operand(x, "self")
     };
-    let svd = Svd::of(transposed_if(is_wide(a), a));
+    let svd = Svd::of(adjoint_if(is_wide(a), a));
     let limits = svd.limits(absolute, relative, x.dtype());
     (svd, limits, is_wide(a))
 }
@@ -206,7 +250,7 @@ pub(crate) fn pseudo_inverse(
     let inverse = svd.recombined(left, |batch, value| {
         value.greater(limits.at(batch)).select(1.0 / value, 0)
     });
-    transposed_if(!is_transposed, inverse).to(x.dtype())
+    adjoint_if(!is_transposed, inverse).to(x.dtype())
 }
 
 pub(crate) fn rank(
@@ -222,7 +266,7 @@ pub(crate) fn rank(
             .greater(limits.at(index.without(-1)))
             .to(DType::I64)
     });
-    counts.map(|count| count.minimum(shorter_side(x)))
+    counts.map(|count| (count / (1 + i64::from(x.dtype().is_complex()))).minimum(shorter_side(x)))
 }
 
 /// The norm of the matrices in two `dims` of `x`: the nuclear one, or that of an `order`.
@@ -256,7 +300,7 @@ pub(crate) fn matrix_norm(
             .apply(BinaryOp::Max, |index| sizes.at(index))
             .map(|norm| norm.maximum(0)),
     };
-    norms.to(x.dtype()).reshaped(shape)
+    norms.to(x.dtype().part()).reshaped(shape)
 }
 
 /// The condition number in `norm`, which is infinite for a singular matrix.
@@ -268,6 +312,6 @@ pub(crate) fn condition(x: Tensor, norm: impl Fn(Tensor) -> Tensor) -> Tensor {
         let product = products.at(batch);
         (product.is_nan() | info.at(batch).greater(0))
             .select(f64::INFINITY, product)
-            .to(x.dtype())
+            .to(x.dtype().part())
     })
 }

@@ -324,6 +324,30 @@ pub(crate) fn in_memory_order(dims: Dims, memory_format: Option<i64>) -> Dims {
 
 /// The same bytes, little-endian, as another dtype. The last dimension absorbs a change of width.
 pub(crate) fn reinterpreted(tensor: Tensor, dtype: DType) -> Tensor {
+    if tensor.dtype() == dtype {
+        return tensor;
+    }
+    if tensor.dtype().is_complex() {
+        let pairs = tensor.interleaved();
+        let parts = pairs.reshaped(merged(pairs.shape(), (tensor.rank() as i64 - 1).max(0), -1));
+        let result = reinterpreted(parts, dtype);
+        return if tensor.rank() == 0 {
+            result.reshaped(Dims::scalar())
+        } else {
+            result
+        };
+    }
+    if dtype.is_complex() {
+        let parts = reinterpreted(at_least_rank(tensor, 1), dtype.part());
+        let pairs = parts
+            .reshaped(divided(parts.shape(), -1, [-1, 2].into()))
+            .paired();
+        return if tensor.rank() == 0 {
+            pairs.reshaped(Dims::scalar())
+        } else {
+            pairs
+        };
+    }
     let (from, to) = (tensor.dtype().size(), dtype.size());
     if from == to {
         return tensor.map(|x| x.bitcast(dtype));

@@ -139,6 +139,19 @@ impl Window {
         each(self.rank(), |axis| padded[axis] - self.before[axis])
     }
 
+    /// Whether `tap` lies at `place` of the input for one of the window's `positions`, and for which.
+    pub(crate) fn reaching(self, place: Dims, tap: Dims, positions: Dims) -> (Element, Dims) {
+        let start = each(self.rank(), |axis| {
+            place[axis] + self.before[axis] - tap[axis] * self.dilation[axis]
+        });
+        let position = each(self.rank(), |axis| start[axis] / self.stride[axis]);
+        let aligned = |all: Element, axis: usize| all & (start[axis] % self.stride[axis]).equals(0);
+        (
+            (0..self.rank()).fold(true.into(), aligned) & position.inside(positions),
+            position,
+        )
+    }
+
     /// What `tap` covers of `input` for the result's `index`, or `padding`.
     pub(crate) fn read(self, input: Tensor, index: Dims, tap: Dims, padding: Element) -> Element {
         let index = index
@@ -183,16 +196,12 @@ pub(crate) fn from_columns(columns: Tensor, sizes: Dims, window: Window) -> Tens
     );
     let outer = columns.shape().without_tail(2).then([rows / taps]);
     let sums = reduce(BinaryOp::Add, outer.then(sizes), window.kernel, |i, tap| {
-        let start = each(2, |axis| {
-            i.tail(2)[axis] + window.before[axis] - tap[axis] * window.dilation[axis]
-        });
-        let position = each(2, |axis| start[axis] / window.stride[axis]);
-        let is_aligned = |axis: usize| (start[axis] % window.stride[axis]).equals(0);
+        let (is_reached, position) = window.reaching(i.tail(2), tap, positions);
         let place = [
             i.at(-3) * taps + tap.flatten(window.kernel),
             position.flatten(positions),
         ];
-        (is_aligned(0) & is_aligned(1) & position.inside(positions)).guard(
+        is_reached.guard(
             columns.at(i.without_tail(3).then(place)),
             Element::zero(columns.dtype()),
         )

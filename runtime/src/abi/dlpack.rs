@@ -40,6 +40,7 @@ pub fn dtype_word(dtype: DType) -> i32 {
         Encoding::Unsigned => 1,
         Encoding::F16 | Encoding::F32 | Encoding::F64 => 2,
         Encoding::BF16 => 4,
+        Encoding::Complex => 5,
         Encoding::Bool => 6,
         Encoding::F8(format) => {
             10 + 2 * u8::from(format.mantissa == 2) + u8::from(!format.has_negative_zero)

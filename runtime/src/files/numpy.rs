@@ -54,7 +54,7 @@ pub(super) fn read_array(mut stream: impl Read, available: u64) -> Result<Tensor
     io::copy(&mut stream, &mut io::sink())
         .map_err(|cause| error!("the .npy data is corrupt: {cause}"))?;
     if is_big_endian {
-        (tensor.bytes_mut().chunks_exact_mut(dtype.size())).for_each(<[u8]>::reverse);
+        (tensor.bytes_mut().chunks_exact_mut(dtype.part().size())).for_each(<[u8]>::reverse);
     }
     if is_fortran {
         to_row_major(&tensor)

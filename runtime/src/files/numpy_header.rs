@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::{bail, error};
 
 /// What `numpy.dtype` takes for each dtype on 64-bit Linux. The first is what NumPy writes.
-const SPELLINGS: [(DType, &str); 12] = [
+const SPELLINGS: [(DType, &str); 14] = [
     (DType::Bool, "b1 ? bool bool_ bool8"),
     (DType::I8, "i1 b int8 byte"),
     (DType::U8, "u1 B uint8 ubyte"),
@@ -18,6 +18,8 @@ const SPELLINGS: [(DType, &str); 12] = [
     (DType::F16, "f2 e float16 half"),
     (DType::F32, "f4 f float32 single"),
     (DType::F64, "f8 d float64 float float_ double"),
+    (DType::C64, "c8 F complex64 csingle"),
+    (DType::C128, "c16 D complex128 complex complex_ cdouble"),
 ];
 
 /// NumPy's name for a dtype without its byte order, such as `f4`.

@@ -13,8 +13,8 @@ use crate::error;
 use crate::error::{Error, Result};
 use crate::tensor::Tensor;
 
-fn stored(dtype: DType) -> Dtype {
-    match dtype {
+fn stored(dtype: DType) -> Option<Dtype> {
+    Some(match dtype {
         DType::Bool => Dtype::BOOL,
         DType::U8 => Dtype::U8,
         DType::I8 => Dtype::I8,
@@ -32,7 +32,9 @@ fn stored(dtype: DType) -> Dtype {
         DType::F8E4M3FNUZ => Dtype::F8_E4M3FNUZ,
         DType::F8E5M2 => Dtype::F8_E5M2,
         DType::F8E5M2FNUZ => Dtype::F8_E5M2FNUZ,
-    }
+        DType::C64 => Dtype::C64,
+        DType::C128 => return None,
+    })
 }
 
 pub(super) fn recognises(bytes: &[u8]) -> bool {
@@ -68,7 +70,7 @@ pub(super) fn read(file: &Arc<Snapshot>) -> Result<Vec<(String, Tensor)>> {
     let mut tensors = Vec::new();
     for (name, entry) in entries {
         let (begin, end) = entry.data_offsets;
-        let tensor = (DType::all().find(|&dtype| stored(dtype) == entry.dtype))
+        let tensor = (DType::all().find(|&dtype| stored(dtype) == Some(entry.dtype)))
             .ok_or_else(|| unsupported(entry.dtype))
             .and_then(|dtype| Tensor::mapped(dtype, &entry.shape, file, start + begin..start + end))
             .map_err(in_tensor(&name))?;
@@ -85,7 +87,10 @@ pub(super) fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Re
     let (mut header, mut begin) = (Map::new(), 0);
     for (name, tensor) in &tensors {
         let end = begin + tensor.bytes().len();
-        let dtype = stored(tensor.dtype());
+        let Some(dtype) = stored(tensor.dtype()) else {
+            let cause = format!("safetensors has no {}; use .npz", tensor.dtype());
+            return Err(io::Error::other(cause));
+        };
         let entry = json!({"dtype": dtype, "shape": tensor.shape(), "data_offsets": [begin, end]});
         if name == "__metadata__" || header.insert(name.clone(), entry).is_some() {
             return Err(io::Error::other(format!(

@@ -82,7 +82,7 @@ impl Body {
     pub(super) fn new(name: &str, interface: Graph) -> Self {
         Self {
             name: name.to_owned(),
-            interface,
+            interface: interface.into_interface(),
             slots: 0,
             in_place: Vec::new(),
             continued: Vec::new(),

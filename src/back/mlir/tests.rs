@@ -126,7 +126,10 @@ const AWKWARD: [f64; 16] = [
 /// Every operation that the loop IR has on `x` and `y`.
 fn every_operation(x: Element, y: Element) -> Vec<Element> {
     use {BinaryOp::*, Predicate::*, UnaryOp::*};
-    let mut all: Vec<_> = DType::all().map(|dtype| x.to(dtype)).collect();
+    let mut all: Vec<_> = DType::all()
+        .filter(|dtype| !dtype.is_complex())
+        .map(|dtype| x.to(dtype))
+        .collect();
     let mut unary = vec![Negate, Abs, Not];
     let mut binary = vec![Add, Subtract, Multiply, Divide, Remainder, Min, Max];
     if x.dtype().is_float() {

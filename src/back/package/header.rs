@@ -114,6 +114,8 @@ fn element_type(dtype: DType) -> String {
     match dtype.encoding() {
         Encoding::F32 => "float".to_owned(),
         Encoding::F64 => "double".to_owned(),
+        // C and C++ spell complex types differently, so the pointers are to the parts.
+        Encoding::Complex => element_type(dtype.part()),
         Encoding::F16 | Encoding::BF16 => "uint16_t".to_owned(),
         Encoding::Bool | Encoding::F8(_) => "uint8_t".to_owned(),
         Encoding::Signed | Encoding::Unsigned => format!("{dtype}_t"),

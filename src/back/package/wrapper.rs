@@ -42,6 +42,7 @@ fn array_arguments(spec: &TensorSpec) -> String {
         Encoding::F16 => "::half::f16".to_owned(),
         Encoding::BF16 => "::half::bf16".to_owned(),
         Encoding::F32 | Encoding::F64 => format!("f{}", spec.dtype.bits()),
+        Encoding::Complex => format!("::num_complex::Complex{}", spec.dtype.part().bits()),
         Encoding::Signed => format!("i{}", spec.dtype.bits()),
         Encoding::Unsigned => format!("u{}", spec.dtype.bits()),
     };

@@ -3,7 +3,9 @@
 use opsmith_runtime::{DType, Result, bail, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Attribute, Module, NAME, Op, STRICT_SHAPES, Size, Structural, Type, Value};
+use crate::ir::{
+    Attribute, DEFAULT_DTYPE, Module, NAME, Op, STRICT_SHAPES, Size, Structural, Type, Value,
+};
 use crate::loops::formula::Formula;
 use crate::loops::vocabulary::Broadcasting;
 use crate::loops::{
@@ -28,6 +30,13 @@ pub(crate) fn broadcasting(module: &Module, function: Op) -> Broadcasting {
         Some(_) => Broadcasting::Static,
         None => Broadcasting::Dynamic,
     }
+}
+
+/// The float type that PyTorch defaulted to when the function was made.
+pub(crate) fn default_float(module: &Module, function: Op) -> DType {
+    let number = module.attribute(function, DEFAULT_DTYPE);
+    let dtype = number.and_then(|it| DType::from_scalar_type(it.as_int()?));
+    dtype.filter(|it| it.is_float()).unwrap_or(DType::F32)
 }
 
 /// The model's own name for an argument, else `input_0`, `input_1`, ….
@@ -154,7 +163,7 @@ pub(crate) fn declared_shapes(module: &Module, function: Op, graph: &Graph) -> V
     let all = argument_sizes(module, function).into_iter().enumerate();
     let mut declared: FxHashMap<_, _> = all.map(named).collect();
     let shape = |input: &crate::loops::Input| {
-        let own = graph.tensors[input.tensor].shape;
+        let own = graph.outer_type(input.tensor).shape;
         let sizes: Option<Vec<Size>> = declared.remove(&input.name).flatten();
         let sizes = sizes.filter(|sizes| sizes.len() == own.len());
         sizes.map_or(own, |sizes| sizes.into_iter().flatten().collect())

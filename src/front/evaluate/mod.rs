@@ -5,6 +5,7 @@ mod conform;
 
 pub(crate) use arguments::{
     Arguments, argument_name, argument_sizes, broadcasting, declared_shapes, declared_symbol,
+    default_float,
 };
 pub(crate) use conform::conform;
 

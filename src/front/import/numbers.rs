@@ -2,7 +2,7 @@
 
 use opsmith_runtime::{Category, DType, Result};
 
-use crate::ir::{Builder, TensorKind, TensorType, Type, Value};
+use crate::ir::{Builder, Module, TensorKind, TensorType, Type, Value};
 use crate::ops::{self, OpId, aten};
 
 /// The IR's type for the items of a list argument.
@@ -18,6 +18,11 @@ pub(crate) fn item_type(declared: ops::Type, kind: TensorKind) -> Type {
     }
 }
 
+fn is_complex(module: &Module, number: Value) -> bool {
+    let maker = module.defining_op(number);
+    maker.and_then(|op| module.registry_op(op)) == Some(aten::COMPLEX_FLOAT_FLOAT)
+}
+
 /// Python passes numbers for tensors, which the dialect does not allow. Picks the overload that
 /// takes a `Scalar` there, or else makes a tensor that promotes as the number does.
 pub(crate) fn with_tensor_operands(
@@ -31,6 +36,7 @@ pub(crate) fn with_tensor_operands(
             Type::Bool => DType::Bool,
             Type::Int => DType::I64,
             Type::Float => DType::F64,
+            Type::Number if is_complex(builder.module, operands[position]) => DType::C128,
             _ => continue,
         };
         if id.schema().arguments[position].ty.required() != ops::Type::Tensor {
@@ -45,7 +51,10 @@ pub(crate) fn with_tensor_operands(
         let dtype = match partner.and_then(|ty| Some((ty.dtype()?, ty.rank()?))) {
             _ if !id.is_read_only() => number,
             Some((other, 0)) if other.category() >= number.category() => other,
-            Some((other, _)) if other.category() == Category::Float => number,
+            Some((other, _)) if other.category() >= Category::Float && !number.is_complex() => {
+                number
+            }
+            Some((other, _)) if number.is_complex() => other.complex(),
             _ if number.is_float() => DType::F32,
             _ => number,
         };

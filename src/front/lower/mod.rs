@@ -12,7 +12,7 @@ use opsmith_runtime::Result;
 
 use self::support::Liveness;
 use self::walk::Walker;
-use crate::front::evaluate::{Arguments, broadcasting};
+use crate::front::evaluate::{Arguments, broadcasting, default_float};
 use crate::ir::{Module, Op};
 use crate::loops::{Graph, catch, verify, vocabulary};
 
@@ -49,6 +49,7 @@ fn record(
     arguments: &Arguments,
 ) -> Result<Graph> {
     let (graph, ()) = vocabulary::record(broadcasting(module, function), || {
+        vocabulary::set_default_float(default_float(module, function));
         let mut walker = Walker::new(module, function, liveness);
         let work = AssertUnwindSafe(|| catch(|| walker.function(function, arguments)));
         match catch_unwind(work) {

@@ -274,6 +274,7 @@ fn type_of(value: &Value) -> Type {
         Value::Scalar(number) => match number.dtype() {
             DType::Bool => Type::Bool,
             DType::I64 => Type::Int,
+            DType::C128 => Type::Number,
             _ => Type::Float,
         },
         Value::List(items) => Type::list(match items.first() {

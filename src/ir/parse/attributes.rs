@@ -106,7 +106,7 @@ impl Cursor<'_> {
             false => ElementType::I64,
         };
         let is_index = matches!(&element, ElementType::Other(name) if &**name == "index");
-        if element.dtype().is_none() && !is_index {
+        if element.dtype().is_none_or(DType::is_complex) && !is_index {
             return Ok(Attribute::Other(format!("{number} : {element}").into()));
         }
         self.typed_number(number, element, start)

@@ -171,6 +171,13 @@ impl<'t> Cursor<'t> {
         let start = self.here();
         let Some((&size, inner)) = shape.split_first() else {
             let dtype = element.dtype().unwrap_or(DType::I64);
+            if dtype.is_complex() {
+                for before in ["(", ","] {
+                    self.expect(before)?;
+                    self.dense_level(&dtype.part().into(), &[], bytes)?;
+                }
+                return self.expect(")");
+            }
             let bits = match dtype {
                 DType::Bool if self.eat("true") => 1,
                 DType::Bool if self.eat("false") => 0,

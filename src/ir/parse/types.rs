@@ -85,7 +85,11 @@ impl Cursor<'_> {
             (_, Some(element)) => Type::Scalar(element),
             ("tensor", _) => self.nested(Self::builtin_tensor)?.into(),
             _ if self.rest().starts_with('<') => {
-                Type::Other(format!("{name}{}", self.bracketed()?).into())
+                match format!("{name}{}", self.bracketed()?).as_str() {
+                    "complex<f32>" => Type::Scalar(DType::C64.into()),
+                    "complex<f64>" => Type::Scalar(DType::C128.into()),
+                    other => Type::Other(other.into()),
+                }
             }
             _ => Type::Other(name.into()),
         })

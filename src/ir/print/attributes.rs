@@ -101,6 +101,14 @@ impl Resources {
 }
 
 fn write_element(out: &mut Formatter<'_>, bytes: &[u8], dtype: DType) -> fmt::Result {
+    if dtype.is_complex() {
+        let (real, imaginary) = bytes.split_at(bytes.len() / 2);
+        out.write_char('(')?;
+        write_element(out, real, dtype.part())?;
+        out.write_char(',')?;
+        write_element(out, imaginary, dtype.part())?;
+        return out.write_char(')');
+    }
     let bits = bytes
         .iter()
         .rev()

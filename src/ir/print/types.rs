@@ -49,6 +49,9 @@ impl Display for ElementType {
                     dtype.to_string()["float8_".len()..].to_uppercase()
                 )
             }
+            Self::Known(dtype) if dtype.is_complex() => {
+                write!(out, "complex<f{}>", dtype.part().bits())
+            }
             Self::Known(dtype) if dtype.is_float() => write!(out, "f{}", dtype.bits()),
             Self::Known(dtype) if dtype.is_signed() => write!(out, "si{}", dtype.bits()),
             Self::Known(dtype) => write!(out, "ui{}", dtype.bits()),

@@ -96,7 +96,7 @@ fn number(value: &Value) -> Option<Element> {
 }
 
 fn integer(value: &Value) -> Option<Element> {
-    number(value).filter(|number| !number.dtype().is_float())
+    number(value).filter(|number| !number.dtype().is_inexact())
 }
 
 fn scalar(number: Element) -> Value {
@@ -153,7 +153,7 @@ conversions! {
         |value| scalar(value.into());
     f64: "a constant number", |value| number(value)?.as_f64(), |value| scalar(value.into());
     bool: "a constant bool", |value| number(value)?.as_bool(), |value| scalar(value.into());
-    DType: "a supported dtype (not complex, quantised or 8-bit float)",
+    DType: "a supported dtype (not complex32 or quantised)",
         |value| DType::from_scalar_type(i64::from_value(value)?),
         |dtype| dtype.scalar_type().into_value();
     String: "a string",
@@ -307,3 +307,4 @@ macro_rules! tuples {
     )*};
 }
 tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
+tuples!((A 0, B 1, C 2, D 3, E 4, F 5, G 6));

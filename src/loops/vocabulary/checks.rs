@@ -206,7 +206,7 @@ impl Element {
     }
 
     fn integer_index(self) -> Self {
-        if self.dtype().is_float() {
+        if self.dtype().is_inexact() {
             refuse!("an index must be an integer, found {}", self.dtype());
         }
         self.to(DType::I64)

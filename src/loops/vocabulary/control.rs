@@ -2,6 +2,7 @@
 
 use opsmith_runtime::DType;
 
+use super::complex::{join, split, which_are_complex};
 use super::recorder::{Finally, Scope, push, with};
 use super::{Tensor, extent, map, require_same_shape};
 use crate::loops::{Dims, Element, Loop, Operation, Region, SymInt, Symbol, refuse};
@@ -55,6 +56,8 @@ pub(crate) fn branch(
             describe(&second)
         );
     }
+    let is_complex = which_are_complex(&first);
+    let (first, second) = (split(&first), split(&second));
     let is_local = |symbol: &Symbol| {
         scopes
             .iter()
@@ -100,11 +103,11 @@ pub(crate) fn branch(
         &types,
     );
     let size = |(a, b): (SymInt, SymInt)| extent(condition.select(a, b), 0, SymInt::MAX_SIZE);
-    results
+    let results = results
         .into_iter()
         .zip(pairs())
-        .map(|(result, sizes)| result.with_shape(sizes.map(size).collect()))
-        .collect()
+        .map(|(result, sizes)| result.with_shape(sizes.map(size).collect()));
+    join(results.collect(), is_complex)
 }
 
 /// Runs `body(counter, carried)` `count` times, handing its results to the next trip.
@@ -152,6 +155,9 @@ fn record_loop(
     }
     let last = (count.range().max - 1).min(SymInt::MAX_SIZE.into()) as i64;
     let counter = with(|recorder| recorder.symbol(0, last));
+    let is_complex = which_are_complex(initial);
+    let proceed = proceed.map(|position| split(&initial[..position]).len());
+    let initial = &split(initial);
     let types = types(initial);
     let declare = |&(dtype, shape): &(DType, Dims)| with(|recorder| recorder.declare(dtype, shape));
     let carried: Vec<Tensor> = types.iter().map(declare).collect();
@@ -160,7 +166,10 @@ fn record_loop(
         ..Scope::default()
     };
     let next = inside(&mut scope, || {
-        let next = body(counter.into(), carried.clone());
+        let next = split(&body(
+            counter.into(),
+            join(carried.clone(), is_complex.clone()),
+        ));
         if next.len() != carried.len() {
             refuse!(
                 "a loop carries {} values, but its body gives {}",
@@ -190,7 +199,7 @@ fn record_loop(
     });
     let ids = |tensors: &[Tensor]| tensors.iter().map(|tensor| tensor.id()).collect();
     let (initial, carried, body) = (ids(initial), ids(&carried), region(scope, &next));
-    push(
+    let results = push(
         Operation::Loop(Loop {
             counter,
             count,
@@ -200,5 +209,6 @@ fn record_loop(
             body,
         }),
         &types,
-    )
+    );
+    join(results, is_complex)
 }

@@ -6,8 +6,10 @@
 
 mod binding;
 mod checks;
+mod complex;
 mod contents;
 mod control;
+mod gradient;
 mod pointwise;
 mod primitives;
 mod random;
@@ -18,12 +20,13 @@ mod tensor;
 pub(crate) use binding::{Argument, FromValue, IntoValue, Returned, Value};
 pub(crate) use checks::{broadcast_shapes, extent, require, require_equal, require_same_shape};
 pub(crate) use control::{branch, repeat, repeat_while};
+pub(crate) use gradient::{pull_back, transpose};
 pub(crate) use pointwise::{Pointwise, Promotion, result_type};
 pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan_along};
 pub(crate) use random::{random_key, set_seed};
 pub(crate) use recorder::{
-    Broadcasting, forget_checks, input, node_count, output, placeholder, record, set_origin, state,
-    unknown_size, write_back,
+    Broadcasting, default_float, forget_checks, input, node_count, output, placeholder, record,
+    set_default_float, set_origin, state, unknown_size, write_back,
 };
 pub(crate) use reduction::Reduction;
 pub(crate) use tensor::Tensor;

@@ -2,7 +2,7 @@
 
 use opsmith_runtime::{Category, DType};
 
-use super::{Tensor, Value, broadcast_shapes, map};
+use super::{Tensor, Value, broadcast_shapes, default_float, map};
 use crate::loops::{Dims, Element, refuse};
 
 /// The `dtype:` of a pointwise entry: what it computes in, and what it returns.
@@ -10,7 +10,7 @@ use crate::loops::{Dims, Element, refuse};
 pub(crate) enum Promotion {
     /// `common`, the default: the operands' [`result_type`].
     Common,
-    /// `int_to_float`: as `Common`, but integers and bools become f32.
+    /// `int_to_float`: as `Common`, but integers and bools become the default float.
     IntToFloat,
     /// `float`: as `Common`, but integers and bools are refused.
     Float,
@@ -27,7 +27,8 @@ pub(crate) fn result_type(operands: &[Value]) -> DType {
     let mut tiers: [Option<DType>; 3] = [None; 3];
     let of_number = |number: Element| match number.dtype().category() {
         Category::Bool => DType::Bool,
-        Category::Float => DType::F32,
+        Category::Float => default_float(),
+        Category::Complex => default_float().complex(),
         Category::Integer => DType::I64,
     };
     for operand in operands {
@@ -41,18 +42,16 @@ pub(crate) fn result_type(operands: &[Value]) -> DType {
         };
         tiers[tier] = Some(tiers[tier].map_or(dtype, |known| known.promote(dtype)));
     }
-    let outrank = |high: DType, low: DType| {
-        if low.category() > high.category() {
-            low
-        } else {
-            high
-        }
+    let outrank = |high: DType, low: DType| match low.category() > high.category() {
+        true if low.is_complex() && high.is_float() => high.complex(),
+        true => low,
+        false => high,
     };
     tiers
         .into_iter()
         .flatten()
         .reduce(outrank)
-        .unwrap_or(DType::F32)
+        .unwrap_or(default_float())
 }
 
 /// One point of a pointwise op.
@@ -65,7 +64,7 @@ pub(crate) struct Pointwise {
 
 impl Pointwise {
     /// Maps `element` over the broadcast shape of `promoted` and `others`. The dtype comes from
-    /// `promoted` alone.
+    /// `promoted` alone, but stays real if `element` makes a real number of complex ones.
     pub(crate) fn map(
         rule: Promotion,
         promoted: &[Value],
@@ -73,8 +72,8 @@ impl Pointwise {
         element: impl FnOnce(&Self) -> Element,
     ) -> Tensor {
         let common = match (rule, result_type(promoted)) {
-            (Promotion::IntToFloat, dtype) => dtype.or_float(),
-            (Promotion::Float, dtype) if !dtype.is_float() => {
+            (Promotion::IntToFloat, dtype) if !dtype.is_inexact() => default_float(),
+            (Promotion::Float, dtype) if !dtype.is_inexact() => {
                 refuse!("expected floats, found {dtype}")
             }
             (Promotion::BoolToInt, DType::Bool) => DType::I64,
@@ -90,19 +89,18 @@ impl Pointwise {
                         _ => None,
                     }),
             );
-        let result = if rule == Promotion::Bool {
-            DType::Bool
-        } else {
-            common
-        };
         map(shape, |index| {
-            element(&Self {
+            let value = element(&Self {
                 rule,
                 common,
                 shape,
                 index,
+            });
+            value.to(match rule {
+                Promotion::Bool => DType::Bool,
+                _ if !value.dtype().is_complex() => common.part(),
+                _ => common,
             })
-            .to(result)
         })
     }
 

@@ -3,11 +3,17 @@
 use opsmith_runtime::DType;
 
 use super::checks::valid_shape;
+use super::complex::join;
 use super::recorder::{push, with_variables};
 use super::{Tensor, require_same_shape};
-use crate::loops::{BinaryOp, Dim, Dims, Element, Fold, Operation, Scatter, refuse};
+use crate::loops::{
+    BinaryOp, Dim, Dims, Element, Fold, Kind, Operation, Rewriter, Scatter, Summand, refuse,
+};
 
 pub(crate) fn constant(data: opsmith_runtime::Tensor) -> Tensor {
+    if data.dtype().is_complex() {
+        return constant(data.into_parts()).paired();
+    }
     let types = [(data.dtype(), data.shape().into())];
     push(Operation::Constant(data), &types)[0]
 }
@@ -19,24 +25,33 @@ pub(crate) fn map(shape: impl Into<Dims>, element: impl FnOnce(Dims) -> Element)
     if shape.product().is(0) {
         value = Element::zero(value.dtype());
     }
-    push(Operation::Map { axes, value }, &[(value.dtype(), shape)])[0]
+    let part = |value: Element| {
+        let axes = axes.clone();
+        push(Operation::Map { axes, value }, &[(value.dtype(), shape)])[0]
+    };
+    match value.kind() {
+        Kind::Complex(real, imaginary) => Tensor::complex(part(real), part(imaginary)),
+        _ => part(value),
+    }
 }
 
 pub(crate) fn full(shape: impl Into<Dims>, value: impl Into<Element>, dtype: DType) -> Tensor {
     map(shape, |_| value.into().to(dtype))
 }
 
+/// A fold of real numbers, and which of the caller's accumulators are complex and so take two.
 fn record_fold<const N: usize>(
     shape: Dims,
     steps: Dims,
     initial: impl FnOnce(Dims) -> [Element; N],
     update: impl FnOnce(Dims, Dims, [Element; N]) -> [Element; N],
-) -> Fold {
+) -> (Fold, [bool; N]) {
     let (shape, steps) = (valid_shape(shape), valid_shape(steps));
     let (axes, (initial, (steps, update))) = with_variables(shape, |index| {
-        let initial = initial(index);
-        let running = std::array::from_fn(|position| {
-            Element::accumulator(initial[position].dtype(), position)
+        let (initial, mut taken) = (initial(index), 0);
+        let running = initial.map(|first| {
+            taken += first.parts().len();
+            accumulator(first.dtype(), taken - first.parts().len())
         });
         (
             initial,
@@ -44,27 +59,37 @@ fn record_fold<const N: usize>(
         )
     });
     let update = (update.iter().zip(initial))
-        .map(|(next, first)| next.to(first.dtype()))
+        .flat_map(|(next, first)| next.to(first.dtype()).parts())
         .collect();
-    Fold {
+    let fold = Fold {
         axes,
         steps,
-        initial: initial.to_vec(),
+        initial: initial.into_iter().flat_map(Element::parts).collect(),
         update,
+    };
+    (fold, initial.map(|first| first.dtype().is_complex()))
+}
+
+/// The accumulator at `position`. A complex one takes the next position too.
+fn accumulator(dtype: DType, position: usize) -> Element {
+    let part = |offset: usize| Element::accumulator(dtype.part(), position + offset);
+    match dtype.is_complex() {
+        true => Element::complex(part(0), part(1)),
+        false => part(0),
     }
 }
 
-fn push_fold<const N: usize>(
-    fold: Fold,
-    shape: Dims,
-    operation: fn(Fold) -> Operation,
-) -> [Tensor; N] {
+fn push_fold(fold: Fold, shape: Dims, operation: fn(Fold) -> Operation) -> Vec<Tensor> {
     let types: Vec<_> = fold
         .initial
         .iter()
         .map(|first| (first.dtype(), shape))
         .collect();
-    let results = push(operation(fold), &types);
+    push(operation(fold), &types)
+}
+
+fn joined<const N: usize>(parts: Vec<Tensor>, is_complex: [bool; N]) -> [Tensor; N] {
+    let results = join(parts, is_complex);
     std::array::from_fn(|position| results[position])
 }
 
@@ -79,16 +104,13 @@ pub(crate) fn fold<const N: usize>(
     initial: impl FnOnce(Dims) -> [Element; N],
     update: impl FnOnce(Dims, Dims, [Element; N]) -> [Element; N],
 ) -> [Tensor; N] {
-    let fold = record_fold(shape.into(), steps.into(), initial, update);
+    let (fold, is_complex) = record_fold(shape.into(), steps.into(), initial, update);
     let shape = Dims::of_extents(&fold.axes);
     if Dims::of_extents(&fold.steps).then(shape).product().is(0) {
-        return std::array::from_fn(|position| {
-            map(shape, |index| {
-                fold.initial[position].substitute(&fold.axes, index)
-            })
-        });
+        let part = |first: &Element| map(shape, |index| first.substitute(&fold.axes, index));
+        return joined(fold.initial.iter().map(part).collect(), is_complex);
     }
-    push_fold(fold, shape, Operation::Reduce)
+    joined(push_fold(fold, shape, Operation::Reduce), is_complex)
 }
 
 /// As [`fold`], but keeps every step: the results' shape is `shape` followed by `steps`.
@@ -98,12 +120,13 @@ fn scan<const N: usize>(
     initial: impl FnOnce(Dims) -> [Element; N],
     update: impl FnOnce(Dims, Dims, [Element; N]) -> [Element; N],
 ) -> [Tensor; N] {
-    let fold = record_fold(shape.into(), steps.into(), initial, update);
+    let (fold, is_complex) = record_fold(shape.into(), steps.into(), initial, update);
     let shape = Dims::of_extents(&fold.axes).then(Dims::of_extents(&fold.steps));
     if shape.product().is(0) {
-        return std::array::from_fn(|position| full(shape, 0, fold.initial[position].dtype()));
+        let part = |first: &Element| full(shape, 0, first.dtype());
+        return joined(fold.initial.iter().map(part).collect(), is_complex);
     }
-    push_fold(fold, shape, Operation::Scan)
+    joined(push_fold(fold, shape, Operation::Scan), is_complex)
 }
 
 /// A [`scan`] along `dim` of `shape`. `update` gets the whole index.
@@ -142,20 +165,33 @@ pub(crate) fn reduce(
     let (variables, term) = with_variables(shape.then(steps), |all| {
         term(all.head(shape.len()), all.tail(steps.len()))
     });
-    let dtype = term.dtype().opmath();
-    let identity = Element::constant(
-        dtype,
-        op.identity(dtype)
-            .expect("a reduction's op can be reordered"),
-    );
-    let update = |index: Dims, step, [running]: [Element; 1]| {
-        [Element::binary(
-            op,
-            running,
-            term.substitute(&variables, index.then(step)).to(dtype),
-        )]
+    let combined = |term: Element| {
+        let dtype = term.dtype().opmath();
+        let identity = op.identity(dtype.part());
+        let identity =
+            Element::constant(dtype, identity.expect("a reduction's op can be reordered"));
+        let update = |index: Dims, step, [running]: [Element; 1]| {
+            let term = term.substitute(&variables, index.then(step));
+            [Element::binary(op, running, term.to(dtype))]
+        };
+        fold(shape, steps, |_| [identity], update)[0]
     };
-    fold(shape, steps, |_| [identity], update)[0]
+    if op != BinaryOp::Add || !term.dtype().is_complex() {
+        return combined(term);
+    }
+    // A complex contraction is four real ones.
+    let part = |term: Element| match term.kind() {
+        Kind::Binary(sign @ (BinaryOp::Add | BinaryOp::Subtract), first, second)
+            if Summand::of(first).and(Summand::of(second)).is_some() =>
+        {
+            let (first, second) = (combined(first), combined(second));
+            map(shape, |index| {
+                Element::binary(sign, first.at(index), second.at(index))
+            })
+        }
+        _ => combined(term),
+    };
+    Tensor::complex(part(term.real()), part(term.imaginary()))
 }
 
 /// Joins tensors of one dtype and rank along `dim`.
@@ -163,6 +199,11 @@ pub(crate) fn concat(parts: &[Tensor], dim: impl Dim) -> Tensor {
     let Some(&first) = parts.first().filter(|first| first.rank() > 0) else {
         refuse!("expected at least one tensor, of rank 1 or more");
     };
+    if first.dtype().is_complex() {
+        let [real, imaginary] = [Tensor::real, Tensor::imaginary]
+            .map(|part| concat(&parts.iter().copied().map(part).collect::<Vec<_>>(), dim));
+        return Tensor::complex(real, imaginary);
+    }
     let axis = first.axis(dim);
     let mut shape = first.shape().with(axis, 0);
     for part in parts {
@@ -229,7 +270,7 @@ impl Tensor {
         unique: bool,
         write: impl FnOnce(Dims, Element) -> (Element, Dims, Element),
     ) -> Self {
-        let (shape, old) = (valid_shape(domain), Element::accumulator(self.dtype(), 0));
+        let (shape, old) = (valid_shape(domain), accumulator(self.dtype(), 0));
         let (domain, (condition, index, value)) = with_variables(shape, |point| write(point, old));
         assert_eq!(
             index.len(),
@@ -240,14 +281,29 @@ impl Tensor {
             return self;
         }
         let (condition, value) = (condition.to(DType::Bool), value.to(self.dtype()));
-        let scatter = Scatter {
-            base: self.id(),
-            domain,
-            condition,
-            index,
-            value,
-            unique,
+        let part = |base: Self, value: Element| {
+            let scatter = Scatter {
+                base: base.id(),
+                domain: domain.clone(),
+                condition,
+                index,
+                value,
+                unique,
+            };
+            push(Operation::Scatter(scatter), &[(base.dtype(), base.shape())])[0]
         };
-        push(Operation::Scatter(scatter), &[(self.dtype(), self.shape())])[0]
+        let Kind::Complex(real, imaginary) = value.kind() else {
+            return part(self, value);
+        };
+        if real.uses().elements.contains(&old.imaginary())
+            || imaginary.uses().elements.contains(&old.real())
+        {
+            refuse!("complex numbers can be scattered and added, but not multiplied in");
+        }
+        let mut as_own = Rewriter::new().with_element(old.imaginary(), old.real());
+        Self::complex(
+            part(self.real(), real),
+            part(self.imaginary(), as_own.element(imaginary)),
+        )
     }
 }

@@ -46,6 +46,9 @@ pub(super) struct Recorder {
     node_count: usize,
     symbol_count: usize,
     pub draws: Draws,
+    default_float: Option<DType>,
+    /// For a complex tensor that was read from pairs: those pairs.
+    pub interleaved: FxHashMap<Tensor, Tensor>,
 }
 
 /// Shapes, paddings and axis lists are no longer than this.
@@ -178,6 +181,15 @@ pub(crate) fn set_origin(op: impl Into<String>, place: impl Into<String>) {
     with(|recorder| recorder.origin = origin);
 }
 
+/// What `torch.get_default_dtype()` gave when the model was made.
+pub(crate) fn default_float() -> DType {
+    with(|recorder| recorder.default_float.unwrap_or(DType::F32))
+}
+
+pub(crate) fn set_default_float(dtype: DType) {
+    with(|recorder| recorder.default_float = Some(dtype));
+}
+
 /// How many nodes were recorded so far.
 pub(crate) fn node_count() -> usize {
     with(|recorder| recorder.node_count)
@@ -185,7 +197,11 @@ pub(crate) fn node_count() -> usize {
 
 /// A tensor that nothing defines, for a scratch graph.
 pub(crate) fn placeholder(dtype: DType, shape: Dims) -> Tensor {
-    with(|recorder| recorder.declare(dtype, shape))
+    let part = || with(|recorder| recorder.declare(dtype.part(), shape));
+    match dtype.is_complex() {
+        true => Tensor::complex(part(), part()),
+        false => part(),
+    }
 }
 
 /// A size that nothing defines, for a scratch graph.
@@ -204,6 +220,13 @@ fn add_input(
     shape: Dims,
     initial: Option<opsmith_runtime::Tensor>,
 ) -> Tensor {
+    if dtype.is_complex() {
+        let is_given = initial.is_none();
+        let initial = initial.map(opsmith_runtime::Tensor::into_parts);
+        let pairs = add_input(name, dtype.part(), shape.then([2]), initial);
+        with(|recorder| (recorder.graph.complex).extend(is_given.then_some(pairs.id())));
+        return pairs.paired();
+    }
     with(|recorder| {
         let tensor = recorder.declare(dtype, shape);
         let input = Input {
@@ -228,7 +251,15 @@ pub(crate) fn state(name: &str, initial: opsmith_runtime::Tensor) -> Tensor {
 
 /// The next result of the model.
 pub(crate) fn output(tensor: Tensor) {
+    let is_complex = tensor.dtype().is_complex();
+    // A copy, because the same pairs may be both a complex and a real port.
+    let tensor = if is_complex || with(|it| it.graph.complex.contains(&tensor.id())) {
+        tensor.interleaved().map(|x| x)
+    } else {
+        tensor
+    };
     with(|recorder| {
+        (recorder.graph.complex).extend(is_complex.then_some(tensor.id()));
         recorder.graph.outputs.push(Output {
             tensor: tensor.id(),
             writes: None,
@@ -243,7 +274,8 @@ pub(crate) fn write_back(destination: Tensor, value: Tensor) {
         value.shape(),
         "a written input and its new value",
     );
-    let value = value.to(destination.dtype());
+    let value = value.converted(destination.dtype()).interleaved();
+    let destination = destination.interleaved();
     with(|recorder| {
         let mut inputs = recorder.graph.inputs.iter();
         let position = inputs.position(|input| input.tensor == destination.id());

@@ -10,6 +10,8 @@ use crate::loops::{Dim, Dims, Element, SymInt, TensorId, refuse};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Tensor {
     id: TensorId,
+    /// The graph holds a complex tensor as two real ones, of which `id` is the first.
+    pub(super) imaginary: Option<TensorId>,
     dtype: DType,
     shape: Dims,
     /// The Python number that was passed where a tensor was expected.
@@ -20,6 +22,7 @@ impl Tensor {
     pub(super) fn new(id: TensorId, dtype: DType, shape: Dims) -> Self {
         Self {
             id,
+            imaginary: None,
             dtype,
             shape,
             number: None,
@@ -92,6 +95,9 @@ impl Tensor {
         match self.number {
             Some(number) => number,
             None if self.numel().is(0) => Element::zero(self.dtype),
+            None if self.dtype.is_complex() => {
+                Element::complex(self.real().at(index), self.imaginary().at(index))
+            }
             None => {
                 let pinned =
                     |(index, size): (SymInt, SymInt)| if size.is(1) { 0.into() } else { index };
@@ -157,6 +163,14 @@ impl Tensor {
             self
         } else {
             self.map(|x| x.to(dtype))
+        }
+    }
+
+    /// See [`Element::converted`].
+    pub(crate) fn converted(self, dtype: DType) -> Self {
+        match self.dtype.is_complex() && dtype != self.dtype {
+            true => self.map(|x| x.converted(dtype)),
+            false => self.to(dtype),
         }
     }
 

@@ -26,5 +26,6 @@ CASES = [
     case("small_products", lambda x, y: (linalg.cross(x, y), linalg.vander(x), torch.vander(y[0], 2), torch.combinations(y[0])), ramp(2, 3), noise(1, 3)),
     case("reflections", lambda a, tau, x: (linalg.householder_product(a, tau), torch.ormqr(a, tau, x), torch.ormqr(a, tau, x[:, :0]), torch.ormqr(a, tau, x.T[:0], left=False)), noise(4, 3), noise(3), noise(4, 2), tolerance=LOOSE),
     case("empty_batches", lambda a, tau: (torch.ormqr(a, tau, a, False, True), linalg.householder_product(a, tau), linalg.inv(a), linalg.det(a), linalg.cholesky(a), linalg.svdvals(a), linalg.eigvalsh(a), linalg.solve(a, a), a.matrix_exp()), torch.zeros(0, 3, 3), torch.zeros(0, 3)),
-    case("free_signs_are_refused", linalg.qr, SQUARES, refused="linalg_qr"),
+    case("qr", lambda x: (*linalg.qr(x), *linalg.qr(x[..., :2], "complete")), SQUARES, tolerance=(1e-4, 1e-4)),
+    case("free_signs_are_refused", linalg.eigh, SQUARES, refused="linalg_eigh"),
 ]

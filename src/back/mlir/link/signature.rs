@@ -16,11 +16,8 @@ pub(crate) fn signature(graph: &Graph) -> Signature {
     };
     let sizes = |shape: Dims| shape.into_iter().map(size).collect();
     let spec = |name, tensor| {
-        TensorSpec::new(
-            name,
-            graph.tensors[tensor].dtype,
-            sizes(graph.tensors[tensor].shape),
-        )
+        let ty = graph.outer_type(tensor);
+        TensorSpec::new(name, ty.dtype, sizes(ty.shape))
     };
     let given = &graph.inputs[..graph.given()];
     let inputs = given

@@ -286,6 +286,7 @@ pub(crate) fn describe(ty: Type<'_>, label: &str) -> Result<(Port, DType)> {
         }
     };
     let dtype = DType::all()
+        .filter(|dtype| !dtype.is_complex())
         .find(spells)
         .or((port.element == "index").then_some(DType::I64));
     match dtype {

@@ -56,6 +56,7 @@ impl Code {
                 loader.load(self, load)
             }
             Kind::Accumulator(position) => unreachable!("accumulator {position} is not bound"),
+            Kind::Complex(..) => unreachable!("a kernel computes the parts of a complex number"),
             Kind::Unary(op, operand) => {
                 let operand = self.element(operand, loader);
                 self.unary(op, operand)

@@ -44,6 +44,7 @@ impl Display for Type {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.lanes, self.dtype.encoding()) {
             (1, Encoding::Bool) => formatter.write_str("i1"),
+            (1, Encoding::Complex) => write!(formatter, "complex<f{}>", self.dtype.part().bits()),
             (1, Encoding::BF16) => formatter.write_str("bf16"),
             (1, Encoding::F16 | Encoding::F32 | Encoding::F64) => {
                 write!(formatter, "f{}", self.dtype.bits())

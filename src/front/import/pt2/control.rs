@@ -14,18 +14,28 @@ impl<'a> Importer<'a, '_> {
         node: &'a Node,
         name: &str,
     ) -> Result<Option<Vec<Value>>> {
-        use Argument::{Bool, Graph};
+        use Argument::Graph;
         let arguments: Vec<&Argument> = node.inputs.iter().map(|input| &input.arg).collect();
         let results = match (name, &arguments[..]) {
             ("wrap_with_set_grad_enabled", [_, Graph(body), rest @ ..])
-            | ("wrap_with_autocast", [_, _, Bool(false), _, Graph(body), rest @ ..]) => {
+            | ("wrap_with_autocast", [_, _, _, _, Graph(body), rest @ ..])
+            | ("invoke_subgraph", [Graph(body), _, rest @ ..]) => {
                 let operands = self.flat_operands(scope, rest.iter().copied())?;
                 self.inline(&body.graph, &operands)?
             }
-            ("wrap_with_autocast", _) => bail!(
-                "the graph does not record the casts that autocast makes; \
-                 save the program after `run_decompositions()`, which spells them out"
-            ),
+            ("scan", [Graph(body), initial, rows, others]) => {
+                let [initial, rows, others] =
+                    [initial, rows, others].map(|it| self.flat_operands(scope, [*it]));
+                self.scan(scope, node, &body.graph, &initial?, &rows?, &others?)?
+            }
+            ("map_impl", [Graph(body), rows, others]) => {
+                let [rows, others] = [rows, others].map(|it| self.flat_operands(scope, [*it]));
+                self.scan(scope, node, &body.graph, &[], &rows?, &others?)?
+            }
+            ("associative_scan", [Graph(body), rows, others]) => {
+                let [rows, others] = [rows, others].map(|it| self.flat_operands(scope, [*it]));
+                self.associative_scan(&body.graph, &rows?, &others?)?
+            }
             ("cond", [condition, Graph(then), Graph(otherwise), rest @ ..]) => {
                 let condition = self.operand(scope, condition)?;
                 let operands = self.flat_operands(scope, rest.iter().copied())?;
@@ -74,7 +84,7 @@ impl<'a> Importer<'a, '_> {
     }
 
     /// Adds the ops of `graph` here, and returns its outputs.
-    fn inline(&mut self, graph: &'a Graph, operands: &[Value]) -> Result<Vec<Value>> {
+    pub(super) fn inline(&mut self, graph: &'a Graph, operands: &[Value]) -> Result<Vec<Value>> {
         if graph.inputs.len() != operands.len() {
             let (wanted, found) = (graph.inputs.len(), operands.len());
             bail!("its graph takes {wanted} operands, but is given {found}");
@@ -88,7 +98,7 @@ impl<'a> Importer<'a, '_> {
         self.nodes(&mut scope)
     }
 
-    fn copies(&mut self, kind: TensorKind, values: &[Value]) -> Vec<Value> {
+    pub(super) fn copies(&mut self, kind: TensorKind, values: &[Value]) -> Vec<Value> {
         let copy = |&value: &Value| self.builder.copy_to(kind, value);
         values.iter().map(copy).collect()
     }
@@ -136,19 +146,33 @@ impl<'a> Importer<'a, '_> {
             _ => bail!("its condition must give one value"),
         };
         let first = proceeds(self, initial)?;
+        let most = self.builder.int(i64::MAX);
+        self.repeat([most, first], initial, |importer, _, carried| {
+            let next = importer.inline(body, &[carried, others].concat())?;
+            Ok((proceeds(importer, &next)?, next))
+        })
+    }
+
+    /// A loop of at most `limits[0]` trips, which starts if `limits[1]`. From the counter and what is
+    /// carried, `body` gives whether to go on and the next values.
+    pub(super) fn repeat(
+        &mut self,
+        limits: [Value; 2],
+        initial: &[Value],
+        body: impl FnOnce(&mut Self, Value, &[Value]) -> Result<(Value, Vec<Value>)>,
+    ) -> Result<Vec<Value>> {
         let initial = self.copies(TensorKind::Value, initial);
         let types = self.builder.module.types(&initial);
-        let operands = [&[self.builder.int(i64::MAX), first], &initial[..]].concat();
+        let operands = [&limits[..], &initial[..]].concat();
         let op = self.builder.op(Structural::Loop, &operands, types.clone());
         let arguments = [&[Type::Int], &types[..]].concat();
         let block = self.builder.module.add_region(op, arguments);
         self.inside(block, |importer| {
-            let carried = importer.builder.module.arguments(block)[1..].to_vec();
-            let carried = importer.copies(importer.kind, &carried);
-            let reason = "a tensor that `while_loop` carries, which is not supported";
+            let arguments = importer.builder.module.arguments(block).to_vec();
+            let carried = importer.copies(importer.kind, &arguments[1..]);
+            let reason = "a tensor that a loop carries, which is not supported";
             (importer.unwritable).extend(carried.iter().map(|&value| (value, reason.to_owned())));
-            let next = importer.inline(body, &[&carried, others].concat())?;
-            let again = proceeds(importer, &next)?;
+            let (again, next) = body(importer, arguments[0], &carried)?;
             let next = importer.copies(TensorKind::Value, &next);
             importer.common_types(&initial, &next)?;
             let operands = [vec![again], importer.casts(&next, &types)].concat();

@@ -213,7 +213,7 @@ impl Importer<'_, '_> {
         Ok(())
     }
 
-    fn size_at(&mut self, input: Value, axis: Option<usize>) -> Value {
+    pub(super) fn size_at(&mut self, input: Value, axis: Option<usize>) -> Value {
         axis.map_or(input, |axis| {
             let axis = self.builder.int(axis as i64);
             self.builder
@@ -232,7 +232,7 @@ impl Importer<'_, '_> {
             [a, b] if a.size(&leaf).is_some_and(|size| b.size(&leaf) == Some(size))))
     }
 
-    fn apply(&mut self, function: &str, operands: &[Value]) -> Result<Value> {
+    pub(super) fn apply(&mut self, function: &str, operands: &[Value]) -> Result<Value> {
         let value = self.scalar_op(function, operands)?;
         value.ok_or_else(|| error!("`{function}` is not supported here"))
     }
@@ -254,6 +254,7 @@ impl Importer<'_, '_> {
                 Constant::Bool(name == "True")
             }
             Formula::Name(name) if name == "inf" => Constant::Float(f64::INFINITY),
+            Formula::Name(name) if name == "nan" => Constant::Float(f64::NAN),
             Formula::Name(name) | Formula::Text(name) => bail!("`{name}` is not supported here"),
             Formula::Apply(function, operands) => {
                 let operands = operands

@@ -4,7 +4,9 @@
 //! writes no tensor uses value tensors; any other uses mutable ones, for the passes to resolve.
 
 mod archive;
+mod batches;
 mod control;
+mod dtypes;
 mod guards;
 mod nodes;
 mod pickle;

@@ -7,6 +7,7 @@ use super::schema::{self, Argument, Graph, Node};
 use super::sizes::Sizes;
 use crate::front::import::numbers::{item_type, with_tensor_operands};
 use crate::ir::{Builder, Constant, Location, OpKind, Structural, TensorKind, Type, Value};
+use crate::loops::SymInt;
 use crate::ops::{self, Aliasing, OpId, aten};
 
 pub(super) struct Importer<'a, 'm> {
@@ -17,9 +18,12 @@ pub(super) struct Importer<'a, 'm> {
     /// For a tensor whose writes would not reach all that shares its memory, and for each of its
     /// views: why not.
     pub unwritable: FxHashMap<Value, String>,
+    /// How many calls of `vmap` are open.
+    pub batch_depth: usize,
 }
 
 /// One graph, and the values of the names that it has defined so far.
+#[derive(Clone)]
 pub(super) struct Scope<'a> {
     pub graph: &'a Graph,
     pub values: FxHashMap<&'a str, Value>,
@@ -38,12 +42,12 @@ impl<'a> Scope<'a> {
 }
 
 /// `aten.relu` for `torch.ops.aten.relu.default`.
-fn op_name(target: &str) -> &str {
+pub(super) fn op_name(target: &str) -> &str {
     let name = target.strip_prefix("torch.ops.").unwrap_or(target);
     name.strip_suffix(".default").unwrap_or(name)
 }
 
-fn given<'a>(node: &'a Node, name: &str) -> Option<&'a Argument> {
+pub(super) fn given<'a>(node: &'a Node, name: &str) -> Option<&'a Argument> {
     let found = node.inputs.iter().find(|input| input.name == name);
     found.map(|input| &input.arg)
 }
@@ -101,16 +105,29 @@ fn location(node: &Node) -> Location {
 impl<'a> Importer<'a, '_> {
     /// Adds the ops of the scope's graph, and returns its outputs.
     pub(super) fn nodes(&mut self, scope: &mut Scope<'a>) -> Result<Vec<Value>> {
-        let outer = self.builder.location.clone();
-        for node in &scope.graph.nodes {
-            let (name, location) = (op_name(&node.target), location(node));
-            self.builder.location = location.clone();
-            self.node(scope, node, name)
-                .map_err(|error| error.at(name).at(location))?;
-        }
-        self.builder.location = outer;
+        self.some_nodes(scope, &scope.graph.nodes)?;
         let outputs = scope.graph.outputs.iter();
         outputs.map(|output| self.operand(scope, output)).collect()
+    }
+
+    pub(super) fn some_nodes(
+        &mut self,
+        scope: &mut Scope<'a>,
+        mut nodes: &'a [Node],
+    ) -> Result<()> {
+        let outer = self.builder.location.clone();
+        while let Some(node) = nodes.first() {
+            let (name, location) = (op_name(&node.target), location(node));
+            self.builder.location = location.clone();
+            let taken = match self.vmap(scope, nodes)? {
+                Some(taken) => taken,
+                None => (self.node(scope, node, name).map(|()| 1))
+                    .map_err(|error| error.at(name).at(location))?,
+            };
+            nodes = &nodes[taken..];
+        }
+        self.builder.location = outer;
+        Ok(())
     }
 
     fn node(&mut self, scope: &mut Scope<'a>, node: &'a Node, name: &str) -> Result<()> {
@@ -182,11 +199,44 @@ impl<'a> Importer<'a, '_> {
         let id = match id {
             aten::SYM_SIZE_INT => aten::SIZE_INT,
             aten::SYM_NUMEL => aten::NUMEL,
+            // A write through `real` needs an imaginary part to keep.
+            aten::REAL if !self.dtype_of(operands[0]).is_some_and(|it| it.is_complex()) => {
+                aten::ALIAS
+            }
+            aten::_LINALG_DET | aten::_LINALG_SLOGDET => {
+                operands[0] = self.as_factorised(operands[0])?;
+                id
+            }
             _ => with_tensor_operands(&mut self.builder, self.kind, id, &mut operands)?,
         };
         let types = self.result_types(scope, node, id)?;
+        self.autocast(id, &mut operands, &types)?;
         let op = self.builder.op(id, &operands, types);
         Ok(self.builder.module.results(op).to_vec())
+    }
+
+    /// For a determinant, PyTorch factorises the transpose of a matrix that is real and contiguous.
+    /// The graph of the gradient relies on that.
+    fn as_factorised(&mut self, matrix: Value) -> Result<Value> {
+        let module = &*self.builder.module;
+        let (Some(ty), Some(layout)) = (module.tensor_type(matrix), module.layout(matrix)) else {
+            return Ok(matrix);
+        };
+        let sizes = ty
+            .sizes
+            .as_deref()
+            .unwrap_or_default()
+            .iter()
+            .zip(&layout.strides);
+        let span = (sizes.rev()).try_fold(SymInt::from(1), |span, (&size, &stride)| {
+            size.filter(|size| size.is(1) || stride == span)
+                .map(|size| span * size)
+        });
+        if span.is_none() || self.dtype_of(matrix).is_some_and(|it| it.is_complex()) {
+            return Ok(matrix);
+        }
+        let ty = ty.clone();
+        self.builder.call_value(aten::MT, &[matrix], ty)
     }
 
     fn result_types(&mut self, scope: &Scope<'a>, node: &'a Node, id: OpId) -> Result<Vec<Type>> {
@@ -357,7 +407,10 @@ impl<'a> Importer<'a, '_> {
                 let name = format!("{}{}", device.kind, index.unwrap_or_default());
                 builder.constant(Constant::Device(name.into()))
             }
-            Argument::Complex(_) => bail!("complex numbers are not supported"),
+            Argument::Complex { real, imag } => {
+                let parts = [real, imag].map(|part| builder.float(part.value()));
+                builder.value(aten::COMPLEX_FLOAT_FLOAT, &parts, Type::Number)
+            }
             _ => bail!("it takes a kind of argument that is not supported"),
         })
     }

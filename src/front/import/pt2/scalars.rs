@@ -1,9 +1,11 @@
 //! Python's operators on sizes and other numbers, as the registry's scalar ops.
 
-use opsmith_runtime::{Result, bail};
+use opsmith_runtime::{DType, Result, bail};
 
 use super::nodes::Importer;
-use crate::ir::{Attribute, Block, Builder, Constant, Position, Structural, Type, Value};
+use crate::ir::{
+    Attribute, Block, Builder, Constant, Position, Structural, TensorType, Type, Value,
+};
 use crate::ops::{self, OpId, aten};
 
 /// The stem of the op for a function of `operator`, `math` or `torch`, or an operator's spelling.
@@ -15,6 +17,18 @@ fn stem(function: &str, count: usize) -> Option<&'static str> {
         ("ceil", 1) => "aten.ceil",
         ("round", 1) => "aten.round",
         ("sqrt" | "sym_sqrt" | "_sym_sqrt", 1) => "aten.sqrt",
+        ("sin", 1) => "aten.sin",
+        ("cos", 1) => "aten.cos",
+        ("tan", 1) => "aten.tan",
+        ("asin", 1) => "aten.asin",
+        ("acos", 1) => "aten.acos",
+        ("atan", 1) => "aten.atan",
+        ("sinh", 1) => "aten.sinh",
+        ("cosh", 1) => "aten.cosh",
+        ("tanh", 1) => "aten.tanh",
+        ("exp", 1) => "aten.exp",
+        ("log", 1) => "aten.log",
+        ("xor" | "^", 2) => "aten.__xor__",
         ("add" | "+", 2) => "aten.add",
         ("sub" | "-", 2) => "aten.sub",
         ("mul" | "*", 2) => "aten.mul",
@@ -53,6 +67,11 @@ impl Importer<'_, '_> {
             ("pos", &[value]) => value,
             ("trunc" | "sym_int" | "int", &[value]) => self.convert_scalar(value, &Type::Int)?,
             ("sym_float" | "float", &[value]) => self.convert_scalar(value, &Type::Float)?,
+            ("cast_symbool_to_symint_guardless", &[value]) => {
+                self.convert_scalar(value, &Type::Int)?
+            }
+            ("log2", &[value]) => self.binary_logarithm(value)?,
+            ("round", &[value, digits]) => self.rounded(value, digits)?,
             ("sym_not" | "not", &[value]) => {
                 let value = self.convert_scalar(value, &Type::Bool)?;
                 self.builder.value(aten::__NOT__, &[value], Type::Bool)
@@ -83,6 +102,53 @@ impl Importer<'_, '_> {
             }
             _ => return self.arithmetic(function, operands, &types),
         }))
+    }
+
+    /// No op on numbers gives it, and a quotient of two logarithms would miss whole powers.
+    fn binary_logarithm(&mut self, value: Value) -> Result<Value> {
+        let ty = Type::from(TensorType::new(self.kind, [None; 0], DType::F64));
+        let operands = [value, self.builder.dtype(DType::F64)];
+        let tensor = (self.builder).call_value(aten::SCALAR_TENSOR, &operands, ty.clone())?;
+        let logarithm = self.builder.value(aten::LOG2, &[tensor], ty);
+        self.convert_scalar(logarithm, &Type::Float)
+    }
+
+    /// Python's `round(value, digits)`, which decides a tie by the exact value.
+    fn rounded(&mut self, value: Value, digits: Value) -> Result<Value> {
+        let Some(digits @ -11..=11) = self.builder.module.constant_int(digits) else {
+            bail!(Unsupported; "`round` takes a constant number of digits, from -11 to 11");
+        };
+        let scale = self.builder.float(10f64.powi(digits.abs() as i32));
+        let [there, back] = if digits < 0 { ["/", "*"] } else { ["*", "/"] };
+        let mut scaled = self.apply(there, &[value, scale])?;
+        if digits > 0 {
+            // Split in halves, the product is exact. What it lost then nudges it off a false tie.
+            let [splitter, zero, nudge] =
+                [134_217_729.0, 0.0, 0.25].map(|it| self.builder.float(it));
+            let spread = self.apply("*", &[value, splitter])?;
+            let excess = self.apply("-", &[spread, value])?;
+            let high = self.apply("-", &[spread, excess])?;
+            let low = self.apply("-", &[value, high])?;
+            let [high, low] = [
+                self.apply("*", &[high, scale])?,
+                self.apply("*", &[low, scale])?,
+            ];
+            let lost = self.apply("-", &[high, scaled])?;
+            let lost = self.apply("+", &[lost, low])?;
+            let [up, down] = [
+                self.apply(">", &[lost, zero])?,
+                self.apply("<", &[lost, zero])?,
+            ];
+            let direction = self.apply("-", &[up, down])?;
+            let (half, one) = (self.builder.float(0.5), self.builder.float(1.0));
+            let fraction = self.apply("%", &[scaled, one])?;
+            let is_tie = self.apply("==", &[fraction, half])?;
+            let step = self.apply("*", &[direction, is_tie])?;
+            let step = self.apply("*", &[step, nudge])?;
+            scaled = self.apply("+", &[scaled, step])?;
+        }
+        let whole = self.apply("round", &[scaled])?;
+        self.apply(back, &[whole, scale])
     }
 
     fn arithmetic(

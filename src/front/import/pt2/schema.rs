@@ -192,7 +192,7 @@ pub(super) enum Argument {
     #[serde(rename = "as_graph")]
     Graph(Box<Subgraph>),
     #[serde(rename = "as_complex")]
-    Complex(IgnoredAny),
+    Complex { real: Float, imag: Float },
     #[serde(
         rename = "as_custom_obj",
         alias = "as_nested_tensors",
@@ -330,8 +330,6 @@ pub(super) fn scalar_type(number: i64) -> Option<i64> {
 pub(super) fn element_type(number: i64) -> Option<ElementType> {
     let spelling = match number {
         9 => "complex<f16>",
-        10 => "complex<f32>",
-        11 => "complex<f64>",
         33 => "f8E8M0FNU",
         _ => return DType::from_scalar_type(scalar_type(number)?).map(ElementType::from),
     };

@@ -9,7 +9,8 @@ use super::schema::{InputSpec, OutputSpec, Program};
 use super::sizes::Sizes;
 use super::weights::Weights;
 use crate::ir::{
-    Attribute, Builder, Module, NAME, Op, STRICT_SHAPES, Structural, TensorKind, Type, Value,
+    Attribute, Builder, DEFAULT_DTYPE, Module, NAME, Op, STRICT_SHAPES, Structural, TensorKind,
+    Type, Value,
 };
 use crate::loops::{Atom, Symbol};
 use crate::ops::aten;
@@ -25,6 +26,9 @@ pub(super) fn import(program: &Program, mut weights: Weights) -> Result<Module> 
     let top = module.top();
     let (function, body) = Builder::at_end(&mut module, top).function("main", []);
     module.set_attribute(function, STRICT_SHAPES, Attribute::Unit);
+    if let Some(dtype) = super::dtypes::other_default(graph) {
+        module.set_attribute(function, DEFAULT_DTYPE, Attribute::int(dtype.scalar_type()));
+    }
     let mut importer = Importer {
         builder: Builder::at_end(&mut module, body),
         sizes: Sizes::new(&program.range_constraints)?,
@@ -33,6 +37,7 @@ pub(super) fn import(program: &Program, mut weights: Weights) -> Result<Module> 
             false => TensorKind::Value,
         },
         unwritable: FxHashMap::default(),
+        batch_depth: 0,
     };
     let mut scope = Scope::new(graph);
     let (inputs, mut destinations) = importer.inputs(program, function, &mut scope)?;

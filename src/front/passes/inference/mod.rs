@@ -13,7 +13,9 @@ use opsmith_runtime::{DType, Error};
 
 use self::probe::{probe, some_number, some_tensor};
 use super::cse::may_change_container;
-use crate::front::evaluate::{argument_sizes, broadcasting, can_run, conform, run, scalar_value};
+use crate::front::evaluate::{
+    argument_sizes, broadcasting, can_run, conform, default_float, run, scalar_value,
+};
 use crate::ir::{self, Block, Module, Op, OpKind, Structural, TensorKind, TensorType, Type};
 use crate::loops::catch;
 use crate::loops::vocabulary::{self, Value};
@@ -46,6 +48,7 @@ impl Facts {
         };
         // The graph is scratch, and the facts so far hold even if recording it fails.
         let _ = vocabulary::record(broadcasting(module, function), || {
+            vocabulary::set_default_float(default_float(module, function));
             let arguments = module
                 .arguments(body)
                 .iter()

@@ -14,6 +14,10 @@ use crate::ops;
 pub(super) fn views_of(module: &Module, op: Op, base: Geometry) -> Option<Vec<Geometry>> {
     let id = module.registry_op(op).filter(|id| id.has_entry())?;
     let dtype = module.tensor_type(module.operands(op)[0])?.dtype();
+    // The two parts of a complex number are tensors of their own here, which tell no strides.
+    if dtype.is_some_and(DType::is_complex) {
+        return None;
+    }
     let recorded = record(Broadcasting::default(), || {
         let tensor = input("self", dtype.unwrap_or(DType::F32), base.sizes);
         let others = module.operands(op)[1..]

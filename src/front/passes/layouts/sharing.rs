@@ -93,6 +93,10 @@ impl Layouts {
                 let is_alone = module.list_items(list)?.len() == 1;
                 (Sharing::Undecided, is_alone.into())
             }
+            AliasCondition::Real => {
+                let dtype = module.tensor_type(source)?.dtype()?;
+                (!dtype.is_complex()).then_some((Sharing::Same, true.into()))?
+            }
             AliasCondition::Undecided => return None,
         })
     }
