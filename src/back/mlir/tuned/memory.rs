@@ -203,7 +203,12 @@ impl Memory {
     }
 
     fn store_where_masked(&mut self, code: &mut Code, store: Store) {
-        let (value, dtype) = (code.element(store.value, self), stored(store.value.dtype()));
+        let value = code.element(store.value, self);
+        self.put(code, value, store.target());
+    }
+
+    pub(super) fn put(&mut self, code: &mut Code, value: Value, target: Load) {
+        let dtype = stored(target.dtype);
         let value = if value.ty.dtype == DType::Bool {
             code.cast(value, dtype)
         } else {
@@ -213,7 +218,7 @@ impl Memory {
             .lane
             .map_or(1, |lane| code.index(lane.index(), self).ty.lanes);
         let (value, alignment) = (code.splat(value, lanes), dtype.size());
-        let (kind, target, count) = match self.address(code, store.target()) {
+        let (kind, target, count) = match self.address(code, target) {
             Address::Single(pointer) if lanes == 1 => return code.write(value, pointer),
             Address::Contiguous(pointer, _) if code.mask.is_none() => {
                 return code.write(value, pointer);
@@ -241,6 +246,9 @@ impl Memory {
 
 impl Loader for Memory {
     fn load(&mut self, code: &mut Code, load: Load) -> Value {
+        if let Some(value) = self.load_spaced(code, load) {
+            return value;
+        }
         let dtype = stored(load.dtype);
         let masked = |code: &mut Code, kind: &str, source: Name, count: usize, lanes: usize| {
             let (ty, mask, alignment) =

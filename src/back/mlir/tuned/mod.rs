@@ -9,6 +9,7 @@ mod memory;
 mod nest;
 mod printer;
 mod profile;
+mod shuffles;
 mod tile;
 
 pub(crate) use profile::Row;

@@ -189,14 +189,44 @@ fn across_lanes(
     };
     let mut kernel = kernel.clone();
     let condition = take_row_condition(&mut kernel, vectors, lane);
+    let interior = interior(&kernel, vectors, lane);
     printer.only_if(condition, |printer| {
         printer.vectorise(lane, vectors.lanes);
         vectors.run(printer, range, Vec::new(), |printer, _| {
             fetch_next_windows(printer, &kernel, vectors, lane);
-            point(printer, &kernel, vectors.lanes);
+            let plain = interior.as_ref().filter(|_| printer.code.mask.is_none());
+            let Some((plain, later)) = plain else {
+                point(printer, &kernel, vectors.lanes);
+                return Vec::new();
+            };
+            let is_first = vectors.vector.index().equals(0);
+            printer.only_if(is_first, |printer| point(printer, &kernel, vectors.lanes));
+            printer.only_if(!is_first, |printer| {
+                printer.bind(*later, vectors.vector.index() - 1);
+                point(printer, plain, vectors.lanes);
+            });
             Vec::new()
         });
     });
+}
+
+/// A map as it is in the whole vectors after the first, and a variable that counts those, if it has
+/// guards that only the ends of a row need.
+fn interior(kernel: &Kernel, vectors: Vectors, lane: Variable) -> Option<(Kernel, Variable)> {
+    /// Fewer vectors would not repay a second copy of the code.
+    const FEWEST: i64 = 8;
+    let is_guarded = |kernel: &Kernel| {
+        let elements = Uses::of(kernel.elements()).elements;
+        (elements.iter()).any(|element| matches!(element.kind(), Kind::Guard(..)))
+    };
+    let extent = vectors.extent / vectors.lanes - 1;
+    (kernel.fold.steps.is_empty() && extent.is_at_least(FEWEST) && is_guarded(kernel))
+        .then_some(())?;
+    // The next number is that of a chunk.
+    let number = lane.number + 2;
+    let (mut plain, later) = (kernel.clone(), Variable { number, extent });
+    plain.rewrite(Rewriter::new().with_variables(&[vectors.vector], [later.index() + 1].into()));
+    (!is_guarded(&plain)).then_some((plain, later))
 }
 
 /// Takes out of the stores what they all ask of a whole row, such as "in the border". Where that
@@ -332,9 +362,7 @@ fn fused(update: Element) -> Element {
 pub(super) fn store(printer: &mut Printer, stores: &[Store], accumulators: &[Value]) {
     printer.scoped(|printer| {
         printer.bind_accumulators(accumulators);
-        stores
-            .iter()
-            .for_each(|&store| printer.memory.store(&mut printer.code, store));
+        printer.memory.store_all(&mut printer.code, stores);
     });
 }
 

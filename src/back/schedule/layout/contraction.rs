@@ -47,6 +47,14 @@ fn is_weight(scheduler: &Scheduler<'_>, factor: Element) -> bool {
             .all(|load| is_constant(scheduler.buffers, load))
 }
 
+/// Whether the factor to pack is a convolution's input: read in windows, or far the larger.
+fn packs_an_image(scheduler: &Scheduler<'_>, kernel: &Kernel, product: &Product) -> bool {
+    let packed = count(&[&product.batch[..], &product.columns, &kernel.fold.steps].concat());
+    let stored = |load: Load| estimate(scheduler.buffers[load.tensor].shape.product());
+    loaded(product.right).is_some_and(|load| packed / 3 > stored(load) / 2)
+        || (product.columns.len() > 1 && count(&product.columns) / 4 > count(&product.rows))
+}
+
 pub(super) fn recognise(scheduler: &Scheduler<'_>, kernel: &Kernel) -> Option<Product> {
     let [first, second] = kernel.factors()?;
     let is_constant = |factor| is_weight(scheduler, factor);
@@ -79,6 +87,7 @@ pub(super) fn recognise(scheduler: &Scheduler<'_>, kernel: &Kernel) -> Option<Pr
     let preference = |product: &Product| {
         (
             is_constant(product.right),
+            !packs_an_image(scheduler, kernel, product),
             product.columns.last() == kernel.fold.axes.last(),
         )
     };
@@ -191,10 +200,9 @@ pub(super) fn schedule(
             .collect();
         left = scheduler.materialise(&kernel, variables, left, &mut kernels)?;
     }
-    let left_address = address(
-        scheduler.buffers,
-        left.as_load().expect("the left factor is in memory"),
-    );
+    let load = left.as_load().expect("the left factor is in memory");
+    scheduler.stagger(&kernel, load);
+    let left_address = address(scheduler.buffers, load);
     let outermost_first =
         |a: &Variable, b: &Variable| stride(left_address, *b).total_cmp(&stride(left_address, *a));
     rows.sort_by(outermost_first);

@@ -3,10 +3,12 @@
 //! Contractions write their column innermost, so a convolution's result is channels-last, and
 //! everything after it follows.
 
+mod choices;
 mod contraction;
 mod narrow;
 mod order;
 mod pack;
+mod stagger;
 mod tied;
 mod winograd;
 mod words;
@@ -28,6 +30,8 @@ struct Scheduler<'a> {
     packer: Packer,
     /// The buffers that some kernel, of any entry, looks values up in.
     tables: FxHashSet<TensorId>,
+    /// The buffers whose strides some tile relies on.
+    settled: FxHashSet<TensorId>,
 }
 
 /// `shared` are tables that other entries may pack.
@@ -39,6 +43,7 @@ pub(super) fn choose(plan: &mut Plan, settings: Settings, shared: &[Tensor]) -> 
         buffers: &mut plan.buffers,
         settings,
         packer: Packer::default(),
+        settled: FxHashSet::default(),
         tables: own.iter().chain(&shared).copied().collect(),
     };
     scheduler.block(&mut plan.steps)?;
@@ -76,6 +81,7 @@ impl Scheduler<'_> {
             });
             return Ok(kernels);
         }
+        choices::unroll(self.buffers, &mut kernel);
         order_loops(self.buffers, &mut kernel, self.settings.lanes());
         self.finish(&mut kernel)?;
         Ok(vec![kernel])
