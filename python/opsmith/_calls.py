@@ -122,7 +122,7 @@ def _as_array(value: Any) -> Any:
         value.dtype == torch.bfloat16
         or (value.is_floating_point() and value.itemsize == 1)
     )
-    return value.cpu().numpy() if has_array else value
+    return value.numpy(force=True) if has_array else value
 
 
 def _check_minimums(leaf: "Leaf", value: Array) -> None:
@@ -153,11 +153,11 @@ def _accept(leaf: "Leaf", value: Any, is_written: bool, device: torch.device) ->
             raise InvalidArgument(
                 f"input `{leaf.name}`: must be a dense tensor {wanted}, but is {place}"
             )
-        plain: Array = value.resolve_neg()
+        plain: Array = value.resolve_conj().resolve_neg()
     elif (
         isinstance(value, np.ndarray)
-        and value.dtype.kind in "biuf"
-        and value.itemsize <= 8
+        and value.dtype.kind in "biufc"
+        and value.real.itemsize <= 8
     ):
         is_odd = not value.dtype.isnative or any(
             it % value.itemsize for it in value.strides
@@ -165,7 +165,7 @@ def _accept(leaf: "Leaf", value: Any, is_written: bool, device: torch.device) ->
         plain = value.astype(value.dtype.newbyteorder("=")) if is_odd else value
     else:
         raise InvalidArgument(
-            f"input `{leaf.name}`: must be a {leaf.kind} of real numbers, not {type(value).__name__}"
+            f"input `{leaf.name}`: must be a {leaf.kind} of numbers, not {type(value).__name__}"
         )
     is_read_only = isinstance(value, np.ndarray) and not value.flags.writeable
     if is_written and (plain is not value or is_read_only):

@@ -7,14 +7,16 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
+from unittest import mock
 
 import numpy as np
 import torch
 from torch._functorch._aot_autograd import subclass_parametrization
+from torch._library.fake_impl import FakeImplCtx
 from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
-from torch.export.graph_signature import InputKind
+from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
@@ -24,6 +26,11 @@ from ._trees import open_dataclasses, savable
 Model: TypeAlias = torch.nn.Module | ExportedProgram | Callable[..., Any]
 
 TABLES = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules")
+JOINT_OUTPUTS = (
+    OutputKind.LOSS_OUTPUT,
+    OutputKind.GRADIENT_TO_PARAMETER,
+    OutputKind.GRADIENT_TO_USER_INPUT,
+)
 
 
 class OutputType(str, enum.Enum):
@@ -113,14 +120,48 @@ def _trace(
     module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any
 ) -> ExportedProgram:
     hook = module.register_forward_hook(lambda _, args, out: open_dataclasses(out))
+    # Through this method torchvision claims that `nms` keeps two boxes or more.
+    any_size = FakeImplCtx.new_dynamic_size
     try:
-        return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+        with mock.patch.object(FakeImplCtx, "create_unbacked_symint", any_size):
+            return torch.export.export(
+                module, args, kwargs, dynamic_shapes=dynamic_shapes
+            )
     except Exception:
         # PyTorch would speak only of two devices, or of two fake modes.
         _require_data([*module.named_parameters(), *module.named_buffers()])
         raise
     finally:
         hook.remove()
+
+
+def _flatten_results(program: ExportedProgram, container: type) -> Any:
+    """Gives `program` a call signature of its own, and returns that."""
+    call: Any = copy.copy(program.module_call_graph[0])
+    results = container([0] * len(program.graph_signature.user_outputs))
+    call.signature = dataclasses.replace(
+        call.signature, out_spec=pytree.tree_structure(results)
+    )
+    program._module_call_graph = [call]
+    return call.signature
+
+
+def _with_gradients_returned(program: ExportedProgram) -> ExportedProgram:
+    """The loss and the gradients of a joint graph are results like any other."""
+    specs = [
+        dataclasses.replace(spec, kind=OutputKind.USER_OUTPUT, target=None)
+        if spec.kind in JOINT_OUTPUTS
+        else spec
+        for spec in program.graph_signature.output_specs
+    ]
+    if specs == program.graph_signature.output_specs:
+        return program
+    program = copy.copy(program)
+    program._graph_signature = dataclasses.replace(
+        program.graph_signature, output_specs=specs
+    )
+    _flatten_results(program, tuple)
+    return program
 
 
 def export(
@@ -141,7 +182,7 @@ def export(
         for node, spec in zip(inputs, model.graph_signature.input_specs, strict=True)
         if node.users and spec.target in stored
     )
-    return model
+    return _with_gradients_returned(model)
 
 
 def minimums(
@@ -202,12 +243,8 @@ def save(program: ExportedProgram, folder: Path) -> Path:
     program.example_inputs = None
     _make_persistent(program)
     # The compiler returns outputs flat, and a .pt2 cannot hold every container.
-    call: Any = copy.copy(program.module_call_graph[0])
-    flat = pytree.tree_structure([0] * len(program.graph_signature.user_outputs))
-    call.signature = dataclasses.replace(
-        call.signature, in_spec=savable(call.signature.in_spec), out_spec=flat
-    )
-    program._module_call_graph = [call]
+    signature = _flatten_results(program, list)
+    signature.in_spec = savable(signature.in_spec)
     # This record of a node's ancestry holds memory addresses.
     nodes = [node for node in program.graph.nodes if "from_node" in node.meta]
     ancestries = [node.meta.pop("from_node") for node in nodes]

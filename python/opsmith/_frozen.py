@@ -35,12 +35,13 @@ def _is_same(one: Tensor, other: Tensor) -> bool:
     """Bit for bit, so that a NaN equals itself. It is also much faster than `torch.equal`."""
     if (one.dtype, one.shape, one.device) != (other.dtype, other.shape, other.device):
         return False
+    one = one.resolve_conj().resolve_neg()
     if one.is_cuda:
-        one, other = (it.resolve_neg().contiguous().view(-1) for it in (one, other))
+        one, other = (it.contiguous().view(-1) for it in (one, other))
         return torch.equal(one.view(torch.uint8), other.view(torch.uint8))
     if one.stride() != other.stride():
         one, other = one.contiguous(), other.contiguous()
-    one, other = _dense(one.resolve_neg()), _dense(other)
+    one, other = _dense(one), _dense(other)
     return _memcmp(one.data_ptr(), other.data_ptr(), one.nbytes) == 0
 
 

@@ -32,11 +32,11 @@ def _fresh(tree: Any) -> Any:
 
 
 def _difference(found: Any, expected: Any, rtol: float, atol: float) -> str | None:
-    if not isinstance(expected, (Tensor, float)):
+    if not isinstance(expected, (Tensor, float, complex)):
         return None if found == expected else f"{found!r}, but PyTorch has {expected!r}"
     found, expected = torch.as_tensor(found), torch.as_tensor(expected)
     # PyTorch compares 8-bit floats only by their bits.
-    if not expected.is_floating_point() or expected.itemsize == 1:
+    if not expected.real.is_floating_point() or expected.itemsize == 1:
         rtol = atol = 0
     try:
         torch.testing.assert_close(

@@ -146,7 +146,7 @@ def _source(node: fx.Node) -> fx.Node | None:
     return sharer(result if call is node else result[node.args[1]])
 
 
-def _is_row_major(value: Tensor) -> bool:
+def is_row_major(value: Tensor) -> bool:
     expected: Any = 1
     for size, stride in zip(value.shape[::-1], value.stride()[::-1], strict=True):
         if not statically_known_true(size == 1):
@@ -156,7 +156,7 @@ def _is_row_major(value: Tensor) -> bool:
     return True
 
 
-def _axis_order(value: Tensor) -> list[int]:
+def axis_order(value: Tensor) -> list[int]:
     """The axes from the outermost in memory to the innermost."""
 
     def typical(number: Any) -> int:
@@ -240,7 +240,7 @@ class _Planner:
         value = _value(node)
         if not isinstance(value, Tensor) or value.layout != torch.strided:
             return self.output(node)
-        order = _axis_order(value)
+        order = axis_order(value)
         is_plain = order == sorted(order)
         if is_plain and not self.is_restrided:
             return self.output(node)
@@ -307,7 +307,7 @@ class _Planner:
                 if len(group) > 1
                 or root in self.inputs
                 or _value(node).layout != torch.strided
-                or not _is_row_major(_value(node))
+                or not is_row_major(_value(node))
             ]
         )
         references = [

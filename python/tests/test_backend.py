@@ -87,14 +87,50 @@ def calls_unknown(x):
 def test_a_refusal_names_the_users_line():
     line = calls_unknown.__code__.co_firstlineno + 1
     with pytest.raises(opsmith.Error, match=f"test_backend.py:{line}"):
-        torch.compile(calls_unknown, backend="opsmith")(torch.ones(3))
+        torch.compile(calls_unknown, backend="opsmith", fullgraph=True)(torch.ones(3))
     with pytest.raises(opsmith.Error, match=f"test_backend.py:{line}"):
         opsmith.compile(calls_unknown, torch.ones(3))
 
 
+@torch.library.custom_op("opsmith_tests::doubles", mutates_args=["x"])
+def doubles(x: torch.Tensor) -> None:
+    x.mul_(2)
+
+
+def writes_unknown(x):
+    y = x.sin()
+    doubles(y)
+    return y + x
+
+
+def branches_to_unknown(x):
+    return torch.cond(x.sum() > 0, unknown, torch.cos, [x.sin()]).exp()
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("function", "op"),
+    [
+        (lambda x: unknown(unknown(x.add_(1)).sin() + x) * len(x), "tests.unknown"),
+        (lambda x: torch.linalg.eig(x.exp().diag())[0].abs() + x, "linalg_eig"),
+        (writes_unknown, "tests.doubles"),
+        (branches_to_unknown, "tests.unknown"),
+    ],
+)
+def test_a_lacking_op_runs_between_compiled_parts(function, op, dynamic, compilations):
+    compiled = torch.compile(function, backend="opsmith", dynamic=dynamic)
+    with pytest.warns(UserWarning, match=op) as caught:
+        for size in (3, 5 if dynamic else 3):
+            ours, theirs = torch.arange(float(size)), torch.arange(float(size))
+            assert_close((compiled(ours), ours), (function(theirs), theirs))
+    assert sum("opsmith leaves" in str(it.message) for it in caught) == 1
+    assert 3 <= len(compilations) <= 4
+
+
 def test_suppress_errors_leaves_a_refused_graph_to_eager(compilations):
     ours, theirs = torch.arange(3.0), torch.arange(3.0)
-    compiled = torch.compile(calls_unknown, backend="opsmith")
+    options = {"target_cpu": "none"}
+    compiled = torch.compile(calls_unknown, backend="opsmith", options=options)
     with torch._dynamo.config.patch(suppress_errors=True):
         for _ in range(2):
             assert_close((compiled(ours), ours), (calls_unknown(theirs), theirs))

@@ -10,6 +10,7 @@ import numpy as np
 import opsmith
 import pytest
 import torch
+import torchvision
 from torch import nn
 from torch.export import Dim
 from torch.testing import assert_close
@@ -80,8 +81,34 @@ def test_wrong_inputs_are_refused():
     ]:
         with pytest.raises(opsmith.Error, match=cause):
             compiled(*args)
-    with pytest.raises(opsmith.Error, match="complex|fft"):
-        opsmith.compile(lambda x: torch.fft.fft(x), table)
+    with pytest.raises(opsmith.Error, match="linalg_eigvals"):
+        opsmith.compile(lambda x: torch.linalg.eigvals(x[:2]), table)
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_complex_tensors_and_arrays_come_and_go(dtype):
+    def function(z, out):
+        out.mul_(2j)
+        return torch.fft.fft(z) * out, z.conj(), z.imag, torch.view_as_real(out)
+
+    z, out = torch.randn(2, 3, 5, dtype=dtype)
+    compiled = opsmith.compile(function, (z, out))
+    for given in (z, z.conj(), z.T.contiguous().T):
+        ours, theirs = out.clone(), out.clone()
+        assert_close((compiled(given, ours), ours), (function(given, theirs), theirs))
+    arrays = compiled(z.numpy(), out.clone().numpy())
+    assert_close(tuple(map(torch.from_numpy, arrays)), function(z, out))
+
+
+def test_nms_may_keep_one_box_or_none():
+    def kept(boxes, scores):
+        likely = scores > 0.5
+        return torchvision.ops.nms(boxes[likely], scores[likely], 0.5)
+
+    boxes = torch.tensor([[0.0, 0, 4, 4], [0, 0, 4, 5], [5, 5, 9, 9]])
+    compiled = opsmith.compile(kept, (boxes, torch.ones(3)))
+    for scores in torch.tensor([[0.6, 0.7, 0.8], [0.9, 0.8, 0], [0, 0, 0]]):
+        assert_close(compiled(boxes, scores), kept(boxes, scores))
 
 
 def test_containers_keywords_and_numbers_keep_their_places():
@@ -182,12 +209,3 @@ def test_torch_compile_keeps_aliases_and_strides_across_graph_breaks():
     ours, theirs = x.clone(), x.clone()
     found = torch.compile(function, backend="opsmith")(ours, y)
     assert_close((found, ours), (function(theirs, y), theirs), check_stride=True)
-
-
-def test_torch_compile_refuses_a_backward_pass():
-    model, x = Sample(), torch.randn(3, 4)
-    with torch.enable_grad():
-        found = torch.compile(model, backend="opsmith")(x)
-        assert_close(found, model(x))
-        with pytest.raises(opsmith.Error, match="for inference"):
-            found.sum().backward()
