@@ -1,8 +1,9 @@
 """Generate .pt2 cases from PyTorch's own operator test database (OpInfo).
 
 Each operator is a group. Its cases are OUT/<operator>/<variant>-<n>: several in
-float32, and one each in int64, bool, another float type and in place, as far as
-the operator supports them. Graphs are saved as exported, without decomposition.
+float32, and one each in int64, bool, complex64, another float type, in place and
+with its gradients, as far as the operator supports them. Graphs are saved as
+exported, without decomposition. Those with gradients hold what autograd runs.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from typing import Any
 import torch
 from cases import SkipError, create_suite, summarise_suite, write_case
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal import common_methods_invocations as database
 from torch.testing._internal.common_utils import set_rng_seed
 from torch.testing._internal.opinfo.core import OpInfo, SampleInput
@@ -54,6 +56,7 @@ TOLERANCES = {
     torch.float32: (2e-5, 1e-5),
     torch.float64: (1e-8, 1e-9),
 }
+WIDE = {torch.complex64: torch.complex128} | dict.fromkeys(TOLERANCES, torch.float64)
 NOISE_MARGIN = 4  # allowed error, as a multiple of the measured rounding noise
 SPARE_SAMPLES = 12  # samples examined per variant beyond the number wanted
 MAX_ELEMENTS = 1 << 20
@@ -65,6 +68,7 @@ class Variant:
     dtype: torch.dtype
     count: int = 1
     in_place: bool = False
+    gradient: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,22 @@ class Call:
     in_place: bool
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        flags = [x.requires_grad for x in self.leaves if isinstance(x, Tensor)]
+        if not any(flags):
+            return self.results(tensors)
+        tensors = [t.detach().requires_grad_(f) for t, f in zip(tensors, flags)]
+        results = [t for t in self.results(tensors) if t.requires_grad]
+        # Unequal weights, since those of a plain sum hide many faults.
+        weights = [(torch.arange(t.numel()) % 7 - 2.5).view(t.shape) for t in results]
+        gradients = torch.autograd.grad(
+            results,
+            [t for t in tensors if t.requires_grad],
+            [w.to(t.dtype) for w, t in zip(weights, results)],
+            allow_unused=True,
+        )
+        return [t for t in gradients if t is not None]
+
+    def results(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         supply = iter(tensors)
         leaves = [next(supply) if isinstance(x, Tensor) else x for x in self.leaves]
         first, args, kwargs = pytree.tree_unflatten(leaves, self.spec)
@@ -112,9 +132,11 @@ class Trial:
     def is_weak(self) -> bool:
         """Whether it shows little: no input has two elements, or zeros would pass."""
         tiny = bool(self.inputs) and all(t.numel() < 2 for t in self.inputs)
-        return tiny or not any(
-            (t.double().abs() > self.atol).any() for t in self.expected
-        )
+        return tiny or not any((wide(t).abs() > self.atol).any() for t in self.expected)
+
+
+def wide(tensor: Tensor) -> Tensor:
+    return tensor.to(WIDE.get(tensor.dtype, torch.float64))
 
 
 def as_tensor(value: Any) -> Tensor:
@@ -125,6 +147,8 @@ def as_tensor(value: Any) -> Tensor:
         return torch.scalar_tensor(value, dtype=torch.bool)
     if isinstance(value, int | torch.SymInt):
         return torch.scalar_tensor(value, dtype=torch.int64)
+    if isinstance(value, complex):
+        return torch.scalar_tensor(value, dtype=torch.complex64)
     return torch.scalar_tensor(value, dtype=torch.float64)
 
 
@@ -145,8 +169,8 @@ def skip_on_error(reason: str) -> Iterator[None]:
 def require_storable(tensors: Sequence[Tensor]) -> None:
     if any(t.layout != torch.strided for t in tensors):
         raise SkipError("sparse")
-    if any(t.is_complex() for t in tensors):
-        raise SkipError("complex")
+    if any(t.is_complex() and t.dtype != torch.complex64 for t in tensors):
+        raise SkipError("a complex type that safetensors lacks")
     if sum(t.numel() for t in tensors) > MAX_ELEMENTS:
         raise SkipError("too large")
 
@@ -162,19 +186,16 @@ def order_is_open(op: OpInfo, sample: SampleInput, outputs: Sequence[Tensor]) ->
 
 def in_float64(call: Call, inputs: Sequence[Tensor], jitter: float) -> list[Tensor]:
     """Repeat a call in float64, on inputs off by the relative amount `jitter`."""
-    leaves = [
-        torch.float64 if isinstance(x, torch.dtype) and x.is_floating_point else x
-        for x in call.leaves
-    ]
-    wide = [
-        t.double() * (1 + jitter * torch.randn(t.shape, dtype=torch.float64))
-        if t.is_floating_point()
+    leaves = [WIDE.get(x, x) if isinstance(x, torch.dtype) else x for x in call.leaves]
+    widened = [
+        wide(t) * (1 + jitter * torch.randn(t.shape, dtype=torch.float64))
+        if t.dtype in WIDE
         else t.clone()
         for t in inputs
     ]
     torch.set_default_dtype(torch.float64)
     try:
-        return replace(call, leaves=leaves)(wide)
+        return replace(call, leaves=leaves)(widened)
     except (RuntimeError, ValueError, TypeError):
         return []
     finally:
@@ -185,9 +206,9 @@ def atol_to_admit(other: Tensor, expected: Tensor, rtol: float, atol: float) -> 
     """The atol that admits `other` with a margin; infinite if too lax to be a test."""
     if other.shape != expected.shape:
         return torch.inf
-    if not expected.is_floating_point():
+    if expected.dtype not in WIDE:
         return atol if torch.equal(other, expected) else torch.inf
-    other, expected = other.to(expected.dtype).double(), expected.double()
+    other, expected = wide(other.to(expected.dtype)), wide(expected)
     differs = ~torch.isclose(other, expected, rtol=0, atol=0, equal_nan=True)
     if not differs.any():
         return atol
@@ -208,7 +229,7 @@ def tolerances(
     result moves when the inputs move by a float32 rounding error, which is about
     what summing in another order does.
     """
-    known = [TOLERANCES[t.dtype] for t in expected if t.dtype in TOLERANCES]
+    known = [TOLERANCES[t.dtype.to_real()] for t in expected if t.dtype in WIDE]
     rtol, atol = max(known, default=(0.0, 0.0))
 
     def admit(jitter: float) -> float:
@@ -253,11 +274,14 @@ def prepare(op: OpInfo, sample: SampleInput, in_place: bool) -> Trial:
     return Trial(call, inputs, expected, rtol, atol)
 
 
-def save(trial: Trial, folder: Path, group: str) -> None:
+def save(trial: Trial, folder: Path, group: str, gradient: bool) -> None:
     """Write the case, provided that PyTorch can pass it from the saved model."""
     archive = io.BytesIO()
     with skip_on_error("does not export"):
-        program = torch.export.export(Model(trial.call), tuple(copies(trial.inputs)))
+        model: torch.nn.Module = Model(trial.call)
+        if gradient:
+            model = make_fx(model)(*copies(trial.inputs))
+        program = torch.export.export(model, tuple(copies(trial.inputs)))
         torch.export.save(program, archive)
     namespaces = {getattr(n.target, "namespace", "") for n in program.graph.nodes}
     if "torch_nn" in namespaces:
@@ -284,7 +308,9 @@ def generate(op: OpInfo, variant: Variant, seed: int, out: Path) -> None:
         raise SkipError(NOT_UNIQUE)
     set_rng_seed(zlib.crc32(f"{seed}/{op.full_name}/{variant.name}".encode()))
     with skip_on_error("no samples on CPU"):
-        samples = list(op.sample_inputs("cpu", variant.dtype, set_seed=False))
+        samples = list(
+            op.sample_inputs("cpu", variant.dtype, variant.gradient, set_seed=False)
+        )
     samples = [s for s in samples if not (variant.in_place and s.broadcasts_input)]
     random.shuffle(samples)
 
@@ -304,7 +330,8 @@ def generate(op: OpInfo, variant: Variant, seed: int, out: Path) -> None:
     written = 0
     for trial in trials:
         try:
-            save(trial, out / op.full_name / f"{variant.name}-{written}", op.full_name)
+            folder = out / op.full_name / f"{variant.name}-{written}"
+            save(trial, folder, op.full_name, variant.gradient)
             written += 1
         except SkipError as skip:
             reasons[str(skip)] += 1
@@ -327,6 +354,10 @@ def variants(op: OpInfo, seed: int, samples: int) -> list[Variant]:
     ]
     if found and op.inplace_variant is not None:
         found.append(Variant("inplace", found[0].dtype, in_place=True))
+    if torch.complex64 in supported:
+        found.append(Variant("complex64", torch.complex64))
+    if op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cpu"):
+        found.append(Variant("gradient", torch.float32, gradient=True))
     return found
 
 
@@ -336,6 +367,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="picks samples and values")
     parser.add_argument("--samples", type=int, default=3, help="float32 cases per op")
     parser.add_argument("--only", type=re.compile, default="", metavar="REGEX")
+    parser.add_argument("--variants", type=re.compile, default="", metavar="REGEX")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="one op in N")
     options = parser.parse_args()
     if min(options.samples, options.every) < 1:
@@ -357,8 +389,10 @@ def main() -> None:
             continue
         wanted = variants(op, options.seed, options.samples)
         if not wanted:
-            skipped[op.full_name] = "no real dtype on CPU"
+            skipped[op.full_name] = "no dtype on CPU"
         for variant in wanted:
+            if not options.variants.search(variant.name):
+                continue
             try:
                 generate(op, variant, options.seed, options.out)
             except SkipError as skip:

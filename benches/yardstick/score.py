@@ -37,6 +37,7 @@ from cases import Case, find_cases
 
 VERDICTS = ("pass", "refused", "wrong", "crash")  # from best to worst
 FLOAT_TYPES: dict[str, type] = {
+    "C64": np.complex64,
     "F64": np.float64,
     "F32": np.float32,
     "F16": np.float16,
@@ -62,7 +63,8 @@ class Stored:
 
     def values(self) -> np.ndarray:
         if self.dtype in FLOAT_TYPES:
-            return np.frombuffer(self.data, FLOAT_TYPES[self.dtype]).astype(np.float64)
+            wide = np.complex128 if self.dtype == "C64" else np.float64
+            return np.frombuffer(self.data, FLOAT_TYPES[self.dtype]).astype(wide)
         return np.frombuffer(self.data, EXACT_TYPES[self.dtype])
 
 
@@ -82,7 +84,7 @@ def load(path: Path) -> dict[str, Stored]:
 
 
 def rms_error(actual: Stored, expected: Stored) -> float:
-    return float(np.sqrt(np.mean((actual.values() - expected.values()) ** 2)))
+    return float(np.sqrt(np.mean(np.abs(actual.values() - expected.values()) ** 2)))
 
 
 def difference(actual: Stored, expected: Stored, case: Case, key: str) -> str | None:
