@@ -165,13 +165,19 @@ class CompiledModel:
 
     def _save(self, path: str | os.PathLike[str]) -> None:
         """Both files are whole before either replaces an old one, which may be in use."""
-        code = Path(path)
-        if code.suffix == ".weights":
+        code, weights = Path(path), Path(path).with_suffix(".weights")
+        if code == weights:
             raise ValueError(f"{code}: that name is for the file beside the library")
+        if weights.is_file():
+            with weights.open("rb") as old:
+                if old.read(8) not in (b"", b"OPSMITHW"):
+                    raise Error(
+                        f"{weights}: opsmith did not write this weights file, so will not replace it"
+                    )
         with tempfile.TemporaryDirectory(dir=code.parent) as folder:
             for file, name in zip(self._files, FILES, strict=True):
                 shutil.copyfile(f"/proc/self/fd/{file}", Path(folder, name))
-            os.replace(Path(folder, FILES[1]), code.with_suffix(".weights"))
+            os.replace(Path(folder, FILES[1]), weights)
             os.replace(Path(folder, FILES[0]), code)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

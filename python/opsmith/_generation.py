@@ -58,7 +58,7 @@ class Generator:
         return self.conversation().generate(tokens, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model as a library for C or Rust, and its weights beside it."""
+        """Writes the model as a shared library, and its weights beside it."""
         self.model._save(path)
 
 

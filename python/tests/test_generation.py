@@ -148,6 +148,15 @@ def test_generation_stops_before_a_stop_token_and_follows_its_seed(llama):
     assert draws[0] == draws[1] != draws[2]
 
 
+def test_saving_replaces_only_our_own_weights(llama, tmp_path):
+    for _ in range(2):
+        llama[1].save(tmp_path / "net.so")
+    (tmp_path / "net.weights").write_text("another program's")
+    with pytest.raises(opsmith.Error, match="opsmith did not write this weights file"):
+        llama[1].save(tmp_path / "net.so")
+    assert (tmp_path / "net.weights").read_text() == "another program's"
+
+
 @pytest.mark.parametrize(
     "top_k, top_p", [(None, 1.0), (40, 1.0), (None, 0.8), (9, 0.5)]
 )

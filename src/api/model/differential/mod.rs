@@ -17,6 +17,7 @@ use super::Model;
 use super::lowering::{self, Lowered};
 use super::options::{Device, Options, Pipeline};
 use crate::back::mlir;
+use crate::back::schedule::{Settings, schedule};
 use crate::back::targets::Target;
 use crate::back::threads::on_large_stack;
 use crate::loops::Graph;
@@ -137,4 +138,65 @@ fn small_programs_agree() {
 #[test]
 fn large_programs_agree() {
     check(0..33, true);
+}
+
+/// LLVM splits vectors that are too wide for this machine, so the shapes of any CPU's tiles can run.
+#[test]
+fn attention_and_single_rows_agree_for_other_vectors_and_registers() {
+    let weight: Vec<_> = (0..40 * 900)
+        .map(|at| format!("{}.0", at % 7 - 3))
+        .collect();
+    let rows: Vec<_> = weight
+        .chunks(40)
+        .map(|row| format!("[{}]", row.join(",")))
+        .collect();
+    let text = format!(
+        "func.func @f(%q: QUERY, %k: KEY) -> RESULT {{
+           %none = torch.constant.none
+           %zero = torch.constant.float 0.0
+           %true = torch.constant.bool true
+           %w = torch.vtensor.literal(dense<[{}]> : tensor<900x40xf32>) : WEIGHT
+           %y = torch.aten.scaled_dot_product_attention %q, %k, %k, %none, %zero, %true, %none, %true
+             : QUERY, KEY, KEY, !torch.none, !torch.float, !torch.bool, !torch.none, !torch.bool -> QUERY
+           %z = torch.aten.linear %y, %w, %none : QUERY, WEIGHT, !torch.none -> RESULT
+           return %z : RESULT
+         }}",
+        rows.join(",")
+    );
+    let shapes = [
+        ("QUERY", "1,?,40"),
+        ("KEY", "1,?,40"),
+        ("WEIGHT", "900,40"),
+        ("RESULT", "1,?,900"),
+    ];
+    let text = shapes.iter().fold(text, |text, (name, sizes)| {
+        text.replace(name, &format!("!torch.vtensor<[{sizes}],f32>"))
+    });
+    let wave = |shape: [usize; 3]| {
+        let values = (0..shape.iter().product()).map(|at: usize| (at as f32 * 0.37).sin());
+        Tensor::from_slice(&shape, &values.collect::<Vec<_>>())
+    };
+    let compare = || {
+        let (model, options) = (Model::parse(&text, "model")?, Options::new());
+        let reference = model.compile(&Options::new().pipeline(Pipeline::Reference))?;
+        let graph = model.lower(&options, "the test")?.1.interface().clone();
+        for vector_bytes in [16, 64] {
+            let settings = Settings {
+                vector_bytes,
+                vector_registers: 32,
+                dot: None,
+                ..options.settings()
+            };
+            let (mut code, plan) = (mlir::Program::default(), schedule(graph.clone(), settings)?);
+            mlir::tuned::add(&mut code, "forward", graph.clone(), plan, settings);
+            let tuned = mlir::link(mlir::generate(code, &options.target, &options.progress)?, 2)?;
+            for queries in [1, 7, 301] {
+                let mut inputs = [wave([1, queries, 40])?, wave([1, 333, 40])?];
+                let (found, expected) = (tuned.run(&mut inputs)?, reference.run(&mut inputs)?);
+                assert_close(&found, &expected, &[vec![1e-4; queries * 900]], "tuned");
+            }
+        }
+        Ok(())
+    };
+    on_large_stack(compare).unwrap();
 }

@@ -11,7 +11,7 @@ use crate::back::schedule::estimate::{cost, estimate};
 use crate::back::schedule::{Buffer, Buffers, Kernel, Step, Store, mentions};
 use crate::loops::{
     Atom, BinaryOp, Dims, Element, Fold, Kind, Load, Origin, Predicate, Rewriter, SymInt, UnaryOp,
-    Variable,
+    Uses, Variable,
 };
 
 /// A score that a mask of floats lowers by this much more than another has a weight of zero.
@@ -69,8 +69,13 @@ fn conjuncts(condition: Element, wanted: bool, into: &mut Vec<Element>) {
 /// What must hold for a key to matter. Without `has_stale_slots`, a value that is not hidden
 /// matters even to a weight of zero.
 fn conditions(found: &Found, has_stale_slots: bool) -> Vec<Element> {
-    let mut all = Vec::new();
-    for element in found.score.uses().elements {
+    let (mut all, elements) = (Vec::new(), found.score.uses().elements);
+    // What a guard holds may not be loaded without it.
+    let guarded = Uses::of(elements.iter().filter_map(|element| match element.kind() {
+        Kind::Guard(_, inner, _) => Some(inner),
+        _ => None,
+    }));
+    for element in elements.difference(&guarded.elements) {
         let Kind::Select(condition, ..) = element.kind() else {
             continue;
         };
