@@ -72,6 +72,7 @@ GENERATION = $(PYTHON) benches/yardstick/generation.py $(CASES) --runner $(RELEA
 bench-generation: build
 	$(GENERATION) --threads 1
 	$(GENERATION) --threads 2
+	OPSMITH_BIN=$(RELEASE) PYTHONPATH=python $(PYTHON) benches/conversations.py
 
 # Installs MLIR 22 if it is missing.
 mlir:

@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ DEFAULT_CONTEXT = 4096
 # A longer prompt goes in pieces, which bounds the workspace and costs no speed.
 PIECE = 256
 
-Tokens = Sequence[int] | np.ndarray | Tensor
+Tokens: TypeAlias = Sequence[int] | np.ndarray | Tensor
 
 
 class ContextFull(Error):

@@ -2,13 +2,23 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Buffers, Place, Plan, Step, estimate};
+use super::{Buffers, Place, Plan, Step, estimate, walk};
 use crate::loops::TensorId;
 
 /// Puts a `Reserve` step before the first use of each workspace buffer and output.
 pub(crate) fn assign_slots(plan: &mut Plan) {
+    let mut logs = FxHashSet::default();
+    walk(&mut plan.steps, &mut |step| {
+        if let Step::Remember {
+            positions, values, ..
+        } = step
+        {
+            logs.extend([*positions, *values]);
+        }
+    });
     let mut slots = Slots {
         buffers: &plan.buffers,
+        logs,
         sizes: Vec::new(),
         free: Vec::new(),
         live: FxHashMap::default(),
@@ -19,6 +29,9 @@ pub(crate) fn assign_slots(plan: &mut Plan) {
 
 struct Slots<'a> {
     buffers: &'a Buffers,
+    /// These are read if any later step fails. Each has a slot to itself, since it would keep one
+    /// that a larger buffer had from all later ones.
+    logs: FxHashSet<TensorId>,
     /// The largest buffer of each slot so far.
     sizes: Vec<i64>,
     /// Most recently freed last.
@@ -59,7 +72,10 @@ impl Slots<'_> {
                     _ => continue,
                 };
                 self.live.insert(buffer, slot);
-                owned.extend(slot.map(|_| buffer));
+                owned.extend(
+                    slot.filter(|_| !self.logs.contains(&buffer))
+                        .map(|_| buffer),
+                );
                 steps.push(Step::Reserve {
                     buffer,
                     slot: slot.unwrap_or(0),
@@ -68,10 +84,6 @@ impl Slots<'_> {
             step.blocks_mut()
                 .into_iter()
                 .for_each(|block| self.block(block));
-            // A log is read if any later step fails.
-            if matches!(step, Step::Remember { .. }) {
-                uses.iter().for_each(|log| _ = owned.remove(log));
-            }
             steps.push(step);
             for buffer in uses
                 .iter()
@@ -86,12 +98,17 @@ impl Slots<'_> {
     fn take(&mut self, buffer: TensorId) -> usize {
         /// Older slots have left the cache, and looking at all would take quadratic time.
         const CANDIDATES: usize = 32;
+        let candidates = if self.logs.contains(&buffer) {
+            0
+        } else {
+            CANDIDATES
+        };
         let buffer = &self.buffers[buffer];
         let bytes = estimate(buffer.strides().1 * buffer.dtype.size()).max(4096);
         let suits = |slot: usize, waste: i64| {
             bytes / 2 <= self.sizes[slot] && self.sizes[slot] / waste <= bytes
         };
-        let recent = || (0..self.free.len()).rev().take(CANDIDATES);
+        let recent = || (0..self.free.len()).rev().take(candidates);
         let found = [2, 16]
             .into_iter()
             .find_map(|waste| recent().find(|&position| suits(self.free[position], waste)));
