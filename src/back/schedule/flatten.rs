@@ -33,6 +33,10 @@ pub(super) fn flatten(plan: &mut Plan) {
                 }
             }
             kernel.rewrite(Rewriter::new().with_rule(functions::vectorised));
+            // A term may have folded away, such as a check that now is seen to hold.
+            if kernel.strategy == Strategy::AlongStep && kernel.fold.reductions().is_none() {
+                kernel.strategy = Strategy::AlongAxis;
+            }
         }
     });
     walk(&mut plan.steps, &mut alternate_panels);

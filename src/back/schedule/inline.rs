@@ -51,6 +51,7 @@ pub(super) fn simplify(
     stored: &FxHashSet<TensorId>,
     appetite: Appetite,
 ) -> Result<()> {
+    super::ranges::drop_idle_checks(&mut graph.nodes);
     inline_views(graph, stored, appetite)?;
     let mut nodes = std::mem::take(&mut graph.nodes);
     if split_concatenations(graph, &mut nodes) {

@@ -1,8 +1,8 @@
 //! Folds several neighbouring points at once where they share loads, as in a depthwise convolution.
 
 use super::access::mentions;
-use super::{Kernel, Strategy};
-use crate::loops::{Element, Load, Rewriter, Uses};
+use super::{Kernel, Strategy, estimate};
+use crate::loops::{Dims, Element, Load, Rewriter, Uses};
 
 /// More running sums than this would not leave registers for the operands.
 const MOST_POINTS: i64 = 8;
@@ -10,6 +10,10 @@ const MOST_POINTS: i64 = 8;
 const MOST_ELEMENTS: usize = 9;
 /// With a longer epilogue, half as many points are folded.
 const MOST_LIGHT: usize = 32;
+/// After so many steps, no epilogue counts.
+const DEEP: i64 = 256;
+/// Along a dynamic axis each point has its own address, which only so large a window repays.
+const WIDE_WINDOW: i64 = 36;
 
 pub(super) fn jam(kernel: &mut Kernel) -> Option<()> {
     let (&[.., axis, lane], &[update]) = (&kernel.fold.axes[..], &kernel.fold.update[..]) else {
@@ -24,18 +28,29 @@ pub(super) fn jam(kernel: &mut Kernel) -> Option<()> {
         && uses.loads.iter().any(is_shared)
         && !kernel.loads().iter().any(|load| is_written(load.tensor));
     pays.then_some(())?;
-    let extent = axis.extent.as_constant().filter(|&extent| extent > 1)?;
+    let depth = estimate(Dims::of_extents(&kernel.fold.steps).product());
     let is_light = Uses::of(kernel.elements()).elements.len() <= MOST_LIGHT;
-    let most = if is_light {
-        MOST_POINTS
-    } else {
-        MOST_POINTS / 2
+    let (blocks, points) = match axis.extent.as_constant() {
+        Some(extent @ 2..) => {
+            let most = if is_light || depth >= DEEP {
+                MOST_POINTS
+            } else {
+                MOST_POINTS / 2
+            };
+            let blocks = (extent + most - 1) / most;
+            (blocks.into(), (extent + blocks - 1) / blocks)
+        }
+        None if depth >= WIDE_WINDOW && estimate(axis.extent) >= MOST_POINTS => {
+            (axis.extent.ceil_div(MOST_POINTS / 2), MOST_POINTS / 2)
+        }
+        _ => return None,
     };
-    let blocks = (extent + most - 1) / most;
-    let points = (extent + blocks - 1) / blocks;
-    let block = kernel.fresh_variable(0, blocks.into());
-    // The last block moves back to fit, and stores a few points again with the same values.
-    let start = (block.index() * points).min(extent - points);
+    let block = kernel.fresh_variable(0, blocks);
+    // The last block moves back to fit, or repeats its last point. So it stores a few again, with the same values.
+    let place = |point: usize| match axis.extent.is_at_least(points) {
+        true => (block.index() * points).min(axis.extent - points) + point,
+        false => (block.index() * points + point).min(axis.extent - 1),
+    };
 
     let (original, dtype) = (kernel.clone(), update.dtype());
     let position = kernel.fold.axes.len() - 2;
@@ -44,7 +59,7 @@ pub(super) fn jam(kernel: &mut Kernel) -> Option<()> {
     for point in 0..points as usize {
         let mut copy = original.clone();
         let own = Element::accumulator(dtype, point);
-        let rewriter = Rewriter::new().with_variables(&[axis], [start + point].into());
+        let rewriter = Rewriter::new().with_variables(&[axis], [place(point)].into());
         copy.rewrite(rewriter.with_element(Element::accumulator(dtype, 0), own));
         kernel.fold.initial.extend(copy.fold.initial);
         kernel.fold.update.extend(copy.fold.update);

@@ -22,6 +22,7 @@ mod padding;
 mod plan;
 mod print;
 mod quantised;
+mod ranges;
 mod state;
 mod verify;
 

@@ -5,7 +5,7 @@ use opsmith_runtime::Result;
 use super::pack::Packer;
 use crate::back::schedule::access::{address, mentions};
 use crate::back::schedule::{Buffers, Kernel, Place, Strategy, estimate, owner, stride};
-use crate::loops::{Element, Load, Rewriter, SymInt, Variable};
+use crate::loops::{Element, Load, Rewriter, SymInt, Uses, Variable};
 
 pub(crate) fn is_constant(buffers: &Buffers, load: &Load) -> bool {
     matches!(buffers[load.tensor].place, Place::Constant(_))
@@ -60,6 +60,12 @@ pub(crate) fn order_loops(buffers: &Buffers, kernel: &mut Kernel, lanes: i64) {
     if may_reorder {
         kernel.fold.steps.sort_by(outermost_first);
     }
+    let last = kernel.fold.axes.last().copied();
+    let is_gathered =
+        last.is_some_and(|last| distance(last) > 1.0 && !last.extent.is_at_least(lanes));
+    if follow_lookups(buffers, kernel, lanes, is_gathered) {
+        return;
+    }
     // Vectors along a short loop would be mostly empty, and along a strided one would gather.
     let cost = |variable: &Variable| {
         let gather = if distance(*variable) <= 1.0 { 1.0 } else { 6.0 };
@@ -69,6 +75,40 @@ pub(crate) fn order_loops(buffers: &Buffers, kernel: &mut Kernel, lanes: i64) {
     if may_reorder && step.is_some_and(|step| axis.is_none_or(|axis| cost(step) < cost(axis))) {
         kernel.strategy = Strategy::AlongStep;
     }
+}
+
+/// Chooses the loop for the lanes of a kernel that looks values up in constant tables, if those tell.
+/// With `is_gathered`, its last axis would gather and might not fill a vector.
+fn follow_lookups(buffers: &Buffers, kernel: &mut Kernel, lanes: i64, is_gathered: bool) -> bool {
+    let mut lookups = kernel.loads();
+    lookups.retain(|load| is_constant(buffers, load) && load.is_lookup());
+    let fold = &kernel.fold;
+    let summed = Uses::of(fold.update.iter().copied()).loads;
+    // A sum of whole rows of a table takes each row as one vector.
+    let is_along_rows = |axis: &Variable| {
+        let is_row =
+            |load: &Load| load.index.last() == Some(&axis.index()) && summed.contains(load);
+        axis.extent.is_at_least(2) && lookups.iter().any(is_row)
+    };
+    let fills_lanes = |variable: &Variable| {
+        let moves = |load: &Load| mentions(load.element(), *variable);
+        is_gathered && variable.extent.is_at_least(lanes) && lookups.iter().any(moves)
+    };
+    let by_rows = fold.axes.iter().position(is_along_rows);
+    // Where every choice gathers, the lanes go where they are sure to be full.
+    if by_rows.is_none()
+        && !kernel.stores_each_step
+        && fold.reductions().is_some()
+        && fold.steps.last().is_some_and(fills_lanes)
+    {
+        kernel.strategy = Strategy::AlongStep;
+        return true;
+    }
+    let Some(position) = by_rows.or_else(|| fold.axes.iter().rposition(fills_lanes)) else {
+        return false;
+    };
+    kernel.fold.axes[position..].rotate_left(1);
+    true
 }
 
 /// Stores anew, with the loop `lane` innermost, each constant that would be gathered along it.

@@ -78,7 +78,7 @@ impl Epilogue {
         let uses = Uses::of(kernel.stores.iter().map(|store| store.value));
         let is_short = uses.elements.len() <= SHORT_EPILOGUE;
         // A long epilogue is one chain of latencies, unless several registers take it in step.
-        let mut widths = [4 * native, 2 * native].into_iter();
+        let mut widths = [4 * native, 3 * native, 2 * native].into_iter();
         let lanes = widths
             .find(|lanes| !is_short && shape.columns % lanes == 0)
             .unwrap_or(native);

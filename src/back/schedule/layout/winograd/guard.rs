@@ -13,7 +13,7 @@ use crate::back::schedule::layout::Scheduler;
 use crate::back::schedule::layout::pack::{Panels, Strided};
 use crate::back::schedule::{Buffer, Kernel, Place, Store};
 use crate::back::threads::in_parallel;
-use crate::loops::{Dims, Element, Fold, Rewriter, SymInt, TensorId, Variable};
+use crate::loops::{Dims, Element, Fold, Rewriter, SymInt, TensorId};
 
 /// By how much a tile's largest pixel may exceed the smallest on which a window is centred, for
 /// tiles of side 2, 3 and 4. Larger tiles round worse. In trained ResNets few tiles exceed 8.
@@ -119,14 +119,10 @@ impl Guard {
         let (original, side) = (convolution.kernel, self.side);
         let fresh = |spare: usize, extent: SymInt| original.fresh_variable(spare as u32, extent);
         let tile = [0, 1].map(|axis| fresh(axis, convolution.pixel[axis].extent.ceil_div(side)));
-        let offsets = |length: usize| [2, 3].map(|spare| fresh(spare, length.into()));
-        let place = |offsets: [Variable; 2]| {
-            [0, 1].map(|axis| tile[axis].index() * side + offsets[axis].index())
-        };
         let tiles = [&convolution.images[..], &tile].concat();
 
-        let steps = offsets(side + 2);
-        let at = place(steps);
+        let steps = [2, 3].map(|spare| fresh(spare, (side + 2).into()));
+        let at = [0, 1].map(|axis| tile[axis].index() * side + steps[axis].index());
         let index = Dims::of_variables(&convolution.images).then(convolution.clamped(at));
         let magnitude = Element::load(F32, magnitudes, index);
         let is_centre = (steps[0].index() - 1).within(side)
@@ -164,8 +160,10 @@ impl Guard {
             convolution.product.left,
             packed.expect("the filters are constant"),
         );
-        let offsets = offsets(side);
-        let at = place(offsets);
+        // One loop over a tile's pixels lets several of its rows share each load of a filter.
+        let pixel = fresh(2, (side * side).into());
+        let offsets = [pixel.index() / side, pixel.index() % side];
+        let at = [0, 1].map(|axis| tile[axis].index() * side + offsets[axis]);
         // Beyond the image the sum still loads, though it is not stored.
         let within = [0, 1].map(|axis| at[axis].min(convolution.pixel[axis].extent - 1));
         direct.rewrite(
@@ -178,7 +176,7 @@ impl Guard {
         for store in &mut direct.stores {
             store.condition = is_spoiled & exists.guard(store.condition, false);
         }
-        direct.fold.axes = [&tiles[..], &[panel], &offsets, &[lane]].concat();
+        direct.fold.axes = [&tiles[..], &[panel, pixel, lane]].concat();
         scheduler.finish(&mut direct)?;
         kernels.push(direct);
         Ok(kernels)
