@@ -65,6 +65,34 @@ fn require_same_build(first: &[Value], second: &[Value]) {
     }
 }
 
+/// A branch whose sides compute the sizes of their own results. The memory for those is taken
+/// before it starts, so as much of it as the sizes depend on runs once more beforehand.
+fn measured(condition: Element, side: impl Fn(bool) -> Vec<Tensor>) -> Vec<Tensor> {
+    let sizes = |taken| {
+        let sizes = side(taken).into_iter().flat_map(Tensor::shape);
+        sizes
+            .map(|size| map(Dims::scalar(), |_| size.into()))
+            .collect()
+    };
+    let sizes = vocabulary::branch(condition, || sizes(true), || sizes(false));
+    let size = |size: Tensor| vocabulary::extent(size.item(), 0, SymInt::MAX_SIZE);
+    let sizes: Vec<SymInt> = sizes.into_iter().map(size).collect();
+    let fitted = |taken| {
+        let mut sizes = sizes.iter().copied();
+        let fit = |tensor: Tensor| {
+            let shape: Dims = sizes.by_ref().take(tensor.rank()).collect();
+            vocabulary::require_same_shape(
+                shape,
+                tensor.shape(),
+                "a branch's result and its measure",
+            );
+            tensor.view(shape, |index| index)
+        };
+        side(taken).into_iter().map(fit).collect()
+    };
+    vocabulary::branch(condition, || fitted(true), || fitted(false))
+}
+
 impl Walker<'_> {
     /// Lowers a block of `op` in place.
     fn inline(&mut self, op: Op, block: Block, arguments: Vec<Slot>) -> Vec<Slot> {
@@ -107,7 +135,15 @@ impl Walker<'_> {
             require_same_build(pattern.get_or_insert_with(|| values.clone()), &values);
             tensors_in(&values)
         };
-        let results = vocabulary::branch(condition, || side(then), || side(otherwise));
+        let results = vocabulary::try_branch(condition, || side(then), || side(otherwise));
+        let results = results.unwrap_or_else(|| {
+            if state.borrow().0.steps > MAX_STEPS {
+                refuse!("too many nested branches compute the sizes of their own results");
+            }
+            measured(condition, |taken| {
+                side(if taken { then } else { otherwise })
+            })
+        });
         slots(&state.into_inner().1.unwrap_or_default(), results)
     }
 

@@ -34,9 +34,20 @@ pub(crate) fn branch(
     then: impl FnOnce() -> Vec<Tensor>,
     otherwise: impl FnOnce() -> Vec<Tensor>,
 ) -> Vec<Tensor> {
+    try_branch(condition, then, otherwise).unwrap_or_else(|| {
+        refuse!("a branch gives a tensor whose size depends on data computed inside the branch")
+    })
+}
+
+/// As [`branch`], but `None` if a size depends on data that is computed inside a side.
+pub(crate) fn try_branch(
+    condition: Element,
+    then: impl FnOnce() -> Vec<Tensor>,
+    otherwise: impl FnOnce() -> Vec<Tensor>,
+) -> Option<Vec<Tensor>> {
     let condition = condition.to(DType::Bool).resolved();
     if let Some(known) = condition.as_bool() {
-        return if known { then() } else { otherwise() };
+        return Some(if known { then() } else { otherwise() });
     }
     let mut scopes = [Scope::default(), Scope::default()];
     let (first, second) = (
@@ -69,7 +80,7 @@ pub(crate) fn branch(
         .flat_map(|tensor| tensor.shape());
     let symbols = sizes.flat_map(|size| Element::from(size).uses().symbols);
     if Symbol::with_sources(symbols).iter().any(is_local) {
-        refuse!("a branch gives a tensor whose size depends on data computed inside the branch");
+        return None;
     }
     // Both branches pad to the larger shape, and the real one is cut out afterwards.
     let pairs = || {
@@ -107,7 +118,7 @@ pub(crate) fn branch(
         .into_iter()
         .zip(pairs())
         .map(|(result, sizes)| result.with_shape(sizes.map(size).collect()));
-    join(results.collect(), is_complex)
+    Some(join(results.collect(), is_complex))
 }
 
 /// Runs `body(counter, carried)` `count` times, handing its results to the next trip.

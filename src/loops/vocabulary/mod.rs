@@ -19,7 +19,7 @@ mod tensor;
 
 pub(crate) use binding::{Argument, FromValue, IntoValue, Returned, Value};
 pub(crate) use checks::{broadcast_shapes, extent, require, require_equal, require_same_shape};
-pub(crate) use control::{branch, repeat, repeat_while};
+pub(crate) use control::{branch, repeat, repeat_while, try_branch};
 pub(crate) use gradient::{pull_back, transpose};
 pub(crate) use pointwise::{Pointwise, Promotion, result_type};
 pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan_along};
