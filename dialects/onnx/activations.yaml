@@ -5,8 +5,10 @@ Relu:
 LeakyRelu:
   body: aten::leaky_relu(x, alpha)
 PRelu:
-  since: 7
-  body: x.less(0).choose(x * slope, x)
+  body: |
+    // Before opset 7, a vector has one slope for each channel.
+    let slope = aligned(slope, x, (opset < 7 && slope.rank() == 1 && x.rank() > 1).then_some(1));
+    x.less(0).choose(x * slope, x)
 ThresholdedRelu:
   body: x.greater(alpha).choose(x, 0)
 Elu:
@@ -48,13 +50,15 @@ Hardmax:
   body: over_rows(input, axis, opset, |x, axis| positions(x, axis).equals(aten::argmax(x, axis, true)).to(x.dtype()))
 
 Dropout:
-  since: 10
   body: |
+    let training_mode = training_mode.or((is_test == Some(0)).then(|| Tensor::scalar(true, DType::Bool)));
+    let kind = if opset < 10 { data.dtype() } else { DType::Bool };
     match training_mode.filter(|mode| mode.known_number() != Some(0.0)) {
-        None => vec![data, Tensor::full(data.shape(), true, DType::Bool)],
+        // Before opset 12 this mask has no stated value, and ONNX Runtime leaves it empty.
+        None => vec![data, Tensor::full(data.shape(), opset >= 12, kind)],
         Some(mode) => {
             let ratio = mode.choose(ratio.unwrap_or_else(|| Tensor::scalar(0.5, DType::F32)), 0);
             let mask = seeded(seed, || aten::rand(data.shape(), DType::F32, None, None, None)).at_least(ratio);
-            vec![(mask.choose(data, 0) / (-ratio + 1)).to(data.dtype()), mask]
+            vec![(mask.choose(data, 0) / (-ratio + 1)).to(data.dtype()), mask.to(kind)]
         }
     }

@@ -1,26 +1,32 @@
 # Branches, loops, recurrent layers, sequences and optionals.
 
 If:
-  body: control::choose(cond.scalar_of("cond"), then_branch, else_branch)
+  body: control::choose(cond, then_branch, else_branch)
 Loop:
   body: |
-    control::Loop { body, limit: m, condition: cond, initial: v_initial }.run()
+    control::Loop { body, limit: m, condition: cond, initial: v_initial, outputs: outputs.len() }.run()
 Scan:
   body: |
     let (inputs, results) = ([scan_input_axes, scan_input_directions], [scan_output_axes, scan_output_directions]);
-    control::scan(body, &initial_state_and_scan_inputs, num_scan_inputs, inputs, results)
+    match opset {
+        8 => control::scan_batch(body, &initial_state_and_scan_inputs, num_scan_inputs, sequence_lens, directions),
+        _ => control::scan(body, &initial_state_and_scan_inputs, num_scan_inputs, inputs, results),
+    }
 
 RNN:
+  ignores: [output_sequence]
   body: |
     let functions = recurrent::Functions::new(Some(activations), [activation_alpha, activation_beta], clip);
     let layer = recurrent::Layer { w, r, b, peepholes: None, lengths: sequence_lens, functions, hidden_size };
     layer.run(recurrent::Cell::Plain, x, &[initial_h], &direction, layout != 0)
 GRU:
+  ignores: [output_sequence]
   body: |
     let functions = recurrent::Functions::new(activations, [activation_alpha, activation_beta], clip);
     let layer = recurrent::Layer { w, r, b, peepholes: None, lengths: sequence_lens, functions, hidden_size };
     layer.run(recurrent::Cell::Gru { resets_late: linear_before_reset != 0 }, x, &[initial_h], &direction, layout != 0)
 LSTM:
+  ignores: [output_sequence]
   body: |
     let functions = recurrent::Functions::new(activations, [activation_alpha, activation_beta], clip);
     let layer = recurrent::Layer { w, r, b, peepholes: p, lengths: sequence_lens, functions, hidden_size };
@@ -28,31 +34,23 @@ LSTM:
 
 SequenceEmpty:
   ignores: [dtype]
-  body: Operand::Sequence(Vec::new())
+  body: Sequence::default()
 SequenceConstruct:
-  body: Operand::Sequence(inputs)
+  body: Sequence::from(inputs)
 SequenceLength:
-  body: Tensor::from_values(&[], &[input_sequence.sequence().len() as i64])
+  body: Tensor::from_sizes([input_sequence.sequence().length()]).reshape(Dims::scalar())
 SequenceAt:
-  body: |
-    let items = input_sequence.sequence();
-    items[control::place(Some(position), items.len(), items.len())]
+  body: sequences::at(&input_sequence.sequence(), position)
 SequenceInsert:
-  body: |
-    let mut items = input_sequence.sequence();
-    items.insert(control::place(position, items.len(), items.len() + 1), tensor);
-    Operand::Sequence(items)
+  body: sequences::insert(input_sequence.sequence(), position, tensor)
 SequenceErase:
-  body: |
-    let mut items = input_sequence.sequence();
-    items.remove(control::place(position, items.len(), items.len()));
-    Operand::Sequence(items)
+  body: sequences::erase(input_sequence.sequence(), position)
 SequenceMap:
-  body: control::map_sequence(body, input_sequence.sequence(), &additional_inputs, outputs.len())
+  body: sequences::map(body, &input_sequence.sequence(), &additional_inputs, outputs.len())
 SplitToSequence:
-  body: Operand::Sequence(shapes::split_to_sequence(input, axis, split, keepdims != 0))
+  body: sequences::split(input, axis, split, keepdims != 0)
 ConcatFromSequence:
-  body: if new_axis != 0 { aten::stack(input_sequence.sequence(), axis) } else { aten::cat(input_sequence.sequence(), axis) }
+  body: sequences::concat(input_sequence.sequence(), axis, new_axis != 0)
 
 Optional:
   ignores: [type]

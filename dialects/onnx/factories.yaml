@@ -1,7 +1,6 @@
 # Constants, ranges, windows and random numbers.
 
 Constant:
-  since: 1
   body: |
     if value_string.is_some() || value_strings.is_some() {
         refuse!("the element type string is not supported");

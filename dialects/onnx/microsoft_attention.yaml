@@ -71,3 +71,18 @@ com.microsoft.RotaryEmbedding:
     };
     let rotated = attention::rotate_at(x, tables, places, is_on(interleaved));
     if input.rank() == 3 { attention::joined_heads(rotated) } else { rotated }
+# The indirection's shape has the beam width too.
+com.microsoft.DecoderMaskedMultiHeadAttention:
+  ignores: [beam_width, output_qk]
+  body: |
+    multi_head::MultiHead {
+        padding: mask_index,
+        penalty: mask_filter_value,
+        bias: attention_bias,
+        is_causal: false,
+        scale,
+        past: both([past_key, past_value], "`past_key` and `past_value`"),
+        filled: past_sequence_length.filter(|_| is_on(past_present_share_buffer)),
+        beams: cache_indirection,
+        shows_scores: outputs.get(3) == Some(&true),
+    }.attend(multi_head::operands(query, [key, value], bias, num_heads))

@@ -133,3 +133,21 @@ com.microsoft.GatherBlockQuantized:
     };
     let spread = |one| quantisation::spread(one, codes, quantize_axis, block_size);
     quantisation::real(codes, spread(scales), Some(spread(zeros))).take(gather_axis, indices).to(scales.dtype())
+
+# ONNX Runtime's kernels for this op neither rotate nor share a buffer.
+com.microsoft.QAttention:
+  body: |
+    require(!is_on(do_rotary) && !is_on(past_present_share_buffer), "it cannot rotate, or write into its past");
+    let all = quantisation::scaled_product([input, weight], [input_scale, weight_scale], [input_zero_point, weight_zero_point], Some(bias));
+    let attention = multi_head::MultiHead { padding: mask_index, penalty: mask_filter_value, is_causal: unidirectional != 0, scale, ..Default::default() };
+    attention.attend_stacked(multi_head::projected(all, None, num_heads), past, outputs.get(1) == Some(&true))
+com.microsoft.QEmbedLayerNormalization:
+  body: |
+    let real = |codes, scale, zero| quantisation::real(codes, scale, Some(zero));
+    let words = real(word_embedding_quant, word_embedding_scale, word_embedding_zero_point);
+    let places = real(position_embedding_quant, position_embedding_scale, position_embedding_zero_point);
+    let segments = both([segment_embedding, segment_embedding_scale], "`segment_embedding` and its scale");
+    let segments = segments.map(|[codes, scale]| quantisation::real(codes, scale, segment_embedding_zero_point));
+    let sum = fused::embedded([input_ids, words], (None, places), both([segment_ids, segments], "`segment_ids` and `segment_embedding`"));
+    let (gamma, beta) = (real(gamma_quant, gamma_scale, gamma_zero_point), real(beta_quant, beta_scale, beta_zero_point));
+    vec![aten::layer_norm(sum, [sum.size(-1)], gamma, beta, epsilon, false), fused::lengths(mask, input_ids)]

@@ -3,14 +3,18 @@
 BatchNormalization:
   body: |
     let [scale, b, mean, variance] = [scale, b, input_mean, input_var].map(|one| one.to(x.dtype()));
-    let normalized = |mean: Tensor, variance: Tensor| aten::batch_norm(x, scale, b, mean, variance, false, 0.0, epsilon, false);
-    if training_mode == 0 {
+    // Without `spatial`, each element of a sample is a channel.
+    let (shape, is_flat) = (x.shape(), spatial == Some(0));
+    let x = if is_flat { shapes::matrix(x, 1) } else { x };
+    let [scale, b, mean, variance] = [scale, b, mean, variance].map(|one| if is_flat { one.reshape([one.numel()]) } else { one });
+    let normalized = |mean: Tensor, variance: Tensor| aten::batch_norm(x, scale, b, mean, variance, false, 0.0, epsilon, false).reshape(shape);
+    if training_mode == 0 && is_test != Some(0) && (opset >= 14 || outputs.len() == 1 || is_test.is_some()) {
         vec![normalized(mean, variance)]
     } else {
         let axes: Vec<i64> = (0..x.rank() as i64).filter(|&axis| axis != 1).collect();
         let (new_variance, new_mean) = aten::var_mean_correction(x, axes, 0, false);
         let running = |old: Tensor, new: Tensor| (old * momentum + new * (1.0 - momentum)).to(input_mean.dtype());
-        vec![normalized(new_mean, new_variance), running(mean, new_mean), running(variance, new_variance)]
+        vec![normalized(new_mean, new_variance), running(mean, new_mean), running(variance, new_variance), new_mean, aten::rsqrt(new_variance + epsilon)]
     }
 InstanceNormalization:
   body: aten::instance_norm(input, scale, b, None, None, true, 0.0, epsilon, false)
@@ -33,8 +37,9 @@ RMSNormalization:
   body: aten::rms_norm(x, x.shape().tail(x.rank() - x.axis(axis)), None, epsilon).to(scale.dtype()) * scale
 MeanVarianceNormalization:
   body: |
+    let axes = if across_channels == Some(1) { (0..x.rank() as i64).collect() } else { axes };
     let (variance, mean) = aten::var_mean_correction(x, axes, 0, true);
-    (x - mean) / (aten::sqrt(variance) + epsilon)
+    if normalize_variance == Some(0) { x - mean } else { (x - mean) / (aten::sqrt(variance) + epsilon) }
 LpNormalization:
   body: |
     // In float64, the squares of narrower floats can neither overflow nor vanish.

@@ -66,17 +66,23 @@ IsInf:
     }
 
 Add:
-  body: a + b
+  ignores: [broadcast]
+  body: a + aligned(b, a, axis)
 Sub:
-  body: a - b
+  ignores: [broadcast]
+  body: a - aligned(b, a, axis)
 Mul:
-  body: a * b
+  ignores: [broadcast]
+  body: a * aligned(b, a, axis)
 Div:
-  body: divide(a, divisor(b))
+  ignores: [broadcast]
+  body: divide(a, divisor(aligned(b, a, axis)))
 Mod:
   body: if fmod != 0 { aten::fmod_tensor(a, divisor(b)) } else { aten::remainder_tensor(a, divisor(b)) }
 Pow:
+  ignores: [broadcast]
   body: |
+    let y = aligned(y, x, axis);
     match (x.dtype().is_float(), y.known_number()) {
         (true, Some(exponent)) if y.rank() <= x.rank() => aten::pow_tensor_scalar(x, exponent),
         _ => {
@@ -97,7 +103,6 @@ Sum:
 Mean:
   body: combine(&data_0, |a, b| a + b) / data_0.len() as f64
 Clip:
-  since: 6
   body: |
     let [min, max] = [min, max].map(|bound| bound.map(|bound| bound.scalar_of("min or max").to(input.dtype())));
     match [min, max].map(|bound| bound.map(Tensor::known_number)) {
@@ -109,23 +114,29 @@ Clip:
     }
 
 Equal:
-  body: a.equals(b)
+  ignores: [broadcast]
+  body: a.equals(aligned(b, a, axis))
 Less:
-  body: a.less(b)
+  ignores: [broadcast]
+  body: a.less(aligned(b, a, axis))
 LessOrEqual:
   body: a.at_most(b)
 Greater:
-  body: a.greater(b)
+  ignores: [broadcast]
+  body: a.greater(aligned(b, a, axis))
 GreaterOrEqual:
   body: a.at_least(b)
 Where:
   body: condition.choose(x, y)
 And:
-  body: a & b
+  ignores: [broadcast]
+  body: a & aligned(b, a, axis)
 Or:
-  body: a | b
+  ignores: [broadcast]
+  body: a | aligned(b, a, axis)
 Xor:
-  body: aten::logical_xor(a, b)
+  ignores: [broadcast]
+  body: aten::logical_xor(a, aligned(b, a, axis))
 BitwiseAnd:
   body: aten::bitwise_and_tensor(a, b)
 BitwiseOr:
@@ -151,5 +162,3 @@ BitCast:
         refuse!("{} and {} differ in width", input.dtype(), dtype_of(to));
     }
     aten::view_dtype(input, dtype_of(to))
-ai.onnx.ml.Binarizer:
-  body: x.greater(threshold).to(x.dtype())

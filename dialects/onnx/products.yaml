@@ -3,7 +3,7 @@
 MatMul:
   body: a.matmul(b)
 Gemm:
-  since: 7
+  ignores: [broadcast]
   body: |
     let oriented = |x: Tensor, is_transposed: i64| if is_transposed != 0 && x.rank() > 1 { aten::transpose_int(x, -2, -1) } else { x };
     let (a, b) = (oriented(a.of_rank(if opset < 29 { 2..=2 } else { 1..=usize::MAX }, "A"), trans_a), oriented(b.of_rank(2..=2, "B"), trans_b));

@@ -3,7 +3,6 @@
 # Integers always saturate. The division has the precision that the model states.
 QuantizeLinear:
   widens: false
-  since: 10
   body: |
     let precision = stated_dtype(precision).unwrap_or(y_scale.dtype().or_float());
     let spread = |one| quantisation::spread(one, x, axis, block_size);
@@ -17,7 +16,6 @@ QuantizeLinear:
     }
 DequantizeLinear:
   widens: false
-  since: 10
   body: |
     let spread = |one| quantisation::spread(one, x, axis, block_size);
     quantisation::real(x, spread(x_scale), x_zero_point.map(spread)).to(stated_dtype(output_dtype).unwrap_or(x_scale.dtype()))

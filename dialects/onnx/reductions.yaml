@@ -3,7 +3,7 @@
 ReduceSum:
   body: reduce::over(data, axes, keepdims, noop_with_empty_axes, |x, axes, keep| x.sum(axes, keep))
 ReduceMean:
-  body: reduce::over(data, axes, keepdims, noop_with_empty_axes, reduce::mean)
+  body: reduce::over(data, axes, keepdims, noop_with_empty_axes, reduce::mean_or_zero)
 ReduceProd:
   body: reduce::over(data, axes, keepdims, noop_with_empty_axes, reduce::product)
 ReduceMax:
@@ -27,7 +27,6 @@ ArgMin:
   body: reduce::position(data, axis, select_last_index, |x| aten::argmin(x, axis, keepdims != 0))
 TopK:
   widens: false
-  since: 1
   ignores: [sorted]
   body: |
     let (values, indices) = aten::topk(x, k.count("K"), axis, largest != 0, true);

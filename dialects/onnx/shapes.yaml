@@ -48,11 +48,9 @@ Split:
     shapes::split(input, axis, sizes.unwrap_or_else(|| shapes::equal_parts(input.size(axis), count, num_outputs.is_some())))
 Slice:
   widens: false
-  since: 1
   body: shapes::slice(data, starts, ends, axes, steps)
 Pad:
   widens: false
-  since: 2
   body: |
     let fill = constant_value.filter(|fill| !fill.numel().is(0)).or(value.map(|value| Tensor::scalar(value, data.dtype())));
     let axes = axes_or_all(axes.map(|axes| axes.constants("axes")), data.rank());
@@ -69,7 +67,6 @@ CenterCropPad:
     })
 DepthToSpace:
   widens: false
-  since: 1
   body: |
     let ([n, c, h, w], b) = (sizes_of(input, "input"), positive(blocksize, "blocksize"));
     let blocks = match one_of(&mode, &["DCR", "CRD"], "mode") {
@@ -85,6 +82,4 @@ SpaceToDepth:
     input.reshape([n, c, h / b, b, w / b, b]).permute(&order).reshape([n, c * b * b, h / b, w / b])
 Trilu:
   widens: false
-  body: |
-    let k = k.map_or(0.into(), |k| k.scalar_of("k").sizes("k")[0]);
-    if upper != 0 { aten::triu(input, k) } else { aten::tril(input, k) }
+  body: shapes::triangle(input, k, upper != 0)

@@ -30,16 +30,13 @@ Col2Im:
     Window::new(image, kernel.into(), [strides, dilations, pads], "NOTSET").fold(input)
 
 MaxPool:
-  since: 1
   body: |
     let window = Window::pooling(x, kernel_shape, [strides, dilations, pads], &auto_pad, ceil_mode);
     let indices = (outputs.get(1) == Some(&true)).then(|| pooling::positions_of_maxima(x, &window, storage_order != 0));
     [pooling::maximum(x, &window)].into_iter().chain(indices).collect::<Vec<_>>()
 AveragePool:
-  since: 1
   body: pooling::average(x, &Window::pooling(x, kernel_shape, [strides, dilations, pads], &auto_pad, ceil_mode), count_include_pad != 0)
 LpPool:
-  since: 2
   body: pooling::norm(x, &Window::pooling(x, kernel_shape, [strides, dilations, pads], &auto_pad, ceil_mode), p)
 GlobalAveragePool:
   body: pooling::global(x, |x, axes| reduce::mean(x, axes, true))
@@ -56,7 +53,6 @@ MaxUnpool:
     aten::scatter_src(Tensor::full([shape.product()], 0, x.dtype()), 0, flat(i), flat(x)).reshape(shape)
 
 Resize:
-  since: 10
   body: |
     // Opset 10 has only Upsample's way of placing samples.
     let (transform, rounding) = if opset < 11 { ("asymmetric", "floor") } else { (&*coordinate_transformation_mode, &*nearest_mode) };
@@ -66,15 +62,12 @@ Resize:
     let axes = axes_or_all(axes, x.rank());
     method.apply(x, &resize::targets(x, &axes, scales, sizes, &keep_aspect_ratio_policy), roi)
 Upsample:
-  since: 7
   body: |
-    let method = resize::Method { mode: &mode, transform: "asymmetric", rounding: "floor", ..Default::default() };
-    method.apply(x, &resize::targets(x, &axes_or_all(None, x.rank()), Some(scales), None, "stretch"), None)
+    let method = resize::Method { mode: mode.strip_prefix("bi").unwrap_or(&mode), transform: "asymmetric", rounding: "floor", ..Default::default() };
+    let scales = scales.or(height_scale.zip(width_scale).map(|(height, width)| Tensor::from_floats(&[1.0, 1.0, height, width])));
+    method.apply(x, &resize::targets(x, &axes_or_all(None, x.rank()), scales, None, "stretch"), None)
 GridSample:
-  body: |
-    let mode = one_of(mode.strip_prefix("bi").unwrap_or(&mode), &["linear", "nearest", "cubic"], "mode");
-    let padding = one_of(&padding_mode, &["zeros", "border", "reflection"], "padding_mode");
-    aten::grid_sampler(x.to(grid.dtype()), grid, mode, padding, align_corners != 0).to(x.dtype())
+  body: sampling::on_grid(x, grid, &mode, &padding_mode, align_corners)
 AffineGrid:
   body: aten::affine_grid_generator(theta, size.counts("size"), align_corners != 0)
 RoiAlign:
@@ -84,6 +77,8 @@ RoiAlign:
     let bins = [positive(output_height, "output_height"), positive(output_width, "output_width")];
     let regions = sampling::Regions { corners: rois * spatial_scale, images: batch_indices, is_centred };
     regions.pool(x, bins, sampling_ratio, one_of(&mode, &["avg", "max"], "mode") == 1)
+MaxRoiPool:
+  body: sampling::largest_in_bins(x, rois, spatial_scale, with_length(pooled_shape, 2, "pooled_shape"))
 NonMaxSuppression:
   body: |
     let [most, overlap, least] = [max_output_boxes_per_class, iou_threshold, score_threshold]

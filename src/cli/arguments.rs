@@ -124,6 +124,10 @@ pub struct Caching {
 }
 
 impl Caching {
+    pub fn is_on(&self) -> Outcome<bool> {
+        Ok(!self.no_cache && Cache::from_environment()?.is_some())
+    }
+
     pub fn apply(&self, options: Options) -> Outcome<Options> {
         Ok(match self.no_cache {
             true => options,

@@ -8,6 +8,9 @@ use crate::arguments::{Caching, Execution, name_outputs};
 use crate::expect::Expectation;
 use crate::{Outcome, places, print, progress, summary};
 
+/// How a call says that an ONNX model's results have another rank, or that a size's name is untrue.
+const ASSUMPTIONS: [&str; 2] = ["than the model was compiled for", "must equal dimension"];
+
 /// Compile a model and run it once
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,13 +37,22 @@ pub fn main(arguments: Arguments) -> Outcome {
     let given = execution.read_inputs()?;
     let options = arguments.caching.apply(execution.options(&given))?;
     execution.generation.report(&model, &options)?;
-    let model = progress::with_bar(options, |options| model.compile(options))?;
-    if let Some(seed) = execution.seed {
-        model.seed(seed);
+    let attempt = |options| -> Outcome<_> {
+        let model = progress::with_bar(options, |options| model.compile(options))?;
+        if let Some(seed) = execution.seed {
+            model.seed(seed);
+        }
+        let mut inputs = execution.arrange(given.clone(), model.signature())?;
+        Ok((model.run(&mut inputs), model, inputs))
+    };
+    let (mut outputs, mut model, mut inputs) = attempt(options.clone())?;
+    // Cached code was made for no inputs in particular, and these may deny what it took for granted.
+    let is_denied =
+        |error: &opsmith::Error| ASSUMPTIONS.iter().any(|it| error.cause().contains(it));
+    if outputs.as_ref().is_err_and(is_denied) && arguments.caching.is_on()? {
+        (outputs, model, inputs) = attempt(options.cache(None))?;
     }
-    let signature = model.signature();
-    let mut inputs = execution.arrange(given, signature)?;
-    let outputs = name_outputs(model.run(&mut inputs)?);
+    let (outputs, signature) = (name_outputs(outputs?), model.signature());
     // Compared before anything is written, in case `--outputs` names the same file.
     let verdict = arguments.expectation.check(&outputs);
 

@@ -50,7 +50,7 @@ const CIRCLES: [&str; 4] = [
     // The recorder makes tensors, whose methods record.
     "loops::vocabulary: checks complex primitives random recorder tensor",
     // So does the emitter of torch ops, and a size may be a tensor's value.
-    "front::passes::onnx: emit sizes tensor",
+    "front::passes::onnx: emit operand sizes tensor",
     // A node runs its subgraphs.
     "front::passes::onnx: node support walk",
 ];

@@ -48,7 +48,8 @@ macro_rules! models {
 models! {
     broadcast shape_arithmetic data_shapes branches loops scan sequences functions recurrent
     windows spectra resizing indexing quantised attention pieces borders guarded_attention long_sizes powers
-    grouped_query grouped_options multi_head
+    grouped_query grouped_options multi_head ranks output_rank growing open_sequences untrue_names
+    small_inputs old_opset fused trees classical listed_starts
 }
 
 /// The result of `op`, which is written from its operands on. They are `%x0`, `%x1` and so on.
@@ -103,11 +104,53 @@ fn gemm_takes_a_batch() {
 }
 
 #[test]
-fn an_average_that_runtimes_disagree_on_is_refused() {
-    let op = r#""onnx.AveragePool"(%x0) {ceil_mode = 1 : si64, count_include_pad = 1 : si64,
-        dilations = [2], kernel_shape = [3], strides = [2]}"#;
-    let error = apply(op, &["1x1x6xf32", "1x1x2xf32"], &mut []).unwrap_err();
-    assert!(error.to_string().contains("is ambiguous"), "{error}");
+fn an_operand_of_opset_6_broadcasts_from_its_axis() {
+    let op = r#""onnx.Sub"(%x0, %x1) {axis = 0 : si64, broadcast = 1 : si64, onnx_opset = 6}"#;
+    let mut inputs = [
+        floats(&[2, 2], &[1.0, 2.0, 3.0, 4.0]),
+        floats(&[2], &[1.0, 3.0]),
+    ];
+    let expected = floats(&[2, 2], &[0.0, 1.0, 0.0, 1.0]);
+    assert_eq!(
+        apply(op, &["2x2xf32", "2xf32", "2x2xf32"], &mut inputs),
+        Ok(expected)
+    );
+}
+
+#[test]
+fn a_split_may_have_hundreds_of_parts() {
+    let text = format!(
+        r#"func.func @f(%x: tensor<300xf32>) -> tensor<1xf32> {{
+          %sizes = "onnx.Constant"() {{value = dense<1> : tensor<300xi64>}} : () -> tensor<300xi64>
+          %parts:300 = "onnx.Split"(%x, %sizes) : (tensor<300xf32>, tensor<300xi64>) -> ({})
+          return %parts#298 : tensor<1xf32>
+        }}"#,
+        ["tensor<1xf32>"; 300].join(", ")
+    );
+    let model = Model::parse(&text, "f").unwrap().compile(&Options::new());
+    let x: Vec<f32> = (0..300_u16).map(f32::from).collect();
+    let parts = model.unwrap().run(&mut [floats(&[300], &x)]);
+    assert_eq!(parts, Ok(vec![floats(&[1], &[298.0])]));
+}
+
+#[test]
+fn the_inputs_at_hand_decide_an_outputs_rank() {
+    let x = floats(&[2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    let as_declared = load("output_rank").compile(&Options::new()).unwrap();
+    let error = as_declared.run(&mut [x.clone()]).unwrap_err().to_string();
+    assert!(error.contains("another rank"), "{error}");
+
+    let scratch = Scratch::new();
+    std::fs::copy(fixture("output_rank.onnx"), scratch.path("model.onnx")).unwrap();
+    scratch.write_tensors("in.npz", &[("x", x.clone())]);
+    let mut command = crate::common::opsmith();
+    command.args("run model.onnx --inputs in.npz --outputs out.npz".split(' '));
+    command
+        .current_dir(scratch.path(""))
+        .env("OPSMITH_CACHE", scratch.path("cache"));
+    assert!(command.status().unwrap().success());
+    let outputs = opsmith::files::read_tensors(scratch.path("out.npz")).unwrap();
+    assert_eq!(outputs[0].1, x);
 }
 
 #[test]
@@ -294,7 +337,7 @@ fn axes_that_are_an_input_are_compiled_in_and_checked() {
 }
 
 #[test]
-fn sizes_with_one_name_must_agree() {
+fn sizes_that_the_graph_brings_together_must_agree() {
     let compiled = load("scan").compile(&Options::new()).unwrap();
     let mut inputs = [
         floats(&[2], &[0.0; 2]),

@@ -241,6 +241,49 @@ fn a_download_caches_links_are_followed() {
 }
 
 #[test]
+fn links_may_lead_to_the_blobs_that_a_hub_cache_shares_and_nowhere_else() {
+    let scratch = Scratch::new();
+    let snapshot = "hub/models--a--b/snapshots/0";
+    for folder in [snapshot, "hub/blobs/bb"] {
+        fs::create_dir_all(scratch.path(folder)).unwrap();
+    }
+    let (model, link) = (
+        format!("{snapshot}/model.onnx"),
+        scratch.path(&format!("{snapshot}/weights")),
+    );
+    scratch.write(&model, external(&[("location", "weights")]));
+    for file in ["hub/blobs/bb/2", "hub/token"] {
+        scratch.write(file, float_bytes(&[10.0, 20.0]));
+    }
+    symlink("../../../blobs/bb/2", &link).unwrap();
+    let outside = "it must lie inside the model's folder";
+    scratch.refuse(&format!("check {model}"), outside);
+    scratch.write("hub/blobs/.huggingface-shared-blobs", "1\n");
+    assert_eq!(output(&scratch, &model), floats(&[2], &[11.0, 18.0]));
+    fs::remove_file(&link).unwrap();
+    symlink("../../../token", &link).unwrap();
+    scratch.refuse(&format!("check {model}"), outside);
+}
+
+#[test]
+fn names_are_bytes_and_the_later_of_two_initializers_counts() {
+    let (first, second) = (&b"\xbc\xa4"[..], &b"\xbb\xee"[..]);
+    let nodes = [
+        with(4, "Add")
+            .fields(1, ["x", "w"])
+            .field(2, first)
+            .field(3, second),
+        with(4, "Neg").field(1, "x").field(2, second),
+        with(4, "Mul").fields(1, [first, second]).field(2, "y"),
+    ];
+    let weights =
+        [[0.0, 0.0], [2.0, 5.0]].map(|values| weight(&[2]).field(9, float_bytes(&values)));
+    let scratch = Scratch::new();
+    scratch.write("model.onnx", model(graph(nodes).fields(5, weights)));
+    assert_eq!(output(&scratch, "model.onnx"), floats(&[2], &[-3.0, 6.0]));
+}
+
+#[test]
 fn external_data_that_is_missing_short_or_outside_is_refused() {
     let scratch = Scratch::new();
     fs::create_dir_all(scratch.path("model/folder")).unwrap();
@@ -366,8 +409,8 @@ fn all_missing_ops_and_versions_are_named_at_once() {
         node("Add", &["a", "a"], "b"),
         node("Gelu", &["b"], "y").field(7, "local"),
     ];
-    let all = "3 unsupported ONNX ops: Frobnicate, Add of opset 6 (supported: 7 to 29), local.Gelu";
-    assert_refused(model_of_opset(graph(nodes), 6), all);
+    let all = "3 unsupported ONNX ops: Frobnicate, Add of opset 5 (supported: 6 to 29), local.Gelu";
+    assert_refused(model_of_opset(graph(nodes), 5), all);
     let future = model_of_opset(graph([node("Relu", &["x"], "y")]), 99);
     assert_refused(future, "node y: unsupported ONNX op Relu of opset 99");
     let text = graph([node("Relu", &["x"], "y")]).field(11, input("words", 8, &[]));

@@ -17,8 +17,8 @@ use crate::files::read_versioned;
 use crate::names::rust_name;
 use schema::{Registry, Signature, rust_type, variable};
 
-/// Unless an entry says otherwise, it serves the signature of this opset and all later ones.
-const BASE_OPSET: i64 = 11;
+/// Unless it says otherwise, an entry of the default domain serves this opset and all later ones.
+const BASE_OPSET: i64 = 6;
 
 /// An entry's keys. docs/onnx.md explains them.
 #[derive(Deserialize)]
@@ -80,8 +80,8 @@ pub fn generate_onnx(registry: &Path, entries: &Path) -> Result<Generated> {
 }
 
 /// The signatures from the opset `since` on, in the newest one's terms.
-fn served(all: &[Signature], since: Option<i64>) -> Result<Vec<Signature>> {
-    let opset = since.unwrap_or(BASE_OPSET);
+fn served(all: &[Signature], since: Option<i64>, base: i64) -> Result<Vec<Signature>> {
+    let opset = since.unwrap_or(base);
     let first = all.iter().rposition(|one| one.since() <= opset);
     let Some(newest) = all.last() else {
         bail!("the registry lists no version of it");
@@ -103,7 +103,9 @@ fn row(registry: &Registry, written: &Written<Fields>, shown: &str) -> Result<St
         let closest = (registry.ops.keys()).min_by_key(|other| strsim::levenshtein(other, name));
         bail!("no such op; closest is `{}`", closest.map_or("", |op| op));
     };
-    let signatures = served(all, fields.since)?;
+    let domain = name.rsplit_once('.').map_or("", |parts| parts.0);
+    let base = if domain.is_empty() { BASE_OPSET } else { 1 };
+    let signatures = served(all, fields.since, base)?;
     let code = Code::parse(&fields.body, written.line_of("body"))
         .map_err(|(line, cause)| error!("line {line}: {cause}"))?;
 
@@ -145,7 +147,6 @@ fn row(registry: &Registry, written: &Written<Fields>, shown: &str) -> Result<St
         bindings += "    let outputs = &node.outputs[..];\n";
     }
 
-    let domain = name.rsplit_once('.').map_or("", |parts| parts.0);
     let Some(newest) = registry.opsets.get(domain) else {
         bail!("the registry has no opset for the domain `{domain}`");
     };

@@ -1,12 +1,15 @@
-//! If, Loop, Scan and sequences: in the compiled code where they can be, and else unrolled.
+//! If, Loop and Scan: in the compiled code where they can be, and else unrolled.
 
 use std::cell::Cell;
 
+use super::{sequences, shapes};
 use crate::front::passes::onnx::prelude::*;
 use crate::loops::raise;
 
 /// The most trips that one loop is unrolled to.
 const MAX_TRIPS: i64 = 4096;
+/// A loop of no more trips is unrolled rather than left to grow what it carries.
+const FEW_TRIPS: i64 = 32;
 
 fn tensors(operands: &[Operand]) -> Vec<Tensor> {
     operands.iter().map(Operand::tensor).collect()
@@ -29,24 +32,9 @@ fn known_truth(condition: Tensor) -> Option<bool> {
 }
 
 pub(crate) fn choose(condition: Tensor, then: Graph, otherwise: Graph) -> Vec<Operand> {
-    let side = |taken| {
-        if taken {
-            then.run(&[])
-        } else {
-            otherwise.run(&[])
-        }
-    };
-    match known_truth(condition) {
-        Some(taken) => side(taken),
-        None => match attempt(|| branch(condition, |taken| tensors(&side(taken)))) {
-            Ok(results) => operands(results),
-            // Branches that differ in rank can still be compiled for one value of the condition.
-            Err(error) => {
-                let _ = attempt(|| condition.constant("cond"));
-                raise(error)
-            }
-        },
-    }
+    let known = known_truth(condition.scalar_of("cond"));
+    let is_taken = known.unwrap_or_else(|| decide(aten::bool_tensor(condition)));
+    if is_taken { then } else { otherwise }.run(&[])
 }
 
 pub(crate) struct Loop {
@@ -54,12 +42,31 @@ pub(crate) struct Loop {
     pub limit: Option<Tensor>,
     pub condition: Option<Tensor>,
     pub initial: Vec<Operand>,
+    /// How many outputs it has: the carried ones, then those that are stacked over all trips.
+    pub outputs: usize,
 }
 
 impl Loop {
     pub(crate) fn run(&self) -> Vec<Operand> {
-        attempt(|| self.rolled())
-            .unwrap_or_else(|error| self.unrolled().unwrap_or_else(|| raise(error)))
+        let few = || attempt(|| self.unrolled(FEW_TRIPS, false)).ok().flatten();
+        (attempt(|| self.rolled()).ok().or_else(few))
+            .map_or_else(|| attempt(|| self.growing()), Ok)
+            .unwrap_or_else(|error| {
+                self.unrolled(MAX_TRIPS, true)
+                    .unwrap_or_else(|| raise(error))
+            })
+    }
+
+    /// The most trips that it may take.
+    fn count(&self) -> SymInt {
+        let mut limit = (self.limit).map_or_else(
+            || Tensor::scalar(SymInt::MAX_SIZE, DType::I64),
+            |limit| limit.scalar_of("M"),
+        );
+        if let Some(condition) = self.condition.filter(|&one| known_truth(one) != Some(true)) {
+            limit = condition.scalar_of("cond").choose(limit, 0);
+        }
+        limit.sizes("M")[0].clamp(0, SymInt::MAX_SIZE)
     }
 
     /// Whether to go on, the carried values and the scan outputs.
@@ -83,15 +90,9 @@ impl Loop {
         )
     }
 
+    /// For a loop over tensors that keep their shapes.
     fn rolled(&self) -> Vec<Operand> {
-        let mut limit = (self.limit).map_or_else(
-            || Tensor::scalar(SymInt::MAX_SIZE, DType::I64),
-            |limit| limit.scalar_of("M"),
-        );
-        if let Some(condition) = self.condition.filter(|&one| known_truth(one) != Some(true)) {
-            limit = condition.scalar_of("cond").choose(limit, 0);
-        }
-        let limit = limit.sizes("M")[0].clamp(0, SymInt::MAX_SIZE);
+        let limit = self.count();
         let (mut initial, needs_count) = (tensors(&self.initial), Cell::new(false));
         initial.push(Tensor::scalar(0, DType::I64));
         let sweep = |count, may_stop: bool| {
@@ -105,6 +106,13 @@ impl Loop {
                     collected.clear();
                 }
                 let mut carried = tensors(&carried);
+                if carried
+                    .iter()
+                    .zip(&initial)
+                    .any(|(a, b)| a.shape() != b.shape())
+                {
+                    refuse!("a tensor that the loop carries changes its shape");
+                }
                 carried.push(Tensor::scalar(counter + 1, DType::I64));
                 Trip {
                     proceed,
@@ -122,9 +130,45 @@ impl Loop {
         operands(last.into_iter().chain(scanned))
     }
 
-    /// For a loop whose sequences or shapes change. `None` if only the data tells when it ends.
-    fn unrolled(&self) -> Option<Vec<Operand>> {
-        let known = |tensor: Tensor| attempt(|| tensor.to(DType::I64).constant("M or cond")).ok();
+    fn growing(&self) -> Vec<Operand> {
+        let (mut initial, kept) = (self.initial.clone(), self.initial.len());
+        initial.resize(
+            self.outputs.max(kept),
+            Operand::Sequence(Sequence::default()),
+        );
+        let mut last = repeat_growing(self.count(), &initial, &|counter, mut carried| {
+            let lists = carried.split_off(kept);
+            let (proceed, mut next, scanned) = self.trip(counter, carried);
+            if scanned.len() < lists.len() {
+                refuse!("its body has too few outputs");
+            }
+            let longer =
+                |(list, item): (Operand, Tensor)| sequences::insert(list.sequence(), None, item);
+            next.extend(
+                lists
+                    .into_iter()
+                    .zip(scanned)
+                    .map(longer)
+                    .map(Operand::Sequence),
+            );
+            (
+                Some(proceed).filter(|&one| known_truth(one) != Some(true)),
+                next,
+            )
+        });
+        for list in &mut last[kept..] {
+            *list = Operand::Tensor(sequences::stacked(&list.clone().sequence().packed()));
+        }
+        last
+    }
+
+    /// `None` if only the data tells when it ends, or that is after `most` trips.
+    /// If it `insists`, it asks for the inputs that would tell.
+    fn unrolled(&self, most: i64, insists: bool) -> Option<Vec<Operand>> {
+        let known = |tensor: Tensor| match insists {
+            true => attempt(|| tensor.to(DType::I64).constant("M or cond")).ok(),
+            false => tensor.to(DType::I64).known_sizes()?.first()?.as_constant(),
+        };
         let limit = self.limit.map_or(Some(i64::MAX), known)?;
         let mut proceeds = self.condition.map_or(Some(1), known)? != 0;
         let (mut carried, mut trips) = (self.initial.clone(), Vec::new());
@@ -132,12 +176,14 @@ impl Loop {
             if !proceeds {
                 break;
             }
-            (counter < MAX_TRIPS).then_some(())?;
+            (counter < most).then_some(())?;
             let (proceed, next, scanned) = self.trip(counter.into(), carried);
             proceeds = counter + 1 < limit && known(proceed)? != 0;
             carried = next;
             trips.push(scanned);
         }
+        // With no trip, nothing tells the shapes of the scan outputs.
+        (!trips.is_empty() || self.outputs <= carried.len()).then_some(())?;
         let stacked = |output: usize| {
             aten::stack(trips.iter().map(|trip| trip[output]).collect::<Vec<_>>(), 0)
         };
@@ -219,34 +265,37 @@ pub(crate) fn scan(
     last
 }
 
-/// A position below `places` in a sequence of `length`; by default the last.
-pub(crate) fn place(position: Option<Tensor>, length: usize, places: usize) -> usize {
-    let given = position.map_or(places as i64 - 1, |position| position.constant("position"));
-    let place = if given < 0 {
-        given + length as i64
-    } else {
-        given
-    };
-    (usize::try_from(place).ok().filter(|&place| place < places)).unwrap_or_else(|| {
-        refuse!("the position {given} is out of range for a sequence of {length}")
-    })
-}
-
-pub(crate) fn map_sequence(
+/// Scan of opset 8, whose operands have a batch, and then the time. Each sample may be cut short.
+pub(crate) fn scan_batch(
     body: Graph,
-    items: Vec<Tensor>,
-    others: &[Operand],
-    outputs: usize,
-) -> Vec<Operand> {
-    let mut results = vec![Vec::new(); outputs];
-    for (position, &item) in items.iter().enumerate() {
-        let own = |other: &Operand| match other {
-            Operand::Sequence(all) if all.len() == items.len() => all[position],
-            Operand::Sequence(_) => refuse!("the sequences differ in length"),
-            other => other.tensor(),
+    all: &[Tensor],
+    scanned: i64,
+    lengths: Option<Tensor>,
+    directions: Option<Vec<i64>>,
+) -> Vec<Tensor> {
+    let states = all.len().saturating_sub(scanned as usize);
+    let Some(&last) = all.last() else {
+        refuse!("it has no input");
+    };
+    let (_, collected) = repeat(last.size(0), None, &[], |sample, _| {
+        let length = lengths.map_or(last.size(1), |all| {
+            all.select(0, sample).count("sequence_lens")
+        });
+        let own = |(position, x): (usize, &Tensor)| match position < states {
+            true => x.select(0, sample),
+            false => x.select(0, sample).narrow(0, 0, length),
         };
-        let made = body.run(&operands([item].into_iter().chain(others.iter().map(own))));
-        (results.iter_mut().zip(made)).for_each(|(result, made)| result.push(made.tensor()));
-    }
-    results.into_iter().map(Operand::Sequence).collect()
+        let own: Vec<Tensor> = all.iter().enumerate().map(own).collect();
+        let mut collected = scan(body, &own, scanned, [None, directions], [None, None]);
+        for x in collected.iter_mut().skip(states) {
+            let whole = shapes::padded(*x, &[0], [0.into(), last.size(1) - length].into(), 0);
+            *x = whole.reshape(x.shape().with(0, last.size(1)));
+        }
+        Trip {
+            proceed: None,
+            carried: Vec::new(),
+            collected,
+        }
+    });
+    collected
 }

@@ -1,20 +1,27 @@
 //! Plain Rust that ONNX entries call. What this module exports is in scope in every entry.
 
+mod activation;
 pub(super) mod attention;
 pub(super) mod blocks;
+pub(super) mod classical;
 pub(super) mod control;
+pub(super) mod ensembles;
 pub(super) mod fused;
 pub(super) mod grouped;
 pub(super) mod indexing;
 pub(super) mod multi_head;
+pub(super) mod ngrams;
 pub(super) mod pooling;
 pub(super) mod quantisation;
 pub(super) mod recurrent;
 pub(super) mod reduce;
 pub(super) mod resize;
 pub(super) mod sampling;
+pub(super) mod sequences;
 pub(super) mod shapes;
 pub(super) mod signal;
+pub(super) mod svm;
+mod trees;
 mod window;
 
 pub(super) use window::Window;
@@ -109,6 +116,13 @@ pub(super) fn axes_or_all(axes: Option<Vec<i64>>, rank: usize) -> Vec<usize> {
 /// Each element's position along `axis`, in a shape that broadcasts to the tensor's.
 pub(super) fn positions(tensor: Tensor, axis: impl Dim) -> Tensor {
     Tensor::range(tensor.size(axis)).along(axis, tensor.rank())
+}
+
+/// `b` in a shape that broadcasts to `a`. Before opset 7, `axis` may say where its own axes start.
+pub(super) fn aligned(b: Tensor, a: Tensor, axis: Option<i64>) -> Tensor {
+    let axis = axis.filter(|_| b.rank() > 0 && !b.numel().is(1));
+    let after = axis.map_or(0, |axis| (a.rank() - a.axis(axis)).saturating_sub(b.rank()));
+    (0..after).fold(b, |b, _| b.unsqueeze(-1))
 }
 
 pub(super) fn combine(all: &[Tensor], pair: impl Fn(Tensor, Tensor) -> Tensor) -> Tensor {

@@ -44,17 +44,39 @@ fn sum(x: Tensor, window: &Window, padding: i64) -> Tensor {
     windows.sum(&taps, false)
 }
 
+/// PyTorch's `pool` on `x`, which is first filled up to hold at least one window.
+fn fitted(
+    x: Tensor,
+    window: &Window,
+    fill: Element,
+    pool: impl FnOnce(Tensor) -> Tensor,
+) -> Tensor {
+    let (none, excess) = (
+        window.each(|_| 0.into()),
+        window.each(|axis| window.excess(axis)),
+    );
+    let vanishing = (0..window.rank()).filter(|&axis| window.may_vanish(axis));
+    vanishing.fold(pool(window.pad(x, none, excess, fill)), |y, axis| {
+        y.narrow(2 + axis, 0, window.places(axis))
+    })
+}
+
 pub(crate) fn maximum(x: Tensor, window: &Window) -> Tensor {
     let Some([kernel, strides, padding, dilations]) = native(window) else {
         let least = reduce::limit(x.dtype(), true);
         let (windows, taps) = gathered(x, window, least, least);
         return aten::amax(windows, taps, false);
     };
-    match window.rank() {
-        1 => aten::max_pool1d(x, kernel, strides, padding, dilations, window.ceil_mode),
-        2 => aten::max_pool2d(x, kernel, strides, padding, dilations, window.ceil_mode),
-        _ => aten::max_pool3d(x, kernel, strides, padding, dilations, window.ceil_mode),
-    }
+    fitted(
+        x,
+        window,
+        reduce::limit(x.dtype(), true),
+        |x| match window.rank() {
+            1 => aten::max_pool1d(x, kernel, strides, padding, dilations, window.ceil_mode),
+            2 => aten::max_pool2d(x, kernel, strides, padding, dilations, window.ceil_mode),
+            _ => aten::max_pool3d(x, kernel, strides, padding, dilations, window.ceil_mode),
+        },
+    )
 }
 
 /// The position in the flattened input of each window's first maximum.
@@ -76,25 +98,24 @@ pub(crate) fn positions_of_maxima(x: Tensor, window: &Window, is_column_major: b
 pub(crate) fn average(x: Tensor, window: &Window, counts_padding: bool) -> Tensor {
     let dense = native(window).filter(|[.., dilations]| dilations.iter().all(|&step| step == 1));
     let Some([kernel, strides, padding, _]) = dense else {
-        // ONNX's tests count what lies beyond the padding here, and ONNX Runtime does not.
-        for axis in
-            (0..window.rank()).filter(|&axis| counts_padding && !window.dilations[axis].is(1))
-        {
-            require(
-                beyond_padding(window, axis).equals(0),
-                "with `count_include_pad`, a dilated window that reaches past the padding is ambiguous",
-            );
-        }
         let ones = Tensor::full(window.sizes, 1, x.dtype());
         let counts = sum(ones, window, counts_padding.into());
         return sum(x, window, 0) / counts;
     };
     let ceil_mode = window.ceil_mode;
-    match window.rank() {
+    let means = fitted(x, window, 0.into(), |x| match window.rank() {
         1 => aten::avg_pool1d(x, kernel, strides, padding, ceil_mode, counts_padding),
         2 => aten::avg_pool2d(x, kernel, strides, padding, ceil_mode, counts_padding, None),
         _ => aten::avg_pool3d(x, kernel, strides, padding, ceil_mode, counts_padding, None),
-    }
+    });
+    // A window that had to be filled up is the only one, and the filling must not count.
+    (0..window.rank())
+        .filter(|&axis| !window.excess(axis).is(0))
+        .fold(means, |means, axis| {
+            let counted =
+                window.sizes[axis] + window.before[axis] * if counts_padding { 2 } else { 0 };
+            means * (Tensor::scalar(counted + window.excess(axis), x.dtype()) / counted)
+        })
 }
 
 pub(crate) fn norm(x: Tensor, window: &Window, power: i64) -> Tensor {

@@ -1,5 +1,8 @@
 //! RNN, GRU and LSTM: by PyTorch's op where that can say it, and else step by step in a loop.
 
+use std::iter::empty;
+
+use super::activation::Activation;
 use super::{one_of, sizes_of};
 use crate::front::passes::onnx::prelude::*;
 
@@ -37,7 +40,7 @@ impl Cell {
 
 /// The activations of all directions, each with its alpha and beta.
 pub(crate) struct Functions {
-    all: Vec<(String, f64, f64)>,
+    all: Vec<Activation>,
     clip: Option<f64>,
 }
 
@@ -47,36 +50,21 @@ impl Functions {
         parameters: [Option<Vec<f64>>; 2],
         clip: Option<f64>,
     ) -> Self {
-        // Each function takes the next values, if it has a use for them.
         let [mut alphas, mut betas] = parameters.map(|list| list.unwrap_or_default().into_iter());
-        let function = |name: String| {
-            let name = name.to_ascii_lowercase();
-            let (alpha, beta) = match name.as_str() {
-                "leakyrelu" => (Some(0.01), None),
-                "thresholdedrelu" | "elu" => (Some(1.0), None),
-                "hardsigmoid" => (Some(0.2), Some(0.5)),
-                "affine" => (Some(1.0), Some(0.0)),
-                "scaledtanh" => (Some(1.0), Some(1.0)),
-                _ => (None, None),
-            };
-            let alpha = alpha.map_or(0.0, |default| alphas.next().unwrap_or(default));
-            (
-                name,
-                alpha,
-                beta.map_or(0.0, |default| betas.next().unwrap_or(default)),
-            )
-        };
+        let function = |name: String| Activation::new(&name, [&mut alphas, &mut betas]);
         Self {
             all: names.into_iter().flatten().map(function).collect(),
             clip,
         }
     }
 
-    fn get(&self, cell: Cell, direction: usize, which: usize) -> (&str, f64, f64) {
+    fn get(&self, cell: Cell, direction: usize, which: usize) -> Activation {
         let defaults = cell.default_functions();
         match self.all.get(direction * defaults.len() + which) {
-            Some((name, alpha, beta)) => (name, *alpha, *beta),
-            None if self.all.is_empty() => (defaults[which], 0.0, 0.0),
+            Some(function) => function.clone(),
+            None if self.all.is_empty() => {
+                Activation::new(defaults[which], [&mut empty(), &mut empty()])
+            }
             None => refuse!("`activations` is too short"),
         }
     }
@@ -84,21 +72,7 @@ impl Functions {
     fn apply(&self, cell: Cell, direction: usize, which: usize, x: Tensor) -> Tensor {
         // An LSTM's last function takes the cell's memory, which is not clipped.
         let x = (self.clip.filter(|_| which < 2)).map_or(x, |clip| x.clamp(-clip, clip));
-        let (name, alpha, beta) = self.get(cell, direction, which);
-        match name {
-            "tanh" => aten::tanh(x),
-            "sigmoid" => aten::sigmoid(x),
-            "relu" => aten::relu(x),
-            "affine" => x * alpha + beta,
-            "leakyrelu" => aten::leaky_relu(x, alpha),
-            "thresholdedrelu" => x.greater(alpha).choose(x, 0),
-            "scaledtanh" => aten::tanh(x * beta) * alpha,
-            "hardsigmoid" => (x * alpha + beta).clamp(0, 1),
-            "elu" => aten::elu(x, alpha, 1, 1),
-            "softsign" => x / (aten::abs(x) + 1),
-            "softplus" => aten::softplus(x, 1, 40),
-            _ => refuse!("the activation {name:?} is not known"),
-        }
+        self.get(cell, direction, which).apply(x)
     }
 }
 
@@ -184,7 +158,7 @@ impl Layer {
     ) -> Option<Vec<Tensor>> {
         let mut defaults = cell.default_functions().iter().enumerate();
         let is_usual = defaults
-            .all(|(which, &name)| self.functions.get(cell, direction, which).0 == name)
+            .all(|(which, &name)| self.functions.get(cell, direction, which).name == name)
             && !matches!(
                 cell,
                 Cell::Gru { resets_late: false } | Cell::Lstm { is_coupled: true }

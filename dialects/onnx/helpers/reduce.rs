@@ -39,7 +39,16 @@ pub(crate) fn mean(x: Tensor, axes: &[i64], keep: bool) -> Tensor {
         return aten::mean_dim(x, axes, keep, None);
     }
     let count: SymInt = axes.iter().map(|&axis| x.size(axis)).product();
-    divide(x.to(DType::I64).sum(axes, keep), count)
+    divide(x.to(DType::I64).sum(axes, keep), count.max(1))
+}
+
+/// As [`mean`]. ONNX leaves that of no elements open, and ONNX Runtime makes it 0.
+pub(crate) fn mean_or_zero(x: Tensor, axes: &[i64], keep: bool) -> Tensor {
+    let count: SymInt = axes.iter().map(|&axis| x.size(axis)).product();
+    match count.is_at_least(1) || !x.dtype().is_float() {
+        true => mean(x, axes, keep),
+        false => x.sum(axes, keep) / count.max(1),
+    }
 }
 
 pub(crate) fn product(x: Tensor, axes: &[i64], keep: bool) -> Tensor {
@@ -64,15 +73,12 @@ pub(crate) fn limit(dtype: DType, is_least: bool) -> Element {
 
 /// Unlike PyTorch's, it is defined for no elements.
 pub(crate) fn extreme(mut x: Tensor, axes: &[i64], keep: bool, is_maximum: bool) -> Tensor {
-    for &axis in axes
-        .iter()
-        .filter(|&&axis| x.size(axis).is(0))
-        .collect::<Vec<_>>()
-    {
+    for &axis in axes {
+        let missing = (-x.size(axis) + 1).max(0);
         x = shapes::padded(
             x,
             &[x.axis(axis)],
-            [0, 1].into(),
+            [0.into(), missing].into(),
             limit(x.dtype(), is_maximum),
         );
     }

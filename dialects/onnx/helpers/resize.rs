@@ -217,18 +217,30 @@ impl Method<'_> {
     fn interpolated(&self, x: Tensor, target: &Target, at: Tensor) -> Tensor {
         let (axis, length) = (target.axis, x.size(target.axis));
         // Against aliasing, the filter widens as the axis shrinks.
-        let narrowing = match (self.filter.antialias, target.known_scale()) {
-            (false, _) => 1.0,
-            (true, Some(scale)) => scale.min(1.0),
-            (true, None) => target
-                .stretched
-                .refuse_unknown("the scale of an antialiased axis"),
+        let scale = if self.filter.antialias {
+            target.known_scale()
+        } else {
+            Some(1.0)
         };
         let radius = if self.mode == "linear" { 1.0 } else { 2.0 };
-        let reach = (radius / narrowing).ceil().min(1e9) as i64;
+        let (narrowing, reach) = match scale.map(|scale| scale.min(1.0)) {
+            Some(scale) => (
+                Tensor::scalar(scale, DType::F64),
+                SymInt::from((radius / scale).ceil().min(1e9) as i64),
+            ),
+            None => {
+                let scale = (target.stretched / target.original).to(DType::F64);
+                // An empty result has a scale of zero, and needs no taps.
+                let scale = scale.greater(0).choose(scale.clamp(None, 1), 1);
+                (
+                    scale,
+                    size_from(aten::ceil(aten::reciprocal(scale) * radius)),
+                )
+            }
+        };
         let at = at.to(DType::F64).unsqueeze(0);
         let places =
-            aten::floor(at).to(DType::I64) + (Tensor::range(2 * reach) - (reach - 1)).unsqueeze(1);
+            aten::floor(at).to(DType::I64) + (Tensor::range(reach * 2) - (reach - 1)).unsqueeze(1);
         let mut weights = self.weights(aten::abs(at - places) * narrowing);
         if self.filter.excludes_outside {
             weights = (places.at_least(0) & places.less(length)).choose(weights, 0);
@@ -238,14 +250,17 @@ impl Method<'_> {
             weights = weights / total.equals(0).choose(1, total);
         }
         let (places, weights) = (places.clamp(0, length - 1), weights.to(x.dtype()));
-        if 2 * reach > MAX_UNROLLED {
+        let Some(taps) = (reach * 2)
+            .as_constant()
+            .filter(|&taps| taps <= MAX_UNROLLED)
+        else {
             let shape = weights.shape().then(vec![1; x.rank() - axis - 1]);
             return (x.take(axis, places) * weights.reshape(shape)).sum(&[axis as i64], false);
-        }
+        };
         let term = |tap| {
             aten::index_select(x, axis, places.select(0, tap))
                 * weights.select(0, tap).along(axis, x.rank())
         };
-        (1..2 * reach).fold(term(0), |total, tap| total + term(tap))
+        (1..taps).fold(term(0), |total, tap| total + term(tap))
     }
 }

@@ -1,6 +1,6 @@
 //! The ops of detection models: sampling images between their pixels, and choosing among boxes.
 
-use super::{Window, positions, sizes_of};
+use super::{Window, one_of, positions, sizes_of};
 use crate::front::passes::onnx::prelude::*;
 
 /// The two pixels around each coordinate, with their weights.
@@ -54,6 +54,50 @@ pub(crate) fn deformed(
     };
     let samples = super::combine(&corners(rows, columns, pixel), |a, b| a + b);
     mask.map_or(samples, |mask| samples * mask.reshape(shape))
+}
+
+pub(crate) fn on_grid(
+    x: Tensor,
+    grid: Tensor,
+    mode: &str,
+    padding: &str,
+    aligns_corners: i64,
+) -> Tensor {
+    let mode = one_of(
+        mode.strip_prefix("bi").unwrap_or(mode),
+        &["linear", "nearest", "cubic"],
+        "mode",
+    );
+    let padding = one_of(padding, &["zeros", "border", "reflection"], "padding_mode");
+    aten::grid_sampler(x.to(grid.dtype()), grid, mode, padding, aligns_corners != 0).to(x.dtype())
+}
+
+/// The largest pixel in each bin of each region, which is an image's number and four corners. An empty bin gives 0.
+pub(crate) fn largest_in_bins(x: Tensor, regions: Tensor, scale: f64, bins: Dims) -> Tensor {
+    let regions = regions.of_rank(2..=2, "rois");
+    let corner = |which: usize| {
+        let at = regions.select(1, which).along(0, 3) * scale;
+        aten::trunc(at + aten::sign(at) * 0.5)
+    };
+    // `[regions, bins, pixels]` for the rows, and for the columns.
+    let [rows, columns] = [0, 1].map(|axis: usize| {
+        let (start, bin) = (corner(2 - axis), Tensor::range(bins[axis]).unsqueeze(1));
+        let size = (corner(4 - axis) - start + 1).clamp(1, None) / bins[axis];
+        let pixel = Tensor::range(x.of_rank(4..=4, "X").size(2 + axis)) - start;
+        pixel.at_least(aten::floor(bin * size)) & pixel.less(aten::ceil((bin + 1) * size))
+    });
+    let largest = |x: Tensor, is_inside: Tensor| {
+        let inside = is_inside
+            .unsqueeze(1)
+            .unsqueeze(1)
+            .choose(x.unsqueeze(3), f64::NEG_INFINITY);
+        aten::amax(inside, [4], false).transpose(2, 3)
+    };
+    let images = aten::index_select(x, 0, regions.select(1, 0).to(DType::I64));
+    let is_filled = aten::any_dim(rows, 2, true) & aten::any_dim(columns, 2, false).unsqueeze(1);
+    is_filled
+        .unsqueeze(1)
+        .choose(largest(largest(images, columns), rows), 0)
 }
 
 /// RoiAlign's regions.

@@ -3,9 +3,6 @@
 use super::{axes_or_all, distinct_axes, one_of, with_length};
 use crate::front::passes::onnx::prelude::*;
 
-/// The most tensors that one is split into, as a sequence.
-const MAX_PIECES: i64 = 4096;
-
 /// 1 where `value` is positive, else 0.
 fn is_positive(value: SymInt) -> SymInt {
     value.clamp(0, 1)
@@ -22,7 +19,9 @@ pub(crate) fn new_shape(data: Tensor, given: Dims, allows_zero: bool) -> Dims {
                 data.shape()
             ),
             Some(own) if size.is(0) || size == own => own,
-            Some(own) if !size.is_at_least(0) => size + own * (-is_positive(size.max(-size)) + 1),
+            Some(own) if !size.is_at_least(0) => {
+                (size + own * (-is_positive(size.max(-size)) + 1)).named()
+            }
             // A size of some tensor. Letting it mean another when it is 0 would hide what it is.
             _ => {
                 let message = format!("the size {size} is 0, which would copy another size");
@@ -46,7 +45,12 @@ pub(crate) fn new_shape(data: Tensor, given: Dims, allows_zero: bool) -> Dims {
     let rest = data.numel() / known.max(1);
     let size = |size: SymInt| {
         require(size.at_least(-1), "the shape has a size below -1");
-        size.max(0) + is_open(size) * rest
+        // By its name, the formula is computed once and not in every kernel.
+        if size.is_at_least(0) {
+            size
+        } else {
+            (size.max(0) + is_open(size) * rest).named()
+        }
     };
     shape.into_iter().map(size).collect()
 }
@@ -74,14 +78,7 @@ pub(crate) fn squeeze(x: Tensor, axes: Option<Vec<i64>>) -> Tensor {
             false
         }
         Some(_) => true,
-        None if size.is(1) => false,
-        None => {
-            require(
-                size.differs(1),
-                format!("the size {size} is 1, which would change the rank"),
-            );
-            true
-        }
+        None => !decide(size.equals(1)),
     };
     let kept = x.shape().into_iter().enumerate().filter(is_kept);
     x.reshape(kept.map(|pair| pair.1).collect::<Dims>())
@@ -131,27 +128,6 @@ pub(crate) fn split(x: Tensor, axis: i64, sizes: Dims) -> Vec<Tensor> {
     sizes.into_iter().map(part).collect()
 }
 
-pub(crate) fn split_to_sequence(
-    x: Tensor,
-    axis: i64,
-    sizes: Option<Tensor>,
-    keeps_axis: bool,
-) -> Vec<Tensor> {
-    if let Some(sizes) = sizes.filter(|sizes| sizes.rank() > 0) {
-        return split(x, axis, sizes.counts("split"));
-    }
-    let each = super::positive(sizes.map_or(1, |size| size.constant("split")), "split");
-    let count = x.size(axis).ceil_div(each).as_constant();
-    let Some(count) = count.filter(|&count| count <= MAX_PIECES) else {
-        refuse!("a sequence must have a fixed length of at most {MAX_PIECES}");
-    };
-    let piece = |piece: i64| match keeps_axis || sizes.is_some() {
-        true => x.narrow(axis, each * piece, (x.size(axis) - each * piece).min(each)),
-        false => x.select(axis, piece),
-    };
-    (0..count).map(piece).collect()
-}
-
 pub(crate) fn slice(
     mut x: Tensor,
     starts: Tensor,
@@ -159,6 +135,17 @@ pub(crate) fn slice(
     axes: Option<Tensor>,
     steps: Option<Tensor>,
 ) -> Tensor {
+    // Any of the operands may be the one that tells how many axes there are. Else each number is tried.
+    let mut counts = [Some(starts), Some(ends), axes, steps]
+        .into_iter()
+        .flatten();
+    let count = counts.find_map(|one| one.numel().as_constant());
+    let is_count = |&count: &i64| count >= x.rank() as i64 || decide(starts.numel().equals(count));
+    let count = count.or_else(|| (1..).find(is_count)).unwrap_or_default();
+    let [starts, ends] = [starts, ends].map(|one| match one.numel().as_constant() {
+        Some(_) => one,
+        None => one.reshape([count]),
+    });
     let starts = starts.sizes("starts");
     let count = starts.len();
     let ends = with_length(ends.sizes("ends"), count, "ends");
@@ -256,6 +243,15 @@ pub(crate) fn pad(
         x = aten::index_select(x, axis, sources - before.min(0));
     }
     x
+}
+
+pub(crate) fn triangle(x: Tensor, diagonal: Option<Tensor>, is_upper: bool) -> Tensor {
+    let k = diagonal.map_or(0.into(), |k| k.scalar_of("k").sizes("k")[0]);
+    if is_upper {
+        aten::triu(x, k)
+    } else {
+        aten::tril(x, k)
+    }
 }
 
 pub(crate) fn range(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor {

@@ -19,6 +19,8 @@ pub(crate) struct Window {
     pub after: Dims,
     /// Whether the last window may overhang the padding.
     pub ceil_mode: bool,
+    /// Whether it may be larger than the padded input, as ONNX Runtime lets a pooling window be.
+    pub may_exceed: bool,
 }
 
 fn spatial(x: Tensor, name: &str) -> Dims {
@@ -66,6 +68,7 @@ impl Window {
             before: pads.head(rank),
             after: pads.tail(rank),
             ceil_mode: false,
+            may_exceed: false,
         };
         if mode >= 2 {
             let total = window.each(|axis| {
@@ -110,6 +113,7 @@ impl Window {
             .map(|size| positive(size, "kernel_shape"));
         Self {
             ceil_mode: ceil_mode != 0 && auto_pad == "NOTSET",
+            may_exceed: true,
             ..Self::new(spatial(x, "X"), kernel.collect(), steps, auto_pad)
         }
     }
@@ -127,9 +131,25 @@ impl Window {
         self.dilations[axis] * (self.kernel[axis] - 1) + 1
     }
 
+    /// By how much the window is larger than the padded input, which is not empty.
+    pub(crate) fn excess(&self, axis: usize) -> SymInt {
+        let least = self.span(axis) - self.before[axis] - self.after[axis];
+        match self.may_exceed && !least.is_at_most(1) && self.before[axis].as_constant().is_some() {
+            true => (least - self.sizes[axis]).max(0),
+            false => 0.into(),
+        }
+    }
+
+    /// Whether a window that is too large by a whole stride can occur. It takes no place.
+    pub(crate) fn may_vanish(&self, axis: usize) -> bool {
+        let most = self.span(axis) - self.before[axis] - self.after[axis] - 1;
+        !self.excess(axis).is(0) && !most.is_at_most(self.strides[axis] - 1)
+    }
+
     /// How many places the window takes along an axis.
     pub(crate) fn places(&self, axis: usize) -> SymInt {
-        let (reach, stride) = (self.sizes[axis] + self.before[axis], self.strides[axis]);
+        let (excess, stride) = (self.excess(axis), self.strides[axis]);
+        let reach = self.sizes[axis] + excess + self.before[axis];
         let room = reach + self.after[axis] - self.span(axis);
         let last = match self.ceil_mode {
             // The last window must start before the input ends.
@@ -137,10 +157,15 @@ impl Window {
             false => room / stride,
         };
         require(
-            last.at_least(0),
+            last.at_least(0) & excess.less(stride * 2),
             "the kernel is larger than the padded input",
         );
-        last.max(0) + 1
+        let lost = if self.may_vanish(axis) {
+            excess / stride
+        } else {
+            0.into()
+        };
+        (last.max(0) + 1 - lost).max(0)
     }
 
     /// The sizes that windows at each of the input's positions cover, less the padding.
@@ -235,7 +260,9 @@ impl Window {
             )
         };
         let fits = |axis: usize| {
-            self.before[axis] == self.after[axis] && extra[axis].is_at_most(self.strides[axis] - 1)
+            self.before[axis] == self.after[axis]
+                && self.before[axis].as_constant().is_some()
+                && extra[axis].is_at_most(self.strides[axis] - 1)
         };
         if (0..rank).all(fits) {
             return convolve(bias, self.before, extra);

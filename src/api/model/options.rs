@@ -164,7 +164,8 @@ impl Options {
     /// The values that inputs will have, keyed by the model's names or by `input_0`, `input_1`, ….
     ///
     /// One is used only if an ONNX model cannot be compiled without it, as when it lists the axes
-    /// of a reduction. A call with another value for that input then fails.
+    /// of a reduction. A call with another value for that input then fails. Their shapes also tell
+    /// the ranks of its outputs, where those depend on sizes, and which sizes with one name are equal.
     pub fn known_inputs(mut self, inputs: impl IntoIterator<Item = (String, Tensor)>) -> Self {
         self.known_inputs = inputs.into_iter().collect();
         self

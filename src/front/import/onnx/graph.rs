@@ -1,13 +1,14 @@
 //! Graphs, nodes and attributes as ops.
 
-use opsmith_runtime::{DType, Result, Tensor, bail, error};
+use opsmith_runtime::{DType, Primitive, Result, Tensor, bail, error};
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::order::{label, sorted};
 use super::packed::{Packed, Use};
+use super::proto::{self, shown};
 use super::tensors::Store;
-use super::{ENTRY_POINT, GRAPHS, NO_VALUE, OPSET, PREFIX, proto, types};
+use super::{ENTRY_POINT, GRAPHS, NO_VALUE, OPSET, OUTPUT_RANKS, PREFIX, types};
 use crate::ir::{
     Attribute, Block, Builder, Elements, Location, Module, Op, OpKind, Structural, TensorKind,
     Type, Value,
@@ -21,6 +22,8 @@ const MAX_INLINED: (usize, usize) = (500_000, 1 << 30);
 const MAX_PRINTED_IN_PLACE: usize = 1024;
 /// No op has nearly so many, and each is found by a linear search.
 const MAX_ATTRIBUTES: usize = 256;
+/// A longer list of numbers, such as a forest's thresholds, is kept as a tensor.
+const MAX_LISTED: usize = 256;
 
 const FUNCTION: &str = "main_graph";
 
@@ -28,7 +31,7 @@ const FUNCTION: &str = "main_graph";
 struct Frame<'p> {
     opsets: FxHashMap<&'p str, i64>,
     /// The values of each open graph, outermost first.
-    scopes: Vec<FxHashMap<&'p str, Value>>,
+    scopes: Vec<FxHashMap<&'p [u8], Value>>,
     /// The attributes that the caller passed.
     attributes: FxHashMap<&'p str, &'p proto::Attribute>,
 }
@@ -65,8 +68,15 @@ fn none() -> Type {
     Type::Other("none".into())
 }
 
-fn names<'n>(names: impl Iterator<Item = &'n String>) -> Attribute {
-    Attribute::Array(names.map(|name| Attribute::string(&**name)).collect())
+/// `None` if two become the same text. The values are then known by their positions.
+fn names<'n>(values: impl IntoIterator<Item = &'n proto::ValueInfo>) -> Option<Attribute> {
+    let names: Vec<&[u8]> = values.into_iter().map(|value| &value.name[..]).collect();
+    let texts: Vec<_> = names
+        .iter()
+        .map(|name| String::from_utf8_lossy(name))
+        .collect();
+    let is_faithful = FxHashSet::from_iter(&texts).len() == FxHashSet::from_iter(&names).len();
+    is_faithful.then(|| Attribute::Array(texts.into_iter().map(Attribute::string).collect()))
 }
 
 fn elements(name: &str, tensor: Tensor) -> Attribute {
@@ -100,7 +110,7 @@ pub(super) fn read<'p>(
     };
     let inputs = free_inputs(graph);
     let declared = |input: &&proto::ValueInfo| {
-        let place = format!("the input `{}`", input.name.escape_debug());
+        let place = format!("the input `{}`", shown(&input.name));
         (types::declared(input).map(Type::from)).map_err(|error| error.at(place))
     };
     let arguments = inputs.iter().map(declared).collect::<Result<Vec<_>>>()?;
@@ -109,19 +119,30 @@ pub(super) fn read<'p>(
     reader.graph(graph, body, Structural::Return.into())?;
 
     let mut module = reader.module;
-    let input_names = names(inputs.iter().map(|input| &input.name));
-    module.set_attribute(function, "input_names", input_names);
-    let output_names = names(graph.output.iter().map(|output| &output.name));
-    module.set_attribute(function, "output_names", output_names);
+    for (key, names) in [
+        ("input_names", names(inputs)),
+        ("output_names", names(&graph.output)),
+    ] {
+        if let Some(names) = names {
+            module.set_attribute(function, key, names);
+        }
+    }
     let entry = Builder::at_end(&mut module, top).op(named(ENTRY_POINT), &[], []);
     module.set_attribute(entry, "func", Attribute::Symbol(FUNCTION.into()));
+    let rank =
+        |output| types::declared_rank(output).map_or(Attribute::Unit, |rank| integer(rank as i64));
+    module.set_attribute(
+        entry,
+        OUTPUT_RANKS,
+        Attribute::Array(graph.output.iter().map(rank).collect()),
+    );
     Ok(module)
 }
 
 /// The inputs that the caller gives. One that has an initializer is a constant.
 fn free_inputs(graph: &proto::Graph) -> Vec<&proto::ValueInfo> {
     let sparse = graph.sparse_initializer.iter().map(|one| &one.values);
-    let stored: FxHashSet<&String> = (graph.initializer.iter().chain(sparse))
+    let stored: FxHashSet<&Vec<u8>> = (graph.initializer.iter().chain(sparse))
         .map(|tensor| &tensor.name)
         .collect();
     let inputs = graph.input.iter();
@@ -129,25 +150,25 @@ fn free_inputs(graph: &proto::Graph) -> Vec<&proto::ValueInfo> {
 }
 
 impl<'p> Reader<'p> {
-    fn define(&mut self, name: &'p str, value: Value) -> Result<()> {
+    fn define(&mut self, name: &'p [u8], value: Value) -> Result<()> {
         let scope = self.frame.scopes.last_mut().expect("a graph is open");
         if !name.is_empty() && scope.insert(name, value).is_some() {
-            bail!("`{}` is defined twice", name.escape_debug());
+            bail!("`{}` is defined twice", shown(name));
         }
         Ok(())
     }
 
-    fn value(&mut self, name: &str, block: Block) -> Result<Value> {
+    fn value(&mut self, name: &[u8], block: Block) -> Result<Value> {
         if name.is_empty() {
             let mut builder = Builder::at_end(&mut self.module, block);
             return Ok(builder.value(named(NO_VALUE), &[], none()));
         }
         let mut scopes = self.frame.scopes.iter().rev();
         (scopes.find_map(|scope| scope.get(name).copied()))
-            .ok_or_else(|| error!("nothing defines `{}`", name.escape_debug()))
+            .ok_or_else(|| error!("nothing defines `{}`", shown(name)))
     }
 
-    fn values(&mut self, names: &[String], block: Block) -> Result<Vec<Value>> {
+    fn values(&mut self, names: &[Vec<u8>], block: Block) -> Result<Vec<Value>> {
         names.iter().map(|name| self.value(name, block)).collect()
     }
 
@@ -158,7 +179,14 @@ impl<'p> Reader<'p> {
         for (input, argument) in free_inputs(graph).into_iter().zip(arguments) {
             self.define(&input.name, argument)?;
         }
-        for stored in &graph.initializer {
+        // Of two with one name, ONNX Runtime takes the later.
+        let last: FxHashMap<_, _> = (graph.initializer.iter().map(|it| &it.name))
+            .zip(0..)
+            .collect();
+        for (_, stored) in (0..)
+            .zip(&graph.initializer)
+            .filter(|(at, it)| last[&it.name] == *at)
+        {
             let tensor = self.store.dense(stored);
             let value = self.initializer(&stored.name, tensor, block)?;
             (self.packed).extend(Packed::of(stored.data_type.into()).map(|it| (value, it)));
@@ -184,15 +212,19 @@ impl<'p> Reader<'p> {
 
     fn initializer(
         &mut self,
-        name: &'p str,
+        name: &'p [u8],
         tensor: Result<Tensor>,
         block: Block,
     ) -> Result<Value> {
-        let tensor = tensor
-            .map_err(|error| error.at(format_args!("the initializer `{}`", name.escape_debug())))?;
+        let tensor =
+            tensor.map_err(|error| error.at(format_args!("the initializer `{}`", shown(name))))?;
         let mut builder = Builder::at_end(&mut self.module, block);
         let op = builder.op(named("onnx.Constant"), &[], [some_tensor()]);
-        (self.module).set_attribute(op, "value", elements(name, tensor));
+        (self.module).set_attribute(
+            op,
+            "value",
+            elements(&String::from_utf8_lossy(name), tensor),
+        );
         self.define(name, self.module.result(op))?;
         Ok(self.module.result(op))
     }
@@ -274,7 +306,7 @@ impl<'p> Reader<'p> {
         self.calls.push(key);
         for (position, name) in function.input.iter().enumerate() {
             let given = operands.get(position).copied();
-            let value = given.map_or_else(|| self.value("", block), Ok)?;
+            let value = given.map_or_else(|| self.value(b"", block), Ok)?;
             self.define(name, value)?;
         }
         self.nodes(&function.node, block)?;
@@ -294,10 +326,9 @@ impl<'p> Reader<'p> {
         let separator = if domain.is_empty() { "" } else { "." };
         let name = format!("{domain}{separator}{}", node.op_type);
         let name = name.escape_debug();
-        let Some(&opset) = self.frame.opsets.get(domain) else {
-            bail!("no opset is imported for the domain of {name}");
-        };
-        let ty = |name: &String| {
+        // ONNX Runtime takes the newest opset of a domain that is not imported.
+        let opset = self.frame.opsets.get(domain).copied();
+        let ty = |name: &Vec<u8>| {
             if name.is_empty() {
                 none()
             } else {
@@ -338,7 +369,9 @@ impl<'p> Reader<'p> {
                 (self.module).set_attribute(op, "output_dtype", integer(packed.number));
             }
         }
-        self.module.set_attribute(op, OPSET, integer(opset));
+        if let Some(opset) = opset {
+            self.module.set_attribute(op, OPSET, integer(opset));
+        }
         if !graphs.is_empty() {
             (self.module).set_attribute(op, GRAPHS, Attribute::Array(graphs));
         }
@@ -381,6 +414,8 @@ impl<'p> Reader<'p> {
             (2, ..) => integer(stored.i),
             (3, ..) => text(&stored.s),
             (4, Some(tensor), _) => elements(&label(node), self.store.dense(tensor)?),
+            (6, ..) if stored.floats.len() > MAX_LISTED => long_list(node, &stored.floats)?,
+            (7, ..) if stored.ints.len() > MAX_LISTED => long_list(node, &stored.ints)?,
             (6, ..) => Attribute::Array(stored.floats.iter().map(float).collect()),
             (7, ..) => Attribute::Array(stored.ints.iter().copied().map(integer).collect()),
             (8, ..) => Attribute::Array(stored.strings.iter().map(text).collect()),
@@ -390,6 +425,13 @@ impl<'p> Reader<'p> {
             (other, ..) => bail!("it has no value of a supported kind (its type is {other})"),
         })
     }
+}
+
+fn long_list(node: &proto::Node, values: &[impl Primitive]) -> Result<Attribute> {
+    Ok(elements(
+        &label(node),
+        Tensor::from_slice(&[values.len()], values)?,
+    ))
 }
 
 fn integer(value: i64) -> Attribute {

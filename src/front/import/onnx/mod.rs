@@ -26,6 +26,8 @@ use crate::ir::Module;
 pub(crate) const PREFIX: &str = "onnx.";
 /// The op that names the model's function.
 pub(crate) const ENTRY_POINT: &str = "onnx.EntryPoint";
+/// Its attribute that lists the rank which the file declares for each output.
+pub(crate) const OUTPUT_RANKS: &str = "onnx_output_ranks";
 /// The op that stands for an optional input that is left out.
 pub(crate) const NO_VALUE: &str = "onnx.NoValue";
 /// The attribute that holds the opset of an op's domain. Without it, that is the newest.

@@ -3,26 +3,26 @@
 use opsmith_runtime::{Result, bail};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::proto;
+use super::proto::{self, shown};
 
 /// What errors call a node: its name, or else its first output's.
 pub(super) fn label(node: &proto::Node) -> String {
     let mut names = std::iter::once(&node.name).chain(&node.output);
     let name = names.find(|name| !name.is_empty());
-    name.unwrap_or(&node.op_type).escape_debug().to_string()
+    shown(name.map_or(node.op_type.as_bytes(), |name| name))
 }
 
 /// The names that a node reads, with those that its subgraphs take from outside.
-fn reads(node: &proto::Node) -> Vec<&str> {
-    let mut names: Vec<&str> = node.input.iter().map(String::as_str).collect();
+fn reads(node: &proto::Node) -> Vec<&[u8]> {
+    let mut names: Vec<&[u8]> = node.input.iter().map(Vec::as_slice).collect();
     for graph in node.attribute.iter().filter_map(|one| one.g.as_deref()) {
-        let own: FxHashSet<&str> = (graph.input.iter().map(|input| &input.name))
+        let own: FxHashSet<&[u8]> = (graph.input.iter().map(|input| &input.name))
             .chain(graph.initializer.iter().map(|tensor| &tensor.name))
             .chain(graph.sparse_initializer.iter().map(|one| &one.values.name))
             .chain(graph.node.iter().flat_map(|node| &node.output))
-            .map(String::as_str)
+            .map(Vec::as_slice)
             .collect();
-        let outputs = graph.output.iter().map(|output| output.name.as_str());
+        let outputs = graph.output.iter().map(|output| output.name.as_slice());
         let used = graph.node.iter().flat_map(reads).chain(outputs);
         names.extend(used.filter(|name| !own.contains(name)));
     }
@@ -40,7 +40,7 @@ pub(super) fn sorted(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>> {
     let mut makers = FxHashMap::default();
     for (position, node) in nodes.iter().enumerate() {
         let outputs = node.output.iter().filter(|name| !name.is_empty());
-        makers.extend(outputs.map(|name| (name.as_str(), position)));
+        makers.extend(outputs.map(|name| (name.as_slice(), position)));
     }
     let (mut states, mut order) = (vec![State::New; nodes.len()], Vec::new());
     let mut pending: Vec<(usize, bool)> = (0..nodes.len()).rev().map(|at| (at, false)).collect();
@@ -57,7 +57,7 @@ pub(super) fn sorted(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>> {
                     Some(&maker) if states[maker] == State::Open => bail!(
                         "node {}: the graph has a cycle through `{}`",
                         label(node),
-                        name.escape_debug()
+                        shown(name)
                     ),
                     Some(&maker) => pending.push((maker, false)),
                     None => {}

@@ -3,6 +3,11 @@
 use prost::Message;
 use prost::bytes::Bytes;
 
+/// A name as messages show it. Files hold names in any encoding, so they are compared as bytes.
+pub(super) fn shown(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).escape_debug().to_string()
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Model {
     #[prost(message, optional, tag = "7")]
@@ -25,10 +30,10 @@ pub(super) struct OperatorSet {
 pub(super) struct Function {
     #[prost(string, tag = "1")]
     pub name: String,
-    #[prost(string, repeated, tag = "4")]
-    pub input: Vec<String>,
-    #[prost(string, repeated, tag = "5")]
-    pub output: Vec<String>,
+    #[prost(bytes = "vec", repeated, tag = "4")]
+    pub input: Vec<Vec<u8>>,
+    #[prost(bytes = "vec", repeated, tag = "5")]
+    pub output: Vec<Vec<u8>>,
     #[prost(message, repeated, tag = "7")]
     pub node: Vec<Node>,
     #[prost(message, repeated, tag = "9")]
@@ -58,12 +63,12 @@ pub(super) struct Graph {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Node {
-    #[prost(string, repeated, tag = "1")]
-    pub input: Vec<String>,
-    #[prost(string, repeated, tag = "2")]
-    pub output: Vec<String>,
-    #[prost(string, tag = "3")]
-    pub name: String,
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    pub input: Vec<Vec<u8>>,
+    #[prost(bytes = "vec", repeated, tag = "2")]
+    pub output: Vec<Vec<u8>>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub name: Vec<u8>,
     #[prost(string, tag = "4")]
     pub op_type: String,
     #[prost(message, repeated, tag = "5")]
@@ -115,8 +120,8 @@ pub(super) struct Tensor {
     pub int32_data: Vec<i32>,
     #[prost(int64, repeated, tag = "7")]
     pub int64_data: Vec<i64>,
-    #[prost(string, tag = "8")]
-    pub name: String,
+    #[prost(bytes = "vec", tag = "8")]
+    pub name: Vec<u8>,
     /// A part of the mapped file, not a copy.
     #[prost(bytes = "bytes", tag = "9")]
     pub raw_data: Bytes,
@@ -144,14 +149,14 @@ pub(super) struct SparseTensor {
 pub(super) struct Entry {
     #[prost(string, tag = "1")]
     pub key: String,
-    #[prost(string, tag = "2")]
-    pub value: String,
+    #[prost(bytes = "vec", tag = "2")]
+    pub value: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ValueInfo {
-    #[prost(string, tag = "1")]
-    pub name: String,
+    #[prost(bytes = "vec", tag = "1")]
+    pub name: Vec<u8>,
     #[prost(message, optional, tag = "2")]
     pub r#type: Option<Type>,
 }
@@ -181,6 +186,6 @@ pub(super) struct Shape {
 pub(super) struct Dimension {
     #[prost(int64, optional, tag = "1")]
     pub dim_value: Option<i64>,
-    #[prost(string, tag = "2")]
-    pub dim_param: String,
+    #[prost(bytes = "vec", tag = "2")]
+    pub dim_param: Vec<u8>,
 }

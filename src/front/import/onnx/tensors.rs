@@ -1,6 +1,8 @@
 //! Stored tensors: inside the model's file, or in files beside it.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -54,6 +56,33 @@ fn listed_bytes(stored: &proto::Tensor, dtype: DType) -> Vec<u8> {
             .flat_map(narrowed)
             .collect(),
     }
+}
+
+/// If `folder` is in a snapshot of Hugging Face's cache: where its files' links may lead. That is the
+/// repository's own store of blobs, and the one that the cache marks as shared among all.
+fn hub_stores(folder: &Path) -> Vec<PathBuf> {
+    let snapshots = folder
+        .ancestors()
+        .skip(1)
+        .filter(|it| it.ends_with("snapshots"));
+    let is_repository = |path: &&Path| {
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        [&b"models--"[..], b"datasets--", b"spaces--"]
+            .iter()
+            .any(|kind| name.starts_with(kind))
+    };
+    let Some(repository) = snapshots.filter_map(Path::parent).find(is_repository) else {
+        return Vec::new();
+    };
+    let shared = repository.with_file_name("blobs");
+    let shared = shared
+        .join(".huggingface-shared-blobs")
+        .is_file()
+        .then_some(shared);
+    [repository.join("blobs")]
+        .into_iter()
+        .chain(shared)
+        .collect()
 }
 
 impl<'f> Store<'f> {
@@ -139,8 +168,8 @@ impl<'f> Store<'f> {
         let field = |key| stored.external_data.iter().find(|entry| entry.key == key);
         let number = |key, absent| match field(key) {
             None => Ok(absent),
-            Some(entry) => (entry.value.parse::<usize>()).map_err(|_| {
-                let text = entry.value.escape_debug();
+            Some(entry) => (String::from_utf8_lossy(&entry.value).parse::<usize>()).map_err(|_| {
+                let text = proto::shown(&entry.value);
                 error!("its external data has the {key} `{text}`, which is not a size")
             }),
         };
@@ -152,11 +181,11 @@ impl<'f> Store<'f> {
         let read = |store: &mut Self| match length {
             0 => Tensor::from_bytes(dtype, shape, &[]),
             _ => {
-                let file = store.open(Path::new(location))?;
+                let file = store.open(Path::new(OsStr::from_bytes(location)))?;
                 Tensor::mapped(dtype, shape, &file, start..start.saturating_add(length))
             }
         };
-        let place = format!("external data `{}`", location.escape_debug());
+        let place = format!("external data `{}`", proto::shown(location));
         read(self).map_err(|error| error.at(place))
     }
 
@@ -176,7 +205,9 @@ impl<'f> Store<'f> {
         let target = real(&folder.join(location))?;
         // In a download cache the model and its data are both links into one other folder.
         let beside_model = target.parent() == real(self.path)?.parent();
-        if !target.starts_with(real(&folder)?) && !beside_model {
+        let folder = real(&folder)?;
+        let mut homes = hub_stores(&folder).into_iter().chain([folder.clone()]);
+        if !homes.any(|home| target.starts_with(home)) && !beside_model {
             return Err(outside());
         }
         if !target.is_file() {

@@ -53,7 +53,7 @@ pub(crate) fn dtype_number(dtype: DType) -> i64 {
     found.map_or(0, |row| row.0)
 }
 
-/// The type of one of the model's inputs. Sizes with one name are one symbol.
+/// The type of one of the model's inputs. Sizes with one name start as one symbol.
 pub(super) fn declared(input: &proto::ValueInfo) -> Result<TensorType> {
     let Some(tensor) = (input.r#type.as_ref()).and_then(|ty| ty.tensor_type.as_ref()) else {
         bail!("it is not a tensor; sequences, maps and optionals cannot be inputs");
@@ -72,8 +72,25 @@ pub(super) fn declared(input: &proto::ValueInfo) -> Result<TensorType> {
     Ok(ty)
 }
 
+pub(super) fn declared_rank(value: &proto::ValueInfo) -> Option<usize> {
+    Some(
+        value
+            .r#type
+            .as_ref()?
+            .tensor_type
+            .as_ref()?
+            .shape
+            .as_ref()?
+            .dim
+            .len(),
+    )
+}
+
 fn size(dimension: &proto::Dimension) -> Size {
-    match (dimension.dim_value, dimension.dim_param.as_str()) {
+    match (
+        dimension.dim_value,
+        &*String::from_utf8_lossy(&dimension.dim_param),
+    ) {
         (Some(size @ 0..), _) => Some(size.into()),
         // Converters write these for any unknown size, so they do not make two sizes equal.
         (_, "" | "?" | "*" | "-1" | "None") => None,

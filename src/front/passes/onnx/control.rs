@@ -1,13 +1,13 @@
 //! Branches and loops that run in the compiled code, as `prim.If` and `prim.Loop`.
 
-use opsmith_runtime::Result;
+use opsmith_runtime::{Error, Result};
 
 use super::emit::{Emitter, tensor_type, with};
 use super::prelude::{Tensor, aten};
 use super::sizes::Origin;
 use crate::ir::{self, Block, Op, Position, Structural, Type};
 use crate::loops::vocabulary::{placeholder, unknown_size};
-use crate::loops::{Dims, Element, SymInt, catch, refuse};
+use crate::loops::{Dims, Element, SymInt, catch, raise, refuse};
 
 /// What one trip of a loop gives.
 pub(crate) struct Trip {
@@ -46,12 +46,12 @@ impl Emitter {
 /// Runs `work` with new ops going to `position`, in a region whose numbers are forgotten afterwards.
 fn inside<T>(position: Position, work: impl FnOnce() -> T) -> T {
     let outer = with(|emitter| {
-        emitter.numbers.push(Default::default());
+        emitter.scopes.push(Default::default());
         std::mem::replace(&mut emitter.position, position)
     });
     let result = work();
     with(|emitter| {
-        emitter.numbers.pop();
+        emitter.scopes.pop();
         emitter.position = outer;
     });
     result
@@ -59,22 +59,32 @@ fn inside<T>(position: Position, work: impl FnOnce() -> T) -> T {
 
 /// Runs `work`. If it refuses, what it left unfinished is removed, and conversion can go on.
 pub(crate) fn attempt<T>(work: impl FnOnce() -> T) -> Result<T> {
+    step(work).map_err(|(_, error)| match with(|emitter| emitter.question) {
+        // That is no failure: the walk will ask again.
+        Some(_) => raise(error),
+        None => error,
+    })
+}
+
+/// As [`attempt`], for the walk. An error comes with the op that it is about.
+pub(super) fn step<T>(work: impl FnOnce() -> T) -> Result<T, (Op, Error)> {
     let (open, scopes, position, current) = with(|emitter| {
         (
             emitter.open.len(),
-            emitter.numbers.len(),
+            emitter.scopes.len(),
             emitter.position,
             emitter.current,
         )
     });
-    catch(work).inspect_err(|_| {
+    catch(work).map_err(|error| {
         with(|emitter| {
             if let Some(&op) = emitter.open.get(open) {
                 emitter.module.erase(op);
             }
             emitter.open.truncate(open);
-            emitter.numbers.truncate(scopes);
-            (emitter.position, emitter.current) = (position, current);
+            emitter.scopes.truncate(scopes);
+            emitter.position = position;
+            (std::mem::replace(&mut emitter.current, current), error)
         })
     })
 }
@@ -94,36 +104,21 @@ fn require_alike(first: &[Tensor], second: &[Tensor], what: &str) {
     }
 }
 
-/// The tensors of `side(condition)`. The two sides may differ in sizes, but not in ranks or dtypes.
-pub(crate) fn branch(condition: Tensor, side: impl Fn(bool) -> Vec<Tensor>) -> Vec<Tensor> {
-    let condition = truth(Some(condition));
-    let op = with(|emitter| emitter.begin(Structural::If, &[condition]));
-    let sides = [true, false].map(|taken| {
-        let block = with(|emitter| emitter.module.add_region(op, []));
-        inside(Position::End(block), || {
-            let tensors = side(taken);
-            let values: Vec<_> = tensors
-                .iter()
-                .map(|&one| with(|emitter| emitter.tensor(one)))
-                .collect();
-            (block, tensors, values)
-        })
-    });
-    require_alike(&sides[0].1, &sides[1].1, "the outputs of the two branches");
+/// Ends the two blocks of the branch `op` with these tensors, which may differ in their sizes.
+pub(super) fn join(op: Op, sides: [(Block, Vec<(Tensor, ir::Value)>); 2]) -> Vec<Tensor> {
     with(|emitter| {
         let size = |(a, b)| if a == b { a } else { unknown_size() };
-        let result = |(a, b): (&Tensor, &Tensor)| {
+        let result = |((a, _), (b, _)): (&(Tensor, _), &(Tensor, _))| {
             let shape = a.shape().into_iter().zip(b.shape()).map(size).collect();
             emitter.add_result(op, *a, shape)
         };
         let results: Vec<Tensor> = sides[0].1.iter().zip(&sides[1].1).map(result).collect();
-        for (block, _, values) in sides {
+        for (block, parts) in sides {
             let mut builder = ir::Builder::at_end(&mut emitter.module, block);
-            let cast = |(value, &result)| builder.cast(value, &tensor_type(result));
-            let values: Vec<_> = values.into_iter().zip(&results).map(cast).collect();
+            let cast = |((_, value), &result)| builder.cast(value, &tensor_type(result));
+            let values: Vec<_> = parts.into_iter().zip(&results).map(cast).collect();
             builder.op(Structural::IfYield, &values, []);
         }
-        emitter.open.pop();
         results
     })
 }
@@ -206,14 +201,14 @@ pub(crate) fn repeat(
 fn new_buffer(op: Op, shape: Dims, item: Tensor) -> Tensor {
     let (position, scope) = with(|emitter| {
         let inner = std::mem::replace(&mut emitter.position, Position::Before(op));
-        (inner, emitter.numbers.pop())
+        (inner, emitter.scopes.pop())
     });
     let buffer = Tensor::full(shape, 0, item.dtype());
     with(|emitter| {
         let value = emitter.tensor(buffer);
         emitter.module.add_operand(op, value);
         emitter.position = position;
-        emitter.numbers.extend(scope);
+        emitter.scopes.extend(scope);
     });
     buffer
 }

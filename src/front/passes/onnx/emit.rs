@@ -3,17 +3,23 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use opsmith_runtime::DType;
+use opsmith_runtime::{DType, Error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::operand::Operand;
 use super::sizes::Origin;
-use super::tensor::Operand;
 use super::tensor::Tensor;
 use crate::front::import::numbers::{item_type, scalar_overload};
 use crate::ir::{self, Builder, Elements, Module, Op, Position, Structural, TensorKind, Type};
 use crate::loops::vocabulary::{self, IntoValue, Value, result_type};
-use crate::loops::{Dims, Element, refuse};
+use crate::loops::{Dims, Element, Symbol, refuse};
 use crate::ops::{self, OpId, aten};
+
+/// The most nodes that unrolled loops and second attempts may add.
+const MAX_REPEATED: usize = 200_000;
+/// Ranks that depend on the inputs may add so many copies of the function, and so many nodes.
+const MAX_SIDES: usize = 4;
+const MAX_SIDE_NODES: usize = 2000;
 
 /// How the function gets a tensor. All but the first add their ops only if something uses them.
 #[derive(Clone)]
@@ -33,6 +39,28 @@ pub(super) struct Notes {
     pub implicit_casts: FxHashSet<ir::Value>,
 }
 
+/// What holds in the function, or in one open region.
+#[derive(Default)]
+pub(super) struct Scope {
+    /// The numbers that are at hand.
+    pub numbers: FxHashMap<Element, Origin>,
+    /// What each value of the onnx ops has become.
+    pub operands: FxHashMap<ir::Value, Operand>,
+    /// The value that each of these conditions has here.
+    pub answers: FxHashMap<Element, bool>,
+}
+
+/// What tells the ranks of the outputs, where those depend on the inputs.
+#[derive(Default)]
+pub(super) struct Hints {
+    /// Each symbol of the inputs, with its value in the inputs at hand.
+    pub sizes: FxHashMap<Symbol, Option<i64>>,
+    /// The inputs at hand that hold a few bools or integers, and so may be compiled in.
+    pub switches: BTreeSet<usize>,
+    /// What the model declares for each output.
+    pub ranks: Vec<Option<usize>>,
+}
+
 pub(super) struct Emitter {
     pub module: Module,
     pub function: Op,
@@ -43,13 +71,16 @@ pub(super) struct Emitter {
     pub current: Op,
     /// How many more nodes may be converted.
     budget: usize,
-    /// What each value of the onnx ops has become.
-    pub operands: FxHashMap<ir::Value, Operand>,
+    /// How many more nodes may be converted for the sides of conditions that they do not belong to.
+    spare: usize,
     pub sources: FxHashMap<Tensor, Source>,
     /// The tensors that depend on nothing but constants and sizes.
     pub foldable: FxHashSet<Tensor>,
-    /// The numbers that are at hand: in the function, then in each open region.
-    pub numbers: Vec<FxHashMap<Element, Origin>>,
+    /// The function's, then that of each open region.
+    pub scopes: Vec<Scope>,
+    /// The condition that the latest refusal asks to have decided.
+    pub question: Option<Element>,
+    pub hints: Hints,
     /// The branches and loops under construction, outermost first.
     pub open: Vec<Op>,
     /// Whether any code runs only sometimes.
@@ -81,18 +112,21 @@ pub(super) fn tensor_type(tensor: Tensor) -> Type {
 }
 
 impl Emitter {
-    pub(super) fn new(mut module: Module, function: Op, budget: usize) -> Self {
+    pub(super) fn new(mut module: Module, function: Op, hints: Hints) -> Self {
+        let size = module.walk(module.body(function, 0)).len();
         Self {
             first_new: marker(&mut module),
             position: Position::End(module.body(function, 0)),
             module,
             function,
             current: function,
-            budget,
-            operands: FxHashMap::default(),
+            budget: size + MAX_REPEATED,
+            spare: MAX_SIDES * size + MAX_SIDE_NODES,
             sources: FxHashMap::default(),
             foldable: FxHashSet::default(),
-            numbers: vec![FxHashMap::default()],
+            scopes: vec![Scope::default()],
+            question: None,
+            hints,
             open: Vec::new(),
             branches: false,
             draws: 0,
@@ -109,6 +143,44 @@ impl Emitter {
     pub(super) fn spend(&mut self) {
         self.budget = (self.budget.checked_sub(1))
             .unwrap_or_else(|| refuse!("its loops unroll to too many nodes"));
+    }
+
+    /// Whether one more node may be converted twice.
+    pub(super) fn spend_on_a_side(&mut self) -> bool {
+        self.spare = self.spare.saturating_sub(1);
+        self.spare > 0
+    }
+
+    /// Whether a refusal is about more than the path that it came from. `needs` inputs were needed before.
+    pub(super) fn is_stuck(&self, needs: usize) -> bool {
+        self.budget == 0 || self.question.is_some() || self.needed.len() > needs
+    }
+
+    /// A refusal of `op`, for the message of a check.
+    pub(super) fn describe(&self, op: Op, error: &Error) -> String {
+        let (place, kind) = (
+            self.module.location(op).without_folders(),
+            self.module.kind(op),
+        );
+        format!("{place}: {kind}: {}", error.cause())
+    }
+
+    /// Fails the call unless the bool `truth` is as `expected`.
+    pub(super) fn assert(&mut self, truth: ir::Value, expected: bool, message: &str) {
+        let mut builder = self.builder();
+        let truth = if expected {
+            truth
+        } else {
+            builder.value(aten::__NOT__, &[truth], Type::Bool)
+        };
+        let op = builder.op(Structural::RuntimeAssert, &[truth], []);
+        // The final graph numbers its sizes anew, and must not take these for its own.
+        let message = ir::Attribute::string(message.replace("n#", "scratch#"));
+        self.module.set_attribute(op, "message", message);
+    }
+
+    pub(super) fn scope(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("the function's stays open")
     }
 
     pub(super) fn builder(&mut self) -> Builder<'_> {

@@ -6,12 +6,18 @@
 mod boundary;
 mod control;
 mod emit;
+mod fork;
+mod formulas;
 mod fuse;
+mod growth;
 #[path = "../../../../dialects/onnx/helpers/mod.rs"]
 mod helpers;
+mod names;
 mod narrow;
 mod node;
+mod operand;
 mod precision;
+mod rounds;
 mod sizes;
 mod support;
 mod tensor;
@@ -23,15 +29,16 @@ use opsmith_runtime::{Result, Tensor, bail};
 
 use super::dce::remove_dead_code;
 use crate::front::evaluate::argument_name;
-use crate::front::import::onnx::{ENTRY_POINT, PREFIX};
+use crate::front::import::onnx::{ENTRY_POINT, OUTPUT_RANKS, PREFIX};
 use crate::ir::{Attribute, Module, Op, OpKind, TensorType};
 
 /// All that entries and their helpers are written in.
 mod prelude {
-    pub(crate) use super::control::{Trip, attempt, branch, repeat};
+    pub(crate) use super::control::{Trip, attempt, repeat};
     pub(crate) use super::emit::seeded;
-    pub(crate) use super::sizes::require;
-    pub(crate) use super::tensor::Operand;
+    pub(crate) use super::growth::repeat_growing;
+    pub(crate) use super::operand::{Operand, Pattern, Sequence, Stored};
+    pub(crate) use super::sizes::{decide, require};
     pub(crate) use super::tensor::Tensor;
     pub(crate) use super::walk::Graph;
     pub(crate) use crate::loops::vocabulary::{Argument, Dim, Dims, Element, SymInt, refuse};
@@ -74,9 +81,13 @@ fn has_onnx_ops(module: &Module, op: Op) -> bool {
 /// `convert-onnx-to-torch`. An input in `known` becomes a constant if an op needs it to be one.
 pub(crate) fn convert_ops(module: &mut Module, known: &[(String, Tensor)]) -> Result<()> {
     support::check(module)?;
+    let entry = (module.ops(module.top())).find(|&op| is(module, op, ENTRY_POINT));
+    let ranks = entry.and_then(|op| module.attribute(op, OUTPUT_RANKS)?.as_array());
+    let rank = |rank: &Attribute| rank.as_int()?.try_into().ok();
+    let ranks: Vec<_> = ranks.into_iter().flatten().map(rank).collect();
     for function in module.functions() {
         if has_onnx_ops(module, function) {
-            let notes = walk::convert(module, function, known)?;
+            let notes = rounds::convert(module, function, known, &ranks)?;
             fuse::fuse(module, function, &notes)?;
         }
     }
@@ -124,7 +135,7 @@ fn rank_inputs(
         };
         let name = argument_name(module, function, position);
         let of_value = || {
-            let value = walk::known_input(module, function, known, position)?;
+            let value = rounds::known_input(module, function, known, position)?;
             Some(TensorType::of(declared.kind, value))
         };
         let Some(TensorType { sizes, .. }) = input_type(position, &name).or_else(of_value) else {

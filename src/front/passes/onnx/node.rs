@@ -1,6 +1,7 @@
 //! How an op's inputs and attributes become an entry's variables, and its value the op's results.
 
-use super::tensor::Operand;
+use super::operand::{Operand, Sequence};
+use super::sizes::numbers;
 use super::tensor::Tensor;
 use super::walk::Graph;
 use crate::front::import::onnx::dtype_number;
@@ -242,6 +243,15 @@ impl<T: Bound> Bound for Vec<T> {
                 .map(Given::Attribute)
                 .map(T::bound)
                 .collect(),
+            // The reader keeps a long list of numbers as a tensor.
+            Given::Attribute(Attribute::Elements(elements)) => {
+                let data = elements.tensor().ok()?;
+                let items = numbers(&data).map(|number| match data.dtype().is_float() {
+                    true => Attribute::float(number.float()),
+                    false => Attribute::int(number.integer()),
+                });
+                items.map(Given::Attribute).map(T::bound).collect()
+            }
             _ => None,
         }
     }
@@ -255,6 +265,12 @@ pub(super) trait Results {
 impl Results for Operand {
     fn into_operands(self) -> Vec<Operand> {
         vec![self]
+    }
+}
+
+impl Results for Sequence {
+    fn into_operands(self) -> Vec<Operand> {
+        vec![Operand::Sequence(self)]
     }
 }
 

@@ -4,7 +4,7 @@ use opsmith_runtime::DType;
 
 use super::emit::with;
 use super::node::{Entry, Node};
-use super::tensor::Operand;
+use super::operand::Operand;
 use super::tensor::Tensor;
 
 impl Entry {

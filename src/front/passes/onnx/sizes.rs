@@ -1,5 +1,7 @@
 //! Integers that are known before the model runs, in full or as formulas of its sizes.
 
+use std::collections::BTreeSet;
+
 use opsmith_runtime::DType;
 use rustc_hash::FxHashSet;
 
@@ -7,15 +9,17 @@ use super::emit::{Emitter, Source, with};
 use super::narrow::Widening;
 use super::prelude;
 use super::tensor::Tensor;
-use crate::ir::{self, Attribute, Definition, Elements, Structural, Type};
+use crate::ir::{self, Definition, Elements, Type};
 use crate::loops::{
-    Atom, BinaryOp, Dims, Element, Kind, Predicate, SymInt, Symbol, UnaryOp, raise, refuse,
-    vocabulary,
+    Atom, BinaryOp, Dims, Element, Kind, Number, Predicate, SymInt, Symbol, UnaryOp, catch, raise,
+    refuse, vocabulary,
 };
 use crate::ops::{OpId, aten, prim};
 
 /// The most elements of a tensor whose contents are followed.
 const SMALL: i64 = 64;
+/// The most sizes that are read from one tensor when the model runs.
+const MAX_LISTED: i64 = 4096;
 
 /// Where a number that is not a constant comes from.
 #[derive(Clone, Copy)]
@@ -27,7 +31,7 @@ pub(super) enum Origin {
 
 impl Emitter {
     fn origin(&self, number: Element) -> Option<Origin> {
-        (self.numbers.iter().rev()).find_map(|scope| scope.get(&number).copied())
+        (self.scopes.iter().rev()).find_map(|scope| scope.numbers.get(&number).copied())
     }
 
     pub(super) fn learn(&mut self, number: Element, origin: Origin) {
@@ -37,8 +41,7 @@ impl Emitter {
     }
 
     fn remember(&mut self, number: Element, origin: Origin) {
-        let scope = self.numbers.last_mut().expect("the function's stays open");
-        scope.insert(number, origin);
+        self.scope().numbers.insert(number, origin);
     }
 
     /// Adds the ops that compute an `int`, a `float` or a `bool`.
@@ -73,14 +76,14 @@ impl Emitter {
         value
     }
 
-    /// Notes the inputs whose contents `value` depends on.
-    fn need(&mut self, value: ir::Value) {
-        let module = &self.module;
+    /// The inputs whose contents `value` depends on.
+    pub(super) fn inputs_behind(&self, value: ir::Value) -> BTreeSet<usize> {
+        let (module, mut inputs) = (&self.module, BTreeSet::new());
         let (mut pending, mut seen) = (vec![value], FxHashSet::default());
         while let Some(value) = pending.pop() {
             match module.definition(value) {
                 Definition::Argument(block, position) if module.owner(block) == self.function => {
-                    self.needed.insert(position);
+                    inputs.insert(position);
                 }
                 Definition::Result(op, _)
                     if module.registry_op(op) != Some(aten::SIZE_INT) && seen.insert(op) =>
@@ -92,7 +95,34 @@ impl Emitter {
                 _ => {}
             }
         }
+        inputs
     }
+}
+
+/// The value of a condition on the path that is being converted.
+pub(crate) fn decide(condition: Element) -> bool {
+    let key = condition.resolved();
+    key.as_bool().unwrap_or_else(|| {
+        with(|emitter| {
+            let mut scopes = emitter.scopes.iter().rev();
+            scopes
+                .find_map(|scope| scope.answers.get(&key).copied())
+                .unwrap_or_else(|| {
+                    emitter.question = Some(condition);
+                    refuse!("a rank depends on a condition that is not known here")
+                })
+        })
+    })
+}
+
+/// Whether `size` can be computed here, and not only in a region that has ended.
+pub(super) fn is_at_hand(size: SymInt) -> bool {
+    catch(|| with(|emitter| emitter.number(size.into()))).is_ok()
+}
+
+/// The elements of `data`, in order.
+pub(super) fn numbers(data: &opsmith_runtime::Tensor) -> impl Iterator<Item = Number> {
+    (0..).map_while(|position| Number::read(data.dtype(), data.bytes(), position))
 }
 
 /// The formula behind `number`, if it is a named size.
@@ -155,10 +185,7 @@ pub(crate) fn require(condition: impl Into<Element>, message: impl Into<String>)
     vocabulary::require(condition, message.as_str());
     with(|emitter| {
         let condition = emitter.number(condition);
-        let op = (emitter.builder()).op(Structural::RuntimeAssert, &[condition], []);
-        // The final graph numbers its sizes anew, and must not take these for its own.
-        let message = message.replace("n#", "scratch#");
-        (emitter.module).set_attribute(op, "message", Attribute::string(message));
+        emitter.assert(condition, true, &message);
     });
 }
 
@@ -192,7 +219,29 @@ impl Tensor {
     /// The elements, as far as they can be told now.
     fn contents(self) -> Option<Vec<Element>> {
         let count = self.numel().as_constant().filter(|&count| count <= SMALL)?;
-        (count == 0 || with(|emitter| emitter.foldable.contains(&self))).then(|| self.0.contents())
+        (count == 0 || self.is_foldable()).then(|| self.0.contents())
+    }
+
+    /// Whether it depends on nothing but constants and sizes.
+    pub(super) fn is_foldable(self) -> bool {
+        with(|emitter| emitter.foldable.contains(&self))
+    }
+
+    /// What a literal holds, however large it is.
+    pub(super) fn elements(self) -> Option<opsmith_runtime::Tensor> {
+        with(|emitter| match &emitter.sources[&self] {
+            Source::Literal(elements) => elements.tensor().ok(),
+            &Source::Value(value) => emitter.module.literal(value)?.tensor().ok(),
+            Source::Sizes(_) => None,
+        })
+    }
+
+    /// The elements of an attribute or an initializer.
+    pub(crate) fn stored_numbers(self, name: &str) -> Vec<f64> {
+        let data = self.elements().unwrap_or_else(|| self.refuse_unknown(name));
+        numbers(&data)
+            .map(|number| number.cast(data.dtype(), DType::F64).float())
+            .collect()
     }
 
     /// A vector of `int64` that holds `sizes`.
@@ -251,7 +300,7 @@ impl Tensor {
     pub(crate) fn refuse_unknown(self, name: &str) -> ! {
         with(|emitter| {
             let value = emitter.tensor(self);
-            emitter.need(value);
+            emitter.needed.extend(emitter.inputs_behind(value));
         });
         refuse!(
             "`{name}` must be known when the model is compiled; `opsmith run` takes it from the inputs"
@@ -274,10 +323,15 @@ impl Tensor {
         if let Some(sizes) = self.known_sizes() {
             return sizes;
         }
+        if let Some(data) = self.elements().filter(|data| data.dtype().is_integer()) {
+            return numbers(&data)
+                .map(|number| SymInt::from(number.integer()))
+                .collect();
+        }
         let Some(count) = self
             .numel()
             .as_constant()
-            .filter(|&count| count <= 4 * SMALL)
+            .filter(|&count| count <= MAX_LISTED)
         else {
             self.refuse_unknown(name);
         };

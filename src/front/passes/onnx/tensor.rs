@@ -265,29 +265,3 @@ impl Argument<Tensor> for SymInt {}
 impl Argument<Tensor> for f64 {}
 impl Argument<Tensor> for i64 {}
 impl Argument<Tensor> for i32 {}
-
-/// A value of an ONNX graph. The length of a sequence is fixed when the model is compiled.
-#[derive(Clone, Debug)]
-pub(crate) enum Operand {
-    /// An input that is left out, or an optional that holds nothing.
-    Absent,
-    Tensor(Tensor),
-    Sequence(Vec<Tensor>),
-}
-
-impl Operand {
-    pub(crate) fn tensor(&self) -> Tensor {
-        match self {
-            Self::Tensor(tensor) => *tensor,
-            Self::Absent => refuse!("expected a tensor, found nothing"),
-            Self::Sequence(_) => refuse!("expected a tensor, found a sequence"),
-        }
-    }
-
-    pub(crate) fn sequence(self) -> Vec<Tensor> {
-        match self {
-            Self::Sequence(items) => items,
-            _ => refuse!("expected a sequence"),
-        }
-    }
-}

@@ -2,93 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use opsmith_runtime::Result;
-
 use super::boundary::torch_type;
-use super::emit::{self, Emitter, Notes, with};
+use super::emit::{Emitter, with};
+use super::fork::Walk;
 use super::node::Node;
+use super::operand::Operand;
 use super::prelude::{Tensor, aten};
-use super::tensor::Operand;
 use super::{is, onnx_name, support};
-use crate::front::evaluate::{Arguments, argument_name};
+use crate::front::evaluate::Arguments;
 use crate::front::import::onnx::{GRAPHS, NO_VALUE};
 use crate::ir::{
     Attribute, Block, Elements, Module, Op, Position, Structural, TensorKind, TensorType, Type,
     Value,
 };
-use crate::loops::vocabulary::{self, Broadcasting};
-use crate::loops::{catch, refuse};
+use crate::loops::{refuse, vocabulary};
 
-/// How often a function is converted again because more became known about its inputs' sizes.
-const MAX_ROUNDS: usize = 4;
-/// The most nodes that unrolled loops and second attempts may add.
-const MAX_REPEATED: usize = 200_000;
-/// The most bytes of an input that may be compiled in.
-const MAX_FIXED_BYTES: usize = 1 << 16;
-
-/// The caller's value for an input: by name if the caller uses names, else by position.
-pub(super) fn known_input<'k>(
-    module: &Module,
-    function: Op,
-    known: &'k [(String, opsmith_runtime::Tensor)],
-    position: usize,
-) -> Option<&'k opsmith_runtime::Tensor> {
-    let find = |name: String| known.iter().find(|one| one.0 == name).map(|one| &one.1);
-    let named = |position| find(argument_name(module, function, position));
-    let numbered = |stem| find(format!("{stem}_{position}"));
-    let count = module.arguments(module.body(function, 0)).len();
-    match (0..count).all(|position| named(position).is_some()) {
-        true => named(position),
-        false => (numbered("input").or_else(|| numbered("arr"))).or_else(|| named(position)),
-    }
-}
-
-pub(super) fn convert(
-    module: &mut Module,
-    function: Op,
-    known: &[(String, opsmith_runtime::Tensor)],
-) -> Result<Notes> {
-    let mut arguments = Arguments::of(module, function)?;
-    let (mut fixed, mut rounds) = (BTreeMap::new(), 0);
-    loop {
-        let body = module.body(function, 0);
-        let emitter = Emitter::new(
-            module.clone(),
-            function,
-            module.walk(body).len() + MAX_REPEATED,
-        );
-        let (mut emitter, outcome) = emit::with_emitter(emitter, || {
-            vocabulary::record(Broadcasting::Dynamic, || {
-                catch(|| function_body(function, &arguments, &fixed))
-            })
-        });
-        match outcome {
-            // The scratch graph does not tell which of its checks a branch would skip.
-            Ok((graph, ()))
-                if !emitter.branches && rounds < MAX_ROUNDS && arguments.tighten(&graph) =>
-            {
-                rounds += 1;
-            }
-            Ok(_) => {
-                *module = emitter.module;
-                return Ok(emitter.notes);
-            }
-            Err(error) => {
-                let before = fixed.len();
-                for position in std::mem::take(&mut emitter.needed) {
-                    let value = known_input(module, function, known, position);
-                    let small = value.filter(|value| value.bytes().len() <= MAX_FIXED_BYTES);
-                    fixed.extend(small.map(|value| (position, value.clone())));
-                }
-                if fixed.len() == before {
-                    return Err(module.error(emitter.current, error));
-                }
-            }
-        }
-    }
-}
-
-fn function_body(
+pub(super) fn function_body(
     function: Op,
     arguments: &Arguments,
     fixed: &BTreeMap<usize, opsmith_runtime::Tensor>,
@@ -192,7 +121,8 @@ impl Graph {
                 let (found, given) = (arguments.len(), inputs.len());
                 refuse!("its graph takes {found} inputs, but is given {given}");
             }
-            (emitter.operands).extend(arguments.iter().copied().zip(inputs.iter().cloned()));
+            let arguments = arguments.to_vec();
+            (emitter.scope().operands).extend(arguments.into_iter().zip(inputs.iter().cloned()));
             let ops = emitter.module.ops(self.0);
             let old = ops.filter(|&op| op < emitter.first_new).collect::<Vec<_>>();
             (emitter.current, old)
@@ -204,7 +134,7 @@ impl Graph {
         let Some(last) = ops.pop().filter(|&op| with(|emitter| is_end(emitter, op))) else {
             refuse!("its graph does not end in onnx.Yield");
         };
-        ops.into_iter().for_each(convert_op);
+        Walk::run(self.0, ops, convert_op);
         with(|emitter| {
             emitter.current = owner;
             operands(emitter, last)
@@ -213,7 +143,9 @@ impl Graph {
 }
 
 fn operands(emitter: &Emitter, op: Op) -> Vec<Operand> {
-    let operand = |value: &Value| match emitter.operands.get(value) {
+    let operand = |value: &Value| match (emitter.scopes.iter().rev())
+        .find_map(|scope| scope.operands.get(value))
+    {
         Some(operand) => operand.clone(),
         None => refuse!("an operand is used before it is defined"),
     };
@@ -283,7 +215,7 @@ fn convert_op(op: Op) {
                     refuse!("it gives {found}, but the model declares {declared}");
                 }
             }
-            emitter.operands.insert(result, output);
+            emitter.scope().operands.insert(result, output);
         });
     }
 }
