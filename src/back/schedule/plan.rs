@@ -35,8 +35,6 @@ pub(crate) struct Buffer {
     pub place: Place,
     /// The dimensions from outermost to innermost; `None` until the first writer chooses.
     pub order: Option<Vec<usize>>,
-    /// Whether a tile walks down its columns, so that its rows should spread over all cache sets.
-    pub is_staggered: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -215,7 +213,6 @@ impl Buffer {
             shape,
             place: Place::Workspace,
             order: None,
-            is_staggered: false,
         }
     }
 
@@ -238,14 +235,13 @@ impl Buffer {
         let natural: Vec<usize> = (0..self.shape.len()).collect();
         let mut strides = vec![SymInt::from(0); natural.len()];
         let mut span = SymInt::from(1);
-        let period = if self.is_staggered { 128 } else { 2048 };
         for &axis in self.order.as_ref().unwrap_or(&natural).iter().rev() {
             // Rows that are a multiple of 2 KiB apart would evict each other from the L1 cache.
             let bytes = span
                 .as_constant()
                 .and_then(|span| span.checked_mul(self.dtype.size() as i64));
             if matches!(self.place, Place::Workspace | Place::Scratch)
-                && bytes.is_some_and(|bytes| bytes > 0 && bytes % period == 0)
+                && bytes.is_some_and(|bytes| bytes > 0 && bytes % 2048 == 0)
                 && !self.shape[axis].is_at_most(8)
             {
                 span = span + 64 / self.dtype.size();

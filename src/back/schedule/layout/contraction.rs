@@ -200,8 +200,12 @@ pub(super) fn schedule(
             .collect();
         left = scheduler.materialise(&kernel, variables, left, &mut kernels)?;
     }
-    let load = left.as_load().expect("the left factor is in memory");
-    scheduler.stagger(&kernel, load);
+    let mut load = left.as_load().expect("the left factor is in memory");
+    if let Some(copy) = super::planes::copy(scheduler.buffers, &kernel, &rows, load) {
+        load.tensor = copy.stores[0].buffer;
+        left = load.element();
+        kernels.push(copy);
+    }
     let left_address = address(scheduler.buffers, load);
     let outermost_first =
         |a: &Variable, b: &Variable| stride(left_address, *b).total_cmp(&stride(left_address, *a));

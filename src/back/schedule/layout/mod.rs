@@ -8,7 +8,7 @@ mod contraction;
 mod narrow;
 mod order;
 mod pack;
-mod stagger;
+mod planes;
 mod tied;
 mod winograd;
 mod words;
@@ -30,8 +30,6 @@ struct Scheduler<'a> {
     packer: Packer,
     /// The buffers that some kernel, of any entry, looks values up in.
     tables: FxHashSet<TensorId>,
-    /// The buffers whose strides some tile relies on.
-    settled: FxHashSet<TensorId>,
 }
 
 /// `shared` are tables that other entries may pack.
@@ -43,7 +41,6 @@ pub(super) fn choose(plan: &mut Plan, settings: Settings, shared: &[Tensor]) -> 
         buffers: &mut plan.buffers,
         settings,
         packer: Packer::default(),
-        settled: FxHashSet::default(),
         tables: own.iter().chain(&shared).copied().collect(),
     };
     scheduler.block(&mut plan.steps)?;
