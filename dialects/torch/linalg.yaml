@@ -1,5 +1,5 @@
 # Linear algebra on small dense matrices: helpers/matrices.rs and helpers/spectra.rs.
-# Factorisations whose signs or order LAPACK picks freely (svd, eig, eigh, ldl) have no entry.
+# Factorisations whose signs or order LAPACK picks freely (svd, eig, eigh, ldl_factor) have no entry.
 
 linalg_cross:
   body: |
@@ -16,6 +16,7 @@ cross:
     aten::linalg_cross(self, other, dim.or_else(first).unwrap_or_else(|| refuse!("no dimension has the size 3")))
 linalg_vander:
   body: |
+    let x = aten::atleast_1d(x);
     let count = N.unwrap_or(x.size(-1));
     require(count.greater(1), "`N` must be greater than 1");
     aten::cumprod(map(x.shape().then([count]), |i| i.at(-1).equals(0).select(true, x.at(i.without(-1)))), -1, None)
@@ -99,6 +100,10 @@ linalg_lu_solve:
     let (factors, b) = matrices::operands(LU, B);
     let x = matrices::Lu::given(if adjoint { factors.conjugate() } else { factors }, pivots).solved(matrices::transposed_if(!left, b), adjoint == left);
     matrices::transposed_if(!left, x).to(B.dtype())
+linalg_ldl_solve:
+  body: |
+    let (factors, b) = matrices::operands(LD, B);
+    matrices::ldl_solved(factors, pivots, b, hermitian).to(B.dtype())
 lu_solve:
   body: aten::linalg_lu_solve(LU_data, LU_pivots, self, true, false)
 _linalg_solve_ex:

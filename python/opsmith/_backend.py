@@ -135,10 +135,9 @@ class _Runner:
             except InvalidArgument:
                 continue
         try:
-            version = self._compile(frozen, inputs)
-            if version is not None:
-                results = version(inputs)
-                frozen.versions.append(version)
+            if compiled := self._compile(frozen, inputs):
+                results = compiled(inputs)
+                frozen.versions.append(compiled)
                 return results
         except Exception as error:
             # Dynamo applies this setting only to what fails before the first call.
@@ -218,8 +217,9 @@ def backend(
         partition_fn=partition,
     )
     # PyTorch cannot trace the backward pass of oneDNN's LSTM.
-    was_enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    onednn: Any = torch.backends.mkldnn
+    was_enabled, onednn.enabled = onednn.enabled, False
     try:
         return compiler(graph, examples)
     finally:
-        torch.backends.mkldnn.enabled = was_enabled
+        onednn.enabled = was_enabled

@@ -1,5 +1,7 @@
 """Frozen weights and refusals under `torch.compile`."""
 
+import warnings
+
 import opsmith
 import pytest
 import torch
@@ -119,11 +121,13 @@ def branches_to_unknown(x):
 )
 def test_a_lacking_op_runs_between_compiled_parts(function, op, dynamic, compilations):
     compiled = torch.compile(function, backend="opsmith", dynamic=dynamic)
-    with pytest.warns(UserWarning, match=op) as caught:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         for size in (3, 5 if dynamic else 3):
             ours, theirs = torch.arange(float(size)), torch.arange(float(size))
             assert_close((compiled(ours), ours), (function(theirs), theirs))
-    assert sum("opsmith leaves" in str(it.message) for it in caught) == 1
+    (message,) = [str(it.message) for it in caught if "opsmith lea" in str(it.message)]
+    assert op in message
     assert 3 <= len(compilations) <= 4
 
 

@@ -68,6 +68,29 @@ def test_ten_steps_give_eagers_losses_and_weights(make, example):
     assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-4, atol=1e-4)
 
 
+def test_gradients_follow_dynamic_sizes():
+    model = Residual()
+    compiled = torch.compile(model, backend="opsmith", dynamic=True)
+    for x in (torch.randn(4, 3, 14, 14), torch.randn(2, 3, 19, 19)):
+        with torch.enable_grad():
+            found, expected = (
+                torch.autograd.grad(run(x).square().sum(), list(model.parameters()))
+                for run in (compiled, model)
+            )
+        assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_wide_layer_gets_its_gradients():
+    model, x = nn.Linear(256, 272), torch.randn(2, 48, 256)
+    compiled = torch.compile(model, backend="opsmith")
+    with torch.enable_grad():
+        found, expected = (
+            torch.autograd.grad(run(x).sin().sum(), list(model.parameters()))
+            for run in (compiled, model)
+        )
+    assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
 def test_dropout_has_one_mask_in_both_passes():
     with torch.enable_grad():
         x = torch.ones(200, requires_grad=True)

@@ -190,6 +190,78 @@ fn swapped(row: SymInt, first: SymInt, second: Element) -> SymInt {
         .to_index()
 }
 
+/// `X` such that `A X = B`, from Bunch and Kaufman's `L D Lᵀ` as LAPACK stores it. Two negative
+/// pivots mark a block of `D` that has two rows.
+pub(crate) fn ldl_solved(factors: Tensor, pivots: Tensor, b: Tensor, is_hermitian: bool) -> Tensor {
+    let size = require_equal(
+        side(factors),
+        b.size(-2),
+        "the row counts of the two sides,",
+    );
+    let rows = factors.shape().without(-1);
+    let pivots = pivots.broadcast_to(rows).to(DType::I64);
+    let [opens] = scan_along(rows, -1, [Element::zero(DType::I64)], |index, [earlier]| {
+        [(pivots.at(index).less(0) & earlier.equals(0)).to(DType::I64)]
+    });
+    let closes = |batch: Dims, k: SymInt| opens.at_or(batch.then([k - 1]), 0);
+    let ends = map(rows, |index| {
+        Element::from((opens.at(index) + index.at(-1)).checked(size))
+    });
+    let mirrored = |value: Element| {
+        if is_hermitian {
+            value.conjugate()
+        } else {
+            value
+        }
+    };
+    let exchanged = |x: Tensor, k: SymInt| {
+        build(x.shape(), |batch, row, column| {
+            let (end, pivot) = (ends.at(batch.then([k])), pivots.at(batch.then([k])));
+            let other = closes(batch, k)
+                .equals(0)
+                .select((pivot.abs() - 1).checked(size), end);
+            x.cell(batch, swapped(row, end.to_index(), other), column)
+        })
+    };
+    let lower = build(factors.shape(), |batch, row, k| {
+        (ends.at(batch.then([k])).less(row)).select(factors.cell(batch, row, k), 0)
+    });
+    let forward = repeat(size, &[b], |k, x| {
+        let x = exchanged(x[0], k);
+        vec![build(x.shape(), |batch, row, column| {
+            x.cell(batch, row, column) - lower.cell(batch, row, k) * x.cell(batch, k, column)
+        })]
+    })[0];
+    let scaled = build(b.shape(), |batch, k, column| {
+        let other = (ends.at(batch.then([k])) - closes(batch, k)).to_index();
+        let [own, far] = [k, other].map(|at| factors.cell(batch, at, at));
+        let [x, y] = [k, other].map(|at| forward.cell(batch, at, column));
+        let corner = factors.cell(batch, k.max(other), k.min(other));
+        let beside = k.less(other).select(mirrored(corner), corner);
+        let paired = (far * x - beside * y) / (own * far - corner * mirrored(corner));
+        k.equals(other).select(x / own, paired)
+    });
+    repeat(size, &[scaled], |step, x| {
+        let (k, x) = (size - 1 - step, x[0]);
+        let known = reduce(
+            BinaryOp::Add,
+            x.shape().with(-2, 1),
+            [size],
+            |index, row| {
+                mirrored(lower.cell(index.without_tail(2), row[0], k))
+                    * x.at(index.with(-2, row[0]))
+            },
+        );
+        let solved = map(known.shape(), |index| {
+            x.at(index.with(-2, k)) - known.at(index)
+        });
+        vec![exchanged(
+            x.overwritten(solved, |index| index.with(-2, k)),
+            k,
+        )]
+    })[0]
+}
+
 impl Lu {
     /// Gaussian elimination with partial pivoting.
     pub(crate) fn of(a: Tensor) -> Self {

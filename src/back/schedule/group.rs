@@ -196,7 +196,16 @@ impl Grouper<'_> {
             // Every block reads all the weights again.
             let right = kernel.factors()?[1];
             let loads = right.uses().loads.into_iter();
-            let weights = loads.filter(|load| is_constant(self.buffers, load));
+            // Panels made at run time count too, unless the rows that meet them come from the group.
+            let is_aside = !group.members.is_empty()
+                && !kernel.factors()?[0]
+                    .uses()
+                    .loads
+                    .iter()
+                    .any(|it| is_written(&it));
+            let is_whole = |load: &Load| !shared.iter().any(|&axis| mentions(load.element(), axis));
+            let weights = loads
+                .filter(|load| is_constant(self.buffers, load) || (is_aside && is_whole(load)));
             let weight_bytes =
                 weights.fold(group.weight_bytes, |sum, it| sum + self.bytes(it.tensor));
             (weight_bytes <= self.settings.cache_bytes() * 5 / 8).then_some(())?;

@@ -27,5 +27,6 @@ CASES = [
     case("reflections", lambda a, tau, x: (linalg.householder_product(a, tau), torch.ormqr(a, tau, x), torch.ormqr(a, tau, x[:, :0]), torch.ormqr(a, tau, x.T[:0], left=False)), noise(4, 3), noise(3), noise(4, 2), tolerance=LOOSE),
     case("empty_batches", lambda a, tau: (torch.ormqr(a, tau, a, False, True), linalg.householder_product(a, tau), linalg.inv(a), linalg.det(a), linalg.cholesky(a), linalg.svdvals(a), linalg.eigvalsh(a), linalg.solve(a, a), a.matrix_exp()), torch.zeros(0, 3, 3), torch.zeros(0, 3)),
     case("qr", lambda x: (*linalg.qr(x), *linalg.qr(x[..., :2], "complete")), SQUARES, tolerance=(1e-4, 1e-4)),
+    case("ldl_solve", linalg.ldl_solve, *linalg.ldl_factor((noise(2, 6, 6) * (1 - torch.eye(6))).tril() + torch.eye(6) / 8), noise(2, 6, 2), tolerance=(1e-4, 1e-4)),
     case("free_signs_are_refused", linalg.eigh, SQUARES, refused="linalg_eigh"),
 ]

@@ -201,7 +201,7 @@ pub(super) fn schedule(
         left = scheduler.materialise(&kernel, variables, left, &mut kernels)?;
     }
     let mut load = left.as_load().expect("the left factor is in memory");
-    if let Some(copy) = super::planes::copy(scheduler.buffers, &kernel, &rows, load) {
+    if let Some(copy) = super::planes::copy(scheduler.buffers, &kernel, &rows, &columns, load) {
         load.tensor = copy.stores[0].buffer;
         left = load.element();
         kernels.push(copy);
@@ -362,6 +362,15 @@ fn pack_at_run_time(
     let mut variables = [panels.batch, &[panel], outer, &[word, lane]].concat();
     variables.extend((panels.group > 1).then_some(member));
     let packed = scheduler.materialise(user, variables, is_inside.guard(value, 0), kernels)?;
+    // A large matrix comes from memory, so it is read row by row and not panel by panel.
+    let has_rows = |load| stride(address(scheduler.buffers, load), panels.column) == 1.0;
+    if let Some(axes) = kernels.last_mut().map(|copy| &mut copy.fold.axes)
+        && let [first, inner @ .., last] = &axes[..]
+        && (*first, *last) == (panel, lane)
+        && right.as_load().is_some_and(has_rows)
+    {
+        *axes = [inner, &[panel, lane]].concat();
+    }
     Ok(panels.load(
         right.dtype(),
         packed.as_load().expect("it was just stored").tensor,
