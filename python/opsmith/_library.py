@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import math
+import mmap
 import os
 import weakref
 from collections.abc import Collection, Sequence
@@ -29,6 +30,7 @@ from ._command import Error
 ABI_VERSION = 1
 INVALID_ARGUMENT, OUTPUT_TOO_SMALL = 1, 2
 CPU, CUDA = 1, 2
+LARGE_BYTES = 4 << 20
 HOST = torch.device("cpu")
 
 _libc = ctypes.CDLL(None)
@@ -106,6 +108,16 @@ def _adopt(result: _DLTensor, dtype: torch.dtype) -> Tensor:
     memory = (c_uint8 * (math.prod(shape) * dtype.itemsize)).from_address(result.data)
     weakref.finalize(memory, _libc.free, result.data).atexit = False
     return torch.frombuffer(memory, dtype=dtype).view(shape).detach()
+
+
+def _room(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Memory for a result. A large one is fresh, and small pages would each cost a fault."""
+    room = torch.empty(shape, dtype=dtype, device=device)
+    if room.is_cpu and room.nbytes >= LARGE_BYTES:
+        skipped = -room.data_ptr() % mmap.PAGESIZE
+        start, size = room.data_ptr() + skipped, room.nbytes - skipped
+        _libc.madvise(c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+    return room
 
 
 def _trimmed(room: Tensor, shape: Sequence[int]) -> Tensor:
@@ -253,7 +265,7 @@ class State:
             if offers_room and (count := self._counts.get((entry, at))):
                 shape = [count + count // 2] + [1] * (len(shape) - 1)
             device = self.library.device if at in on_gpu else HOST
-            rooms.append(torch.empty(shape, dtype=dtype, device=device))
+            rooms.append(_room(shape, dtype, device))
         return rooms
 
     def _call(self, entry: int, inputs: Any, outputs: Any) -> int:

@@ -72,7 +72,8 @@ def split(
     module: fx.GraphModule, eager: Collection[fx.Node], compiler: Compiler
 ) -> fx.GraphModule:
     """The graph with a compiled call for each run of nodes between those of `eager`."""
-    graph, copies = fx.Graph(), {}
+    graph = fx.Graph()
+    copies: dict[fx.Node, fx.Node] = {}
     positions = {
         it: at for at, it in enumerate(module.graph.find_nodes(op="placeholder"))
     }

@@ -59,19 +59,24 @@ class Views:
     def take(self, given: Callable[[int], Any], outputs: Sequence[Any]) -> list[Any]:
         taken: list[Any] = []
 
-        def resolve(argument: Any) -> Any:
-            if isinstance(argument, (list, tuple)):
-                return [resolve(it) for it in argument]
-            if not isinstance(argument, Reference):
-                return argument
-            if argument.source == "input":
-                return given(argument.position)
-            return (taken if argument.source == "step" else outputs)[argument.position]
+        def find(reference: Reference) -> Any:
+            if reference.source == "input":
+                return given(reference.position)
+            return (taken if reference.source == "step" else outputs)[
+                reference.position
+            ]
 
         for step in self.steps:
-            kwargs = {name: resolve(it) for name, it in step.kwargs.items()}
-            taken.append(_function(step.op)(*resolve(step.args), **kwargs))
-        return resolve(self.results)
+            kwargs = {name: _resolve(it, find) for name, it in step.kwargs.items()}
+            taken.append(_function(step.op)(*_resolve(step.args, find), **kwargs))
+        return _resolve(self.results, find)
+
+
+# As a closure it would be a cycle that keeps the outputs, and autograd would copy each gradient.
+def _resolve(argument: Any, find: Callable[[Reference], Any]) -> Any:
+    if isinstance(argument, (list, tuple)):
+        return [_resolve(it, find) for it in argument]
+    return find(argument) if isinstance(argument, Reference) else argument
 
 
 @functools.cache

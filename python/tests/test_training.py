@@ -1,6 +1,8 @@
 """Training under `torch.compile`, beside eager PyTorch."""
 
 import copy
+import gc
+import weakref
 
 import opsmith
 import pytest
@@ -111,3 +113,13 @@ def test_a_joint_graph_gives_the_loss_and_the_gradients():
         loss = model(x)
         expected = (loss, *torch.autograd.grad(loss, list(model.parameters())))
     assert_close(opsmith.compile(joint)(x), expected)
+
+
+def test_no_result_waits_for_the_garbage_collector():
+    compiled = opsmith.compile(lambda x: x + 1, torch.ones(3))
+    gc.disable()
+    try:
+        result = weakref.ref(compiled(torch.ones(3)))
+        assert result() is None
+    finally:
+        gc.enable()

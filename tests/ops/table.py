@@ -57,7 +57,7 @@ def case(
 
 
 def gradient(
-    name: str, function: Callable[..., Tensor], *inputs: Tensor, **options: Any
+    name: str, function: Callable[..., Any], *inputs: Tensor, **options: Any
 ) -> Case:
     """A case of the ops that autograd runs for the gradients of the float `inputs`."""
 

@@ -1,5 +1,7 @@
 """The ops of backward passes."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from table import case, gradient, noise
@@ -8,7 +10,7 @@ from torch import tensor
 aten = torch.ops.aten
 LINE, IMAGE, ROWS = noise(2, 4, 9), noise(2, 4, 7, 6), noise(3, 5)
 SCALE, SHIFT, LABELS = noise(4, seed=1), noise(4, seed=2), tensor([4, 0, 2])
-ACTIVATIONS = [F.relu, F.gelu, F.silu, F.mish, F.elu, F.leaky_relu, F.hardtanh, F.hardswish, F.hardsigmoid, F.softplus, F.logsigmoid, F.softshrink, torch.tanh, torch.sigmoid]  # fmt: skip
+ACTIVATIONS: list[Any] = [F.relu, F.gelu, F.silu, F.mish, F.elu, F.leaky_relu, F.hardtanh, F.hardswish, F.hardsigmoid, F.softplus, F.logsigmoid, F.softshrink, torch.tanh, torch.sigmoid]  # fmt: skip
 SUMS = (1e-4, 1e-4)
 
 # fmt: off
