@@ -266,7 +266,7 @@ impl Forest {
         // A leaf with no weights fills up the last group. It comes twice, so that every leaf in use has a slot before it.
         let blanks = [Link::Leaf(self.leaves.len()); 2];
         let children = order.iter().flat_map(|&split| self.splits[split].children);
-        let slots: Vec<Link> = blanks
+        let mut slots: Vec<Link> = blanks
             .into_iter()
             .chain(self.roots.iter().copied())
             .chain(children)
@@ -287,6 +287,15 @@ impl Forest {
             x
         };
 
+        // Where both fit one word, one lookup gives a column and a child. Whatever its low bits say is then a slot.
+        let bits = slots.len().next_power_of_two().ilog2();
+        let shift = x
+            .size(1)
+            .is_at_most(i64::from(i32::MAX >> bits))
+            .then_some(bits);
+        if shift.is_some() {
+            slots.resize((1 << bits) + 1, blanks[0]);
+        }
         let (mut columns, mut thresholds, mut firsts) = (Vec::new(), Vec::new(), Vec::new());
         for (slot, link) in slots.iter().enumerate() {
             let (column, threshold, first) = match *link {
@@ -309,16 +318,18 @@ impl Forest {
                     )
                 }
             };
-            columns.push(column as i32);
+            columns.push(shift.map_or(column, |bits| column << bits | first) as i32);
             thresholds.push(threshold);
             firsts.push(first as i32);
         }
-        let [columns, firsts] =
-            [columns, firsts].map(|table| Tensor::from_values(&[table.len()], &table));
+        let vector = |table: Vec<i32>| Tensor::from_values(&[table.len()], &table);
+        let links = match shift {
+            Some(bits) => Links::Packed(vector(columns), bits),
+            None => Links::Apart([columns, firsts].map(vector)),
+        };
         let nodes = Nodes {
-            columns,
+            links,
             thresholds: self.table(&[slots.len()], &thresholds),
-            firsts,
         };
         let mut trees: Vec<(usize, i32)> = depths.into_iter().zip(blanks.len() as i32..).collect();
         if !keeps_order {
@@ -427,11 +438,16 @@ impl Forest {
     }
 }
 
-/// For each slot: what it tests, and where its first child lies.
+/// For each slot: the column that it tests, and where its first child lies.
+enum Links {
+    Apart([Tensor; 2]),
+    /// The child in so many low bits, and the column above them.
+    Packed(Tensor, u32),
+}
+
 struct Nodes {
-    columns: Tensor,
+    links: Links,
     thresholds: Tensor,
-    firsts: Tensor,
 }
 
 impl Nodes {
@@ -440,14 +456,18 @@ impl Nodes {
         let shape = roots.shape().with(1, x.size(0));
         let x = x.expand(shape.with(2, x.size(1)));
         let descend = |at: Tensor, _| {
-            let values = aten::gather(
-                x,
-                2,
-                looked_up(self.columns, at).to(DType::I64).expand(shape),
-                false,
-            );
-            looked_up(self.firsts, at)
-                + (!values.at_most(looked_up(self.thresholds, at))).to(DType::I32)
+            let [columns, firsts] = match self.links {
+                Links::Apart(tables) => tables.map(|table| looked_up(table, at)),
+                Links::Packed(table, bits) => {
+                    let words = looked_up(table, at);
+                    [
+                        aten::bitwise_right_shift_tensor_scalar(words, i64::from(bits)),
+                        aten::bitwise_and_scalar(words, (1_i64 << bits) - 1),
+                    ]
+                }
+            };
+            let values = aten::gather(x, 2, columns.to(DType::I64).expand(shape), false);
+            firsts + (!values.at_most(looked_up(self.thresholds, at))).to(DType::I32)
         };
         if depth <= MAX_UNROLLED {
             return (0..depth).fold(roots, descend).expand(shape);

@@ -3,7 +3,8 @@
 //! Memory sets its pace, and a core reads several runs at once faster than one. So it takes a few
 //! of the same panels side by side. Each sum is rounded as in the tile.
 
-use super::{Kernel, Settings, Step, Strategy, Tile};
+use super::{Kernel, Settings, Step, Strategy, Tile, estimate, stride};
+use crate::loops::Dims;
 
 pub(super) fn add_kernels(steps: &mut [Step], settings: Settings) {
     for step in steps {
@@ -33,6 +34,10 @@ fn for_one_row(kernel: &Kernel, settings: Settings) -> Option<Kernel> {
         return None;
     };
     (tile.streams && row.extent.equals(1).as_bool() != Some(false)).then_some(())?;
+    // Where the rows overlap they are a convolution's windows, which is seldom worth the compile time.
+    let left = *kernel.factors()?[0].uses().loads.first()?;
+    let depth = estimate(Dims::of_extents(&kernel.fold.steps).product());
+    (row.extent.is(1) || 2.0 * stride(left.index[0], row) > depth as f64).then_some(())?;
     // A block of integers has sums of its own.
     let sums = tile.columns / settings.lanes() * (1 + i64::from(kernel.blocked().is_some()));
     let panels = (settings.vector_registers as i64 * 3 / 4 / sums).clamp(1, MOST_PANELS);

@@ -119,13 +119,16 @@ impl Guard {
         let (original, side) = (convolution.kernel, self.side);
         let fresh = |spare: usize, extent: SymInt| original.fresh_variable(spare as u32, extent);
         let tile = [0, 1].map(|axis| fresh(axis, convolution.pixel[axis].extent.ceil_div(side)));
-        let tiles = [&convolution.images[..], &tile].concat();
+        // Most spoiled tiles have few weak pixels, so the halves of a large one are judged apart.
+        let height = if side == 4 { 2 } else { side };
+        let part = fresh(6, (side / height).into());
+        let tiles = [&convolution.images[..], &tile, &[part]].concat();
 
         let steps = [2, 3].map(|spare| fresh(spare, (side + 2).into()));
         let at = [0, 1].map(|axis| tile[axis].index() * side + steps[axis].index());
         let index = Dims::of_variables(&convolution.images).then(convolution.clamped(at));
         let magnitude = Element::load(F32, magnitudes, index);
-        let is_centre = (steps[0].index() - 1).within(side)
+        let is_centre = (steps[0].index() - 1 - part.index() * height).within(height)
             & (steps[1].index() - 1).within(side)
             & convolution.has_result_at(at.map(|place| place - 1));
         let [largest, smallest] = [0, 1].map(|number| Element::accumulator(F32, number));
@@ -161,8 +164,11 @@ impl Guard {
             packed.expect("the filters are constant"),
         );
         // One loop over a tile's pixels lets several of its rows share each load of a filter.
-        let pixel = fresh(2, (side * side).into());
-        let offsets = [pixel.index() / side, pixel.index() % side];
+        let pixel = fresh(2, (height * side).into());
+        let offsets = [
+            part.index() * height + pixel.index() / side,
+            pixel.index() % side,
+        ];
         let at = [0, 1].map(|axis| tile[axis].index() * side + offsets[axis]);
         // Beyond the image the sum still loads, though it is not stored.
         let within = [0, 1].map(|axis| at[axis].min(convolution.pixel[axis].extent - 1));
