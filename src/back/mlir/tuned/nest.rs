@@ -15,6 +15,8 @@ const ENOUGH_TASKS: i64 = 32;
 const CHUNK_POINTS: i64 = 4096;
 /// Steps are unrolled while the copies have at most this many elements in all.
 const UNROLL_ELEMENTS: i64 = 320;
+/// So many lookups in one kernel are taken to depend on each other.
+const CHASE_LOOKUPS: usize = 12;
 
 /// A loop of `extent` trips, run as `vector * lanes + lane`.
 #[derive(Clone, Copy)]
@@ -38,6 +40,11 @@ fn lane_count(kernel: &Kernel, extent: SymInt, settings: Settings) -> usize {
                 && Uses::of(kernel.fold.update.iter().copied()).elements.len() <= 16
         }
     };
+    // Lookups that wait for each other, as down a tree, are such a chain however long it is.
+    let is_chase = kernel.loads().iter().filter(|it| it.is_lookup()).count() >= CHASE_LOOKUPS;
+    if is_chase && (extent % (2 * native)).is(0) {
+        return 2 * native as usize;
+    }
     let length = estimate(extent);
     let wastes_little = |lanes: &i64| (lanes - 1 - (length - 1) % lanes) * 3 <= length;
     let widest = [4 * native, 2 * native]
