@@ -85,7 +85,9 @@ STFT:
         Some((length, step)) => aten::unfold(signal, 1, length, step).transpose(2, 3),
         None => signal.take(1, starts().unsqueeze(1) + Tensor::range(length)),
     };
-    signal::transform(window.map_or(frames, |window| frames * window.unsqueeze(1)), 2, None, false, onesided != 0)
+    // Vocoders take the phase of bins that are tiny beside the signal. In float32 those could come out as 0 / 0.
+    let frames = frames.to(DType::F64);
+    signal::transform(window.map_or(frames, |window| frames * window.unsqueeze(1)), 2, None, false, onesided != 0).to(signal.dtype())
 MelWeightMatrix:
   body: |
     let (bands, length) = (num_mel_bins.count("num_mel_bins"), dft_length.count("dft_length"));
