@@ -1,8 +1,9 @@
 //! What the tuned pipeline does on its own: its skipping, and its reports.
 
-use opsmith::{Model, Options, Tensor};
+use opsmith::dialect::{Builder, aten};
+use opsmith::{DType, Emit, Model, Options, Quantization, Tensor};
 
-use crate::common::{Scratch, floats};
+use crate::common::{Scratch, floats, noise};
 use crate::gpu::on_gpu;
 
 fn causal_attention(length: &str) -> String {
@@ -120,4 +121,58 @@ fn a_fused_product_keeps_its_rows_together() {
     let kernels = model.profile(&options, &inputs, 1).unwrap().kernels;
     let loops: Vec<&str> = kernels.iter().map(|kernel| &*kernel.loops).collect();
     assert!(loops.contains(&"contract 48×48 over 32"), "{loops:?}");
+}
+
+/// Weights of one value give the same result in every channel of a group.
+#[test]
+fn a_sum_that_repeats_along_an_axis_is_computed_once() {
+    let mut function = Builder::new("f");
+    let x = function.argument("x", DType::F32, &[Some(1), Some(4), Some(50)]);
+    let (weight, groups) = (
+        function.tensor(floats(&[12, 2, 3], &[0.5; 72])),
+        function.int(2),
+    );
+    let y = aten::conv1d(
+        &mut function,
+        x,
+        weight,
+        None,
+        None,
+        None,
+        None,
+        Some(groups),
+    );
+    let model = Model::from_module(function.finish(&[y]).unwrap(), "model");
+    let values: Vec<f32> = (0..200).map(|at| (at * at % 23) as f32).collect();
+    let (mut inputs, options) = ([floats(&[1, 4, 50], &values)], Options::new());
+    let outputs = model.compile(&options).unwrap().run(&mut inputs).unwrap();
+    for (at, &found) in outputs[0].values::<f32>().unwrap().iter().enumerate() {
+        let start = at / (6 * 48) * 100 + at % 48;
+        let window = [0, 1, 2, 50, 51, 52].map(|tap| values[start + tap]);
+        assert_eq!(found, 0.5 * window.iter().sum::<f32>(), "element {at}");
+    }
+    let kernels = model.profile(&options, &inputs, 1).unwrap().kernels;
+    assert_eq!(
+        kernels.iter().map(|it| it.operations).sum::<u64>(),
+        2 * 48 * 6 * 2
+    );
+}
+
+#[test]
+fn a_weight_that_is_decoded_once_for_many_rows_gives_what_the_tile_does() {
+    // No whole blocks, so the rows stay floats.
+    let mut function = Builder::new("f");
+    let x = function.argument("x", DType::F32, &[None, Some(200)]);
+    let weight = function.tensor(floats(&[53, 200], &noise(53 * 200, 0.5)));
+    let y = aten::linear(&mut function, x, weight, None);
+    let model = Model::from_module(function.finish(&[y]).unwrap(), "model");
+    let options = Options::new().quantize(Quantization::Int4);
+    let plan = String::from_utf8(model.emit(Emit::Plan, &options).unwrap()).unwrap();
+    assert!(plan.contains("if 24 <= "), "{plan}");
+    let compiled = model.compile(&options).unwrap();
+    let [few, many] = [5, 40].map(|rows| {
+        let outputs = compiled.run(&mut [floats(&[rows, 200], &noise(rows * 200, 0.1))]);
+        outputs.unwrap()[0].values::<f32>().unwrap()[..5 * 53].to_vec()
+    });
+    assert_eq!(few, many);
 }

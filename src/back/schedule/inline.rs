@@ -54,7 +54,9 @@ pub(super) fn simplify(
     super::ranges::drop_idle_checks(&mut graph.nodes);
     inline_views(graph, stored, appetite)?;
     let mut nodes = std::mem::take(&mut graph.nodes);
-    if split_concatenations(graph, &mut nodes) {
+    // A reduction that must run before a write in place is known by its result.
+    let is_shortened = stored.is_empty() && super::repeats::shorten(graph, &mut nodes);
+    if split_concatenations(graph, &mut nodes) || is_shortened {
         graph.nodes = nodes;
         inline_views(graph, stored, appetite)?;
         nodes = std::mem::take(&mut graph.nodes);

@@ -23,7 +23,9 @@ mod plan;
 mod print;
 mod quantised;
 mod ranges;
+mod repeats;
 mod state;
+mod unpack;
 mod verify;
 
 pub(crate) use access::{mentions, separate};
@@ -110,6 +112,7 @@ pub(crate) fn schedule_entry(
         group::form(&mut plan, settings);
         flatten::flatten(&mut plan);
         one_row::add_kernels(&mut plan.steps, settings);
+        unpack::add_kernels(&mut plan.steps, &mut plan.buffers);
         memory::assign_slots(&mut plan);
         interface.map_or(Ok(()), |interface| verify(&plan, &interface))?;
         Ok(plan)
