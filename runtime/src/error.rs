@@ -21,6 +21,9 @@ pub enum ErrorKind {
     InvalidArgument,
     /// A value that a call met, such as an index out of range.
     CheckFailed,
+    /// The code for an ONNX model took something for granted that these inputs deny, such as the
+    /// rank of a result. Compiling with them as the known inputs may help.
+    OtherInputs,
     /// An allocation failed.
     OutOfMemory,
     /// The CPU lacks a feature that the code was compiled for.

@@ -31,6 +31,8 @@ pub enum Size {
 pub struct TensorSpec {
     /// The model's own name for an input, or `output_0`, `output_1` and so on.
     pub name: String,
+    /// What the model itself calls an output. Only ONNX names them.
+    pub own_name: Option<String>,
     /// The type of its elements.
     pub dtype: DType,
     /// The size of each dimension.
@@ -110,7 +112,12 @@ impl Signature {
 impl TensorSpec {
     #[doc(hidden)]
     pub fn new(name: String, dtype: DType, shape: Vec<Size>) -> Self {
-        Self { name, dtype, shape }
+        Self {
+            name,
+            own_name: None,
+            dtype,
+            shape,
+        }
     }
 
     /// Whether `tensor` has this dtype and rank, and each size that is fixed.

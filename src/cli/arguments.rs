@@ -29,6 +29,16 @@ impl Source {
             .input_types(self.input_types.clone())
             .entries(&self.entries)
     }
+
+    /// For these inputs. Unless `--input-type` says otherwise, one with no type takes its tensor's.
+    pub fn options_for(&self, given: &Named) -> Options {
+        let options = self.options().known_inputs(given.iter().cloned());
+        if !self.input_types.is_empty() {
+            return options;
+        }
+        let found = (0..).map_while(|position| position_of(given, position));
+        options.input_types(found.map(|index| InputType::from(&given[index].1)))
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -173,20 +183,16 @@ impl Execution {
         Ok((self.inputs.as_ref()).map_or(Ok(Vec::new()), files::read_tensors)?)
     }
 
-    /// Unless `--input-type` says otherwise, an input with no type takes its tensor's.
     pub fn options(&self, given: &Named) -> Options {
         let device = match self.device {
             Device::Cpu => opsmith::Device::Cpu,
             Device::Vulkan => opsmith::Device::Vulkan,
             Device::Cuda => opsmith::Device::Cuda,
         };
-        let mut options = self.generation.apply(self.source.options()).device(device);
-        if self.source.input_types.is_empty() {
-            let found = (0..).map_while(|position| position_of(given, position));
-            options = options.input_types(found.map(|index| InputType::from(&given[index].1)));
-        }
-        let options = options.known_inputs(given.iter().cloned());
-        options.threads(self.threads.map_or(0, usize::from))
+        let options = self.generation.apply(self.source.options_for(given));
+        options
+            .device(device)
+            .threads(self.threads.map_or(0, usize::from))
     }
 
     /// Puts the tensors of the file in the model's order. Every one must be used.

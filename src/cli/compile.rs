@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use opsmith::{Abi, Device, Emit, Model, Target};
+use opsmith::{Abi, Device, Emit, Model, Target, files};
 
 use crate::arguments::{Caching, Generation, Source};
 use crate::{Outcome, print, progress};
@@ -64,6 +64,9 @@ pub struct Arguments {
     /// More models, to be further entries. Each is named after its file, or is given as NAME=MODEL
     #[arg(value_name = "MODEL")]
     others: Vec<PathBuf>,
+    /// Inputs to compile for, as `run` does, where the model's types or ranks depend on them
+    #[arg(long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
     /// The form to write
     #[arg(long, value_enum, value_name = "KIND")]
     emit: Kind,
@@ -82,7 +85,7 @@ pub struct Arguments {
     /// An x86_64 or aarch64 Linux triple [default: this machine's]
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
-    /// A CPU as Clang names it [default: this machine's, or with --target the baseline]
+    /// A CPU as Clang names it, or several with commas, of which a library picks the best [default: this machine's, or with --target the baseline]
     #[arg(long, value_name = "CPU")]
     target_cpu: Option<String>,
     /// Where a library runs, and what a plan is for
@@ -133,14 +136,22 @@ fn load(first: &Path, others: &[PathBuf]) -> opsmith::Result<Model> {
 
 pub fn main(arguments: Arguments) -> Outcome {
     let target = Target::new(arguments.target.as_deref(), arguments.target_cpu.as_deref())?;
-    let mut options = (arguments.generation.apply(arguments.source.options())).target(target);
+    let given = (arguments.inputs.as_ref()).map_or(Ok(Vec::new()), files::read_tensors)?;
+    let mut options = (arguments
+        .generation
+        .apply(arguments.source.options_for(&given)))
+    .target(target);
+    // Cached code is for no inputs in particular.
+    if given.is_empty() {
+        options = arguments.caching.apply(options)?;
+    }
     if let Some(name) = arguments.func_name {
         options = options.function_name(name);
     }
     if let Some(capability) = arguments.gpu_arch {
         options = options.gpu_architecture(capability);
     }
-    let options = (arguments.caching.apply(options)?)
+    let options = options
         .device(match arguments.device {
             DeviceName::Cpu => Device::Cpu,
             DeviceName::Cuda => Device::Cuda,

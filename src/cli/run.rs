@@ -2,14 +2,11 @@
 
 use std::path::PathBuf;
 
-use opsmith::{Model, files};
+use opsmith::{ErrorKind, Model, files};
 
 use crate::arguments::{Caching, Execution, name_outputs};
 use crate::expect::Expectation;
 use crate::{Outcome, places, print, progress, summary};
-
-/// How a call says that an ONNX model's results have another rank, or that a size's name is untrue.
-const ASSUMPTIONS: [&str; 2] = ["than the model was compiled for", "must equal dimension"];
 
 /// Compile a model and run it once
 #[derive(clap::Args)]
@@ -47,8 +44,7 @@ pub fn main(arguments: Arguments) -> Outcome {
     };
     let (mut outputs, mut model, mut inputs) = attempt(options.clone())?;
     // Cached code was made for no inputs in particular, and these may deny what it took for granted.
-    let is_denied =
-        |error: &opsmith::Error| ASSUMPTIONS.iter().any(|it| error.cause().contains(it));
+    let is_denied = |error: &opsmith::Error| error.kind() == ErrorKind::OtherInputs;
     if outputs.as_ref().is_err_and(is_denied) && arguments.caching.is_on()? {
         (outputs, model, inputs) = attempt(options.cache(None))?;
     }

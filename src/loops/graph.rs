@@ -18,6 +18,10 @@ pub(crate) struct TensorType {
     pub shape: Dims,
 }
 
+/// What a check says if it guards a choice that the compiler made for some inputs, and that it
+/// would make otherwise for those at hand.
+pub(crate) const ASSUMED: &str = "the model was compiled for other inputs";
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Graph {
     pub tensors: PrimaryMap<TensorId, TensorType>,
@@ -25,6 +29,8 @@ pub(crate) struct Graph {
     pub inputs: Vec<Input>,
     /// For messages: each input's sizes as the model names them, before equal ones were merged.
     pub declared: Vec<Dims>,
+    /// The names of the results, if the model is ONNX.
+    pub onnx_outputs: Option<Vec<String>>,
     /// The symbols that the inputs' shapes define.
     pub symbols: Vec<InputSymbol>,
     pub nodes: Vec<Node>,

@@ -118,7 +118,7 @@ fn the_c_examples_match_pytorch_and_are_clean_under_valgrind() {
 fn the_c_examples_run_on_aarch64() {
     if has("aarch64-linux-gnu-gcc") && has("qemu-aarch64") {
         check_examples(
-            "--target aarch64-linux-gnu --target-cpu neoverse-n1",
+            "--target aarch64-linux-gnu --target-cpu generic,neoverse-n1",
             "aarch64-linux-gnu-gcc",
             "qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu",
         );
@@ -151,9 +151,11 @@ fn a_cpu_without_the_features_is_an_error() {
             &scratch,
             &format!("{triple}-gcc -static load.c cnn.o -lm -o load"),
         );
-        assert_eq!(
-            execute(&scratch, &format!("{qemu} -cpu {older} load")),
-            format!("5 this CPU lacks `{feature}`, and the model was compiled for `{cpu}`\n")
+        let printed = execute(&scratch, &format!("{qemu} -cpu {older} load"));
+        let cause = format!("5 this CPU lacks `{feature}`, and the model was compiled for `{cpu}`");
+        assert!(
+            printed.starts_with(&cause) && printed.contains("`--target-cpu "),
+            "{printed}"
         );
     }
 }

@@ -7,7 +7,7 @@ use std::{env, fs, panic, thread};
 use opsmith::{CompiledModel, Model, Options, Tensor};
 
 use crate::common::{Scratch, example};
-use crate::deployment::{STRICT, compile_object, execute, has, with_sources};
+use crate::deployment::{STRICT, compile_object, execute, with_sources};
 
 #[test]
 fn a_library_works_in_a_forked_child() {
@@ -211,9 +211,6 @@ fn a_shared_library_asks_only_for_what_its_system_has() {
     let scratch = with_sources();
     scratch.write("mathematics.mlir", MATHEMATICS);
     for architecture in ["x86_64", "aarch64"] {
-        if architecture != env::consts::ARCH && !has(&format!("{architecture}-linux-gnu-gcc")) {
-            continue;
-        }
         let compile = |model, system| {
             format!(
                 "compile {model}.mlir --emit shared -o x.so --target {architecture}-linux-{system}"

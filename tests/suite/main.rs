@@ -13,6 +13,7 @@ mod gpu;
 mod hosts;
 mod layering;
 mod linalg_text;
+mod linking;
 mod numerics;
 mod onnx;
 mod onnx_files;

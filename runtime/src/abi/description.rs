@@ -18,6 +18,9 @@ pub struct Description {
     first: Ports,
     #[serde(default)]
     entries: Vec<Named>,
+    /// What the code that runs on this machine was compiled for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    cpu: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,6 +44,8 @@ struct Ports {
 #[derive(Serialize, Deserialize)]
 struct Port {
     name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    own_name: Option<String>,
     dtype: String,
     shape: Vec<Extent>,
 }
@@ -64,6 +69,7 @@ impl From<&Signature> for Ports {
         };
         let port = |spec: &TensorSpec| Port {
             name: spec.name.clone(),
+            own_name: spec.own_name.clone(),
             dtype: spec.dtype.to_string(),
             shape: spec.shape.iter().map(extent).collect(),
         };
@@ -83,12 +89,18 @@ impl Named {
             Extent::Fixed(size) => Size::Fixed(size),
             Extent::Dynamic { formula, min, max } => Size::Dynamic { formula, min, max },
         };
-        let spec = |Port { name, dtype, shape }| match DType::named(&dtype) {
-            Some(dtype) => Ok(TensorSpec::new(
+        let spec = |Port {
+                        name,
+                        own_name,
+                        dtype,
+                        shape,
+                    }| match DType::named(&dtype) {
+            Some(dtype) => Ok(TensorSpec {
                 name,
+                own_name,
                 dtype,
-                shape.into_iter().map(size).collect(),
-            )),
+                shape: shape.into_iter().map(size).collect(),
+            }),
             None => {
                 Err(error!(Unsupported; "the dtype {dtype} is newer than this runtime").at(name))
             }
@@ -118,7 +130,13 @@ impl Description {
             abi_version: ABI_VERSION,
             first: (&entries[0].signature).into(),
             entries: entries.iter().map(named).collect(),
+            cpu: String::new(),
         }
+    }
+
+    pub fn for_cpu(self, cpu: &str) -> Self {
+        let cpu = cpu.to_owned();
+        Self { cpu, ..self }
     }
 
     /// The entries in a library's `json`. One of release 1 lists none, and has a single entry.

@@ -16,10 +16,11 @@ pub enum Status {
     BadWeights = 6,
     BadSession = 7,
     DeviceError = 8,
+    OtherInputs = 9,
 }
 
 impl Status {
-    const KINDS: [(Self, ErrorKind); 8] = [
+    const KINDS: [(Self, ErrorKind); 9] = [
         (Self::InvalidArgument, ErrorKind::InvalidArgument),
         (Self::OutputTooSmall, ErrorKind::InvalidArgument),
         (Self::CheckFailed, ErrorKind::CheckFailed),
@@ -28,6 +29,7 @@ impl Status {
         (Self::BadWeights, ErrorKind::BadWeights),
         (Self::BadSession, ErrorKind::InvalidFile),
         (Self::DeviceError, ErrorKind::Device),
+        (Self::OtherInputs, ErrorKind::OtherInputs),
     ];
 
     pub(crate) fn kind_of(number: i32) -> ErrorKind {

@@ -22,6 +22,9 @@ pub struct WeightBlock<'a> {
 }
 
 impl<'a> WeightBlock<'a> {
+    /// What a library's code calls the block that is embedded in it.
+    pub const SYMBOL: &'static str = "opsmith_weight_block";
+
     pub fn new(tensors: &'a [Tensor]) -> Self {
         let (mut offsets, mut end) = (Vec::new(), LINE);
         let mut sum = mix(0, &[0; LINE - HEADER_BYTES]);
@@ -33,7 +36,7 @@ impl<'a> WeightBlock<'a> {
             sum = mix(sum, &[rest, padding(rest)].concat());
             tensor.release_pages();
         }
-        let length = end + LINE;
+        let length = Self::length_of(tensors);
         let checksum = mix(sum, &[0; LINE]);
         Self {
             tensors,
@@ -41,6 +44,12 @@ impl<'a> WeightBlock<'a> {
             length,
             header: [u64::from_le_bytes(MAGIC), VERSION, length as u64, checksum],
         }
+    }
+
+    /// The `length` of their block, for which no weight is read.
+    pub fn length_of(tensors: &[Tensor]) -> usize {
+        let lines = |tensor: &Tensor| tensor.bytes().len().next_multiple_of(LINE);
+        LINE + tensors.iter().map(lines).sum::<usize>() + LINE
     }
 
     /// Whether a file that starts with `bytes` is such a block.

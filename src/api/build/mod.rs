@@ -21,6 +21,7 @@
 //! ```
 
 use std::env;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use opsmith_runtime::abi::WeightBlock;
@@ -70,14 +71,17 @@ pub fn compile_model(name: &str, model: &Model, options: &Options) -> Result<()>
             println!("cargo::rerun-if-changed={path}");
         }
     }
-    let image = model.object(&options)?;
-    let symbols = options.library(Form::Object).symbols()?;
+    let library = options.library(Form::Object);
+    let (image, symbols) = (model.object(&library, &options)?, library.symbols()?);
     let archive = package::archive(&image.objects[0], &symbols);
     let wrapper = package::wrapper(name, &image.entries);
     let weights = folder.join(format!("{name}.weights"));
     let block = || (&*weights, WeightBlock::new(&image.weights));
     package::replace_together(
-        (&folder.join(format!("libopsmith_{name}.a")), &archive),
+        (
+            &folder.join(format!("libopsmith_{name}.a")),
+            |out: &mut dyn Write| out.write_all(&archive),
+        ),
         (&folder.join(format!("{name}.rs")), wrapper.as_bytes()),
         options.separate_weights.then(block),
     )?;

@@ -1,17 +1,18 @@
 //! A model as a library for other programs, and the files that go with one.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use opsmith_runtime::abi::{Image, WeightBlock};
-use opsmith_runtime::{ErrorKind, Result, bail, files};
+use opsmith_runtime::{Result, bail, error, files};
 
 use super::Model;
 use super::options::{Device, Emit, Options};
 use super::source::identity;
-use crate::back::mlir::{self, Abi, Form, Library};
-use crate::back::package;
+use crate::back::mlir::{self, Abi, Form, Library, Placement};
+use crate::back::package::{self, Linker};
+use crate::back::targets::Target;
 
 /// Refuses to replace a file beside the library, unless it is empty or starts as ours do.
 fn check_ours(path: &Path, what: &str, is_ours: fn(&[u8]) -> bool) -> Result<()> {
@@ -22,6 +23,25 @@ fn check_ours(path: &Path, what: &str, is_ours: fn(&[u8]) -> bool) -> Result<()>
         bail!("{path}: opsmith did not write this {what}, so will not replace it");
     }
     Ok(())
+}
+
+/// A library that is ready to be written.
+struct Finished {
+    code: Vec<u8>,
+    image: Image,
+    placement: Placement,
+}
+
+impl Finished {
+    /// The weights, if they go to that `place`.
+    fn weights(&self, place: Placement) -> Option<WeightBlock<'_>> {
+        (self.placement == place).then(|| WeightBlock::new(&self.image.weights))
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(&self.code)?;
+        (self.weights(Placement::Appended)).map_or(Ok(()), |block| block.write(out))
+    }
 }
 
 impl Model {
@@ -66,17 +86,18 @@ impl Model {
             self.check_output(&weights)?;
             check_ours(&weights, "weights file", WeightBlock::is_start)?;
         }
-        let mut image = self.object(options)?;
-        let code = finish(kind, &mut image, options)?;
+        let library = self.finish(kind, Form::Object, options)?;
         let text = package::header(
             options.symbol(),
-            &image.entries,
+            &library.image.entries,
             options.abi,
             options.device == Device::Cuda,
         );
-        let block = || (&*weights, WeightBlock::new(&image.weights));
-        let weights = options.separate_weights.then(block);
-        package::replace_together((path, &code), (&header, text.as_bytes()), weights)
+        package::replace_together(
+            (path, |out: &mut dyn Write| library.write(out)),
+            (&header, text.as_bytes()),
+            (library.weights(Placement::File)).map(|block| (&*weights, block)),
+        )
     }
 
     /// The library as bytes, with its weights in it.
@@ -86,37 +107,63 @@ impl Model {
         form: Form,
         options: &Options,
     ) -> Result<Vec<u8>> {
-        if form == Form::Object {
-            return finish(kind, &mut self.object(options)?, options);
+        let mut library = self.finish(kind, form, options)?;
+        let mut bytes = std::mem::take(&mut library.code);
+        (library.write(&mut bytes)).map_err(|cause| error!("{cause}"))?;
+        Ok(bytes)
+    }
+
+    /// Generates the library, and links it if it is to be shared.
+    fn finish(&self, kind: Emit, form: Form, options: &Options) -> Result<Finished> {
+        let linker = (kind == Emit::Shared).then(|| Linker::for_target(&options.target));
+        let (linker, mut library) = (linker.transpose()?, options.library(form));
+        if matches!(linker, Some(Linker::BuiltIn)) && library.weights == Placement::InObject {
+            library.weights = Placement::Appended;
         }
-        finish(kind, &mut self.library(form, options)?, options)
+        let mut image = match form {
+            Form::Object => self.object(&library, options)?,
+            _ => self.generate(&library, options)?,
+        };
+        let mut code = image.objects.pop().unwrap_or_default();
+        if let Some(linker) = linker {
+            options.progress.begin("linking");
+            let appended = match library.weights {
+                Placement::Appended => WeightBlock::length_of(&image.weights),
+                _ => 0,
+            };
+            code = linker.link(&code, appended, &options.target)?;
+        }
+        let placement = library.weights;
+        Ok(Finished {
+            code,
+            image,
+            placement,
+        })
     }
 
     /// An image whose one object is the library.
-    pub(crate) fn object(&self, options: &Options) -> Result<Image> {
+    pub(crate) fn object(&self, library: &Library<'_>, options: &Options) -> Result<Image> {
         package::check_name(options.symbol(), options.abi)?;
         if options.separate_weights && options.abi == Abi::Memref {
             bail!("the memref ABI has no way to name a weights file: embed the weights");
         }
-        self.cached(
-            &format!("library {:?}", options.gpu_target()?),
-            options,
-            |options| self.library(Form::Object, options),
-        )
+        let purpose = format!("library {:?} {:?}", options.gpu_target()?, library.weights);
+        self.cached(&purpose, options, |options| self.generate(library, options))
     }
 
-    fn library(&self, form: Form, options: &Options) -> Result<Image> {
+    fn generate(&self, library: &Library<'_>, options: &Options) -> Result<Image> {
         mlir::check_function_name(options.symbol())?;
         self.work(|| {
             let gpu = options.gpu_target()?;
-            let program = match options.abi {
-                Abi::Dlpack => self.program(options, gpu)?,
-                Abi::Memref => {
-                    let (name, function) = self.lower(options, "the memref ABI")?;
-                    super::lowering::program(vec![(&name, function)], options, gpu)?
+            let program = |version: &Target| {
+                let options = &options.clone().target(version.clone());
+                if options.abi == Abi::Dlpack {
+                    return self.program(options, gpu);
                 }
+                let (name, function) = self.lower(options, "the memref ABI")?;
+                super::lowering::program(vec![(&name, function)], options, gpu)
             };
-            options.library(form).generate(program, &options.progress)
+            library.generate(program, &options.progress)
         })
     }
 }
@@ -128,18 +175,11 @@ impl Options {
             target: &self.target,
             abi: self.abi,
             form,
-            embeds_weights: !self.separate_weights,
+            weights: match self.separate_weights {
+                true => Placement::File,
+                false => Placement::InObject,
+            },
             is_for_cuda: self.device == Device::Cuda,
         }
     }
-}
-
-/// Takes the library out of `image`, and links it if it is to be shared.
-fn finish(kind: Emit, image: &mut Image, options: &Options) -> Result<Vec<u8>> {
-    let bytes = image.objects.pop().unwrap_or_default();
-    if kind != Emit::Shared {
-        return Ok(bytes);
-    }
-    options.progress.begin("linking");
-    package::link_shared(&bytes, &options.target).map_err(|error| error.or_kind(ErrorKind::Io))
 }

@@ -92,6 +92,7 @@ impl Chosen<'_> {
             let is_entry = |&op: &Op| module.symbol_name(op) == prepared.symbol_name(function);
             if let Some(function) = module.functions().into_iter().find(is_entry) {
                 graph.declared = evaluate::declared_shapes(module, function, &graph);
+                graph.onnx_outputs = evaluate::output_names(module, function);
             }
             Ok(Lowered::Loops(graph))
         };

@@ -178,6 +178,9 @@ impl Model {
         if options.separate_weights {
             bail!("separate weights go beside an object file or a shared library, in a folder");
         }
+        if matches!(kind, Emit::Plan | Emit::LlvmDialect) && options.target.versions().len() > 1 {
+            bail!(InvalidArgument; "a plan and the LLVM dialect are for one CPU, not a list");
+        }
         self.work(|| match kind {
             Emit::Gpu | Emit::Ptx => self.gpu_text(kind, name, options),
             Emit::Plan if options.device != Device::Cpu => self.gpu_text(kind, name, options),

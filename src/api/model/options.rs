@@ -62,7 +62,7 @@ pub enum Emit {
     LlvmIr,
     /// A position-independent object file that needs only libc and libm.
     Object,
-    /// The same as a shared library, which the system's C compiler links.
+    /// The same as a shared library.
     Shared,
 }
 

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, process::Command};
 
 const HEADERS: &str = "
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
+#include <llvm-c/Linker.h>
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>

@@ -36,6 +36,24 @@ pub(crate) struct LlvmModule {
     raw: ffi::LLVMModuleRef,
 }
 
+/// The module whose text or bitcode is in `buffer`, or null.
+///
+/// # Safety
+/// The context must be live, and the buffer is freed here.
+unsafe fn read(
+    context: ffi::LLVMContextRef,
+    buffer: ffi::LLVMMemoryBufferRef,
+) -> ffi::LLVMModuleRef {
+    let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: by the caller's promise. The message is null unless the reading fails.
+    unsafe {
+        ffi::LLVMParseIRInContext2(context, buffer, &mut module, &mut message);
+        ffi::LLVMDisposeMessage(message);
+        ffi::LLVMDisposeMemoryBuffer(buffer);
+    }
+    module
+}
+
 impl LlvmModule {
     /// The module that `make` builds in the `LLVMContextRef` that it is given.
     ///
@@ -57,20 +75,33 @@ impl LlvmModule {
 
     /// Reads LLVM IR.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        // SAFETY: the buffer is a copy of the text, and is freed, as is the message of a failure.
+        let (start, length) = (text.as_ptr().cast(), text.len());
+        // SAFETY: the buffer is a new copy of the text.
         unsafe {
-            Self::made_by(|context| {
-                let buffer = ffi::LLVMCreateMemoryBufferWithMemoryRangeCopy(
-                    text.as_ptr().cast(),
-                    text.len(),
-                    c"".as_ptr(),
-                );
-                let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
-                ffi::LLVMParseIRInContext2(context.cast(), buffer, &mut module, &mut message);
-                ffi::LLVMDisposeMessage(message);
-                ffi::LLVMDisposeMemoryBuffer(buffer);
-                module.cast()
-            })
+            let buffer =
+                ffi::LLVMCreateMemoryBufferWithMemoryRangeCopy(start, length, c"".as_ptr());
+            Self::made_by(|context| read(context.cast(), buffer).cast())
+        }
+    }
+
+    /// Adds a copy of all that `other` has. Local symbols that clash are renamed.
+    pub(crate) fn absorb(&mut self, other: &Self) -> Result<()> {
+        // SAFETY: both modules are live. The copy is in this one's context, and linking consumes it.
+        let failed = unsafe {
+            let copy = read(self.context, ffi::LLVMWriteBitcodeToMemoryBuffer(other.raw));
+            copy.is_null() || ffi::LLVMLinkModules2(self.raw, copy) != 0
+        };
+        if failed {
+            bail!(Internal; "LLVM cannot join two modules");
+        }
+        Ok(())
+    }
+
+    /// Hides the chosen functions from other objects.
+    pub(crate) fn make_local(&mut self, is_chosen: impl Fn(&str) -> bool) {
+        for (function, _) in self.definitions().into_iter().filter(|it| is_chosen(&it.1)) {
+            // SAFETY: the function is live.
+            unsafe { ffi::LLVMSetLinkage(function, ffi::LLVMInternalLinkage) }
         }
     }
 

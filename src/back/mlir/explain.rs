@@ -1,10 +1,10 @@
 //! The words of a failed check, with the sizes that the call found under the user's names for them.
 
 use indexmap::{IndexMap, IndexSet};
-use opsmith_runtime::abi::{Message, Piece};
+use opsmith_runtime::abi::{Message, Piece, Status};
 use rustc_hash::FxHashMap;
 
-use crate::loops::{Atom, Element, Graph, InputSymbol, Node, Operation, SymInt, Symbol};
+use crate::loops::{ASSUMED, Atom, Element, Graph, InputSymbol, Node, Operation, SymInt, Symbol};
 
 /// How many sizes a message lists, and how many symbols it looks through for them.
 const MAX_LISTED: usize = 12;
@@ -233,6 +233,9 @@ impl<'a> Explainer<'a> {
                         message.say(": ");
                     }
                     self.translate(cause, &mut message, &mut met);
+                    if cause.contains(ASSUMED) {
+                        message.status = Status::OtherInputs;
+                    }
                     (message, met)
                 };
                 let (_, met) = groups

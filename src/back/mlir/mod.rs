@@ -18,7 +18,7 @@ mod weights;
 mod write;
 
 pub use link::library::Abi;
-pub(crate) use link::library::{Form, Library, check_function_name};
+pub(crate) use link::library::{Form, Library, Placement, check_function_name};
 pub(crate) use link::process::{generate, link, link_to_device};
 pub(crate) use link::signature::signature;
 pub(crate) use program::Program;

@@ -31,7 +31,8 @@ typedef enum {
     OPSMITH_UNSUPPORTED_CPU = 5,
     OPSMITH_BAD_WEIGHTS = 6,
     OPSMITH_BAD_SESSION = 7,      /* saved bytes that are damaged, or are another model's */
-    OPSMITH_DEVICE_ERROR = 8      /* a GPU or its driver is missing, or has failed */
+    OPSMITH_DEVICE_ERROR = 8,     /* a GPU or its driver is missing, or has failed */
+    OPSMITH_OTHER_INPUTS = 9      /* the code for an ONNX model assumed what these inputs deny */
 } opsmith_status;
 
 typedef void opsmith_task(void *arguments, int64_t begin, int64_t end, int64_t thread);

@@ -4,11 +4,10 @@ mod archive;
 mod header;
 mod linker;
 mod replace;
-mod stubs;
 mod wrapper;
 
 pub(crate) use archive::archive;
 pub(crate) use header::{check_name, header, is_generated};
-pub(crate) use linker::link_shared;
+pub(crate) use linker::Linker;
 pub(crate) use replace::replace_together;
 pub(crate) use wrapper::wrapper;

@@ -5,6 +5,7 @@
 //! looks for them too. At every moment, then, the library at hand finds its weights.
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use opsmith_runtime::Result;
@@ -13,13 +14,15 @@ use opsmith_runtime::files::Staged;
 
 /// Writes all of the files, or leaves all as they were. `interface` is a header or its like.
 pub(crate) fn replace_together(
-    library: (&Path, &[u8]),
+    library: (&Path, impl FnOnce(&mut dyn Write) -> io::Result<()>),
     interface: (&Path, &[u8]),
     weights: Option<(&Path, WeightBlock)>,
 ) -> Result<()> {
-    let stage = |(path, bytes): (&Path, &[u8])| Staged::write(path, |out| out.write_all(bytes));
     // The interface goes first, so that after a kill `make` finds the library out of date.
-    let mut files = vec![stage(interface)?, stage(library)?];
+    let mut files = vec![
+        Staged::write(interface.0, |out| out.write_all(interface.1))?,
+        Staged::write(library.0, library.1)?,
+    ];
     if let Some((path, block)) = weights {
         let mut weights = Staged::write(path, |out| block.write(out))?;
         weights.wait_as(&format!("{:016x}", block.checksum()))?;

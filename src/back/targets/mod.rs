@@ -3,6 +3,9 @@
 pub(crate) mod dots;
 pub(crate) mod features;
 
+use std::cmp::Reverse;
+
+use indexmap::IndexSet;
 use opsmith_runtime::{Result, bail};
 
 use super::llvm::{self, Processor};
@@ -70,6 +73,8 @@ pub(crate) enum Libc {
 pub struct Target {
     processor: Processor,
     architecture: Architecture,
+    /// The other CPUs of a list, from the best down.
+    older: Vec<Processor>,
 }
 
 impl Target {
@@ -94,6 +99,7 @@ impl Target {
                 vector_bits,
             },
             architecture,
+            older: Vec::new(),
         }
     }
 
@@ -101,7 +107,25 @@ impl Target {
     ///
     /// With neither name this is the host. A triple alone gets its architecture's baseline CPU,
     /// and the CPU `native` is the host's.
+    ///
+    /// `cpu` may be a list, such as `x86-64-v3,x86-64-v4`. A library then has code for each, and
+    /// runs the best that its machine has: that with the widest vectors, and then the most features.
     pub fn new(triple: Option<&str>, cpu: Option<&str>) -> Result<Self> {
+        let Some(list) = cpu.filter(|names| names.contains(',')) else {
+            return Self::one(triple, cpu);
+        };
+        let mut ranked = Vec::new();
+        for name in list.split(',').map(str::trim).collect::<IndexSet<_>>() {
+            let target = Self::one(triple, Some(name))?;
+            ranked.push(((target.vector_bits(), target.features()?.len()), target));
+        }
+        ranked.sort_by_key(|&(rank, _)| Reverse(rank));
+        let (_, mut best) = ranked.remove(0);
+        best.older = ranked.into_iter().map(|(_, it)| it.processor).collect();
+        Ok(best)
+    }
+
+    fn one(triple: Option<&str>, cpu: Option<&str>) -> Result<Self> {
         let host = Self::host();
         let cpu = cpu.or(triple.is_none().then_some("native"));
         let triple = triple.map_or(Ok(host.triple().to_owned()), llvm::normalize_triple)?;
@@ -116,12 +140,9 @@ impl Target {
         if cpu == "native" && architecture == host.architecture {
             let processor = Processor {
                 triple,
-                ..host.processor
+                ..host.processor.clone()
             };
-            return Ok(Self {
-                processor,
-                architecture,
-            });
+            return Ok(Self { processor, ..host });
         }
         let knows = |names: &str| names.split(' ').any(|name| name == cpu);
         let Some(&(vector_bits, _)) = cpus.iter().find(|(_, names)| knows(names)) else {
@@ -137,6 +158,31 @@ impl Target {
                 vector_bits,
             },
             architecture,
+            older: Vec::new(),
+        })
+    }
+
+    fn alone(&self, processor: &Processor) -> Self {
+        Self {
+            processor: processor.clone(),
+            architecture: self.architecture,
+            older: Vec::new(),
+        }
+    }
+
+    /// A target for each CPU of the list, from the best down.
+    pub(crate) fn versions(&self) -> Vec<Self> {
+        let all = [&self.processor].into_iter().chain(&self.older);
+        all.map(|processor| self.alone(processor)).collect()
+    }
+
+    /// The same system, with the CPU whose features every other has.
+    pub(crate) fn baseline(&self) -> Self {
+        self.alone(&Processor {
+            triple: self.triple().to_owned(),
+            cpu: self.architecture.baseline().to_owned(),
+            switches: String::new(),
+            vector_bits: 128,
         })
     }
 
@@ -145,7 +191,7 @@ impl Target {
         &self.processor.triple
     }
 
-    /// LLVM's name for the CPU, such as `x86-64-v3`.
+    /// LLVM's name for the CPU, such as `x86-64-v3`. Of a list, this is the best.
     pub fn cpu(&self) -> &str {
         &self.processor.cpu
     }

@@ -52,6 +52,12 @@ pub(crate) fn argument_name(module: &Module, function: Op, position: usize) -> S
         .map_or_else(|| format!("input_{position}"), str::to_owned)
 }
 
+/// What an ONNX model calls its results.
+pub(crate) fn output_names(module: &Module, function: Op) -> Option<Vec<String>> {
+    let names = module.attribute(function, "output_names")?.as_array()?;
+    (names.iter().map(|name| name.as_str().map(str::to_owned))).collect()
+}
+
 /// The symbol that a `torch.symbolic_int` declares.
 pub(crate) fn declared_symbol(module: &Module, op: Op) -> Option<Symbol> {
     let limit = |name| {

@@ -5,7 +5,7 @@ mod conform;
 
 pub(crate) use arguments::{
     Arguments, argument_name, argument_sizes, broadcasting, declared_shapes, declared_symbol,
-    default_float,
+    default_float, output_names,
 };
 pub(crate) use conform::conform;
 

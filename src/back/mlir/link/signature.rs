@@ -27,9 +27,11 @@ pub(crate) fn signature(graph: &Graph) -> Signature {
         .outputs
         .iter()
         .filter(|output| output.writes.is_none());
-    let outputs = results
-        .enumerate()
-        .map(|(n, output)| spec(format!("output_{n}"), output.tensor));
+    let outputs = results.enumerate().map(|(n, output)| {
+        let mut spec = spec(format!("output_{n}"), output.tensor);
+        spec.own_name = (graph.onnx_outputs.as_ref()).and_then(|names| names.get(n).cloned());
+        spec
+    });
     let written = graph.outputs.iter().filter_map(|output| output.writes);
     let written = written.filter(|&input| input < given.len());
     let random = graph.random_stream.or(graph.random_calls).is_some();

@@ -66,8 +66,8 @@ pub(super) fn state(layout: &StateLayout) -> String {
         + &constant_function("opsmith_random_state", random)
 }
 
-pub(super) fn entries(entries: &[Entry]) -> Result<String> {
-    let json = serde_json::to_string(&Description::of(entries));
+pub(super) fn entries(entries: &[Entry], cpu: &str) -> Result<String> {
+    let json = serde_json::to_string(&Description::of(entries).for_cpu(cpu));
     let json = json.map_err(|cause| error!("{cause}"))?;
     let names: Vec<_> = entries.iter().map(|entry| entry.name.as_str()).collect();
     Ok(string("opsmith_text_signature", &json)
@@ -110,9 +110,11 @@ pub(super) fn messages(behaviours: &[Behaviour]) -> String {
         )
 }
 
-pub(super) fn weights(block: &WeightBlock) -> String {
-    words("opsmith_offsets", &block.offsets)
+/// The code's weights are those at these `positions` of the block.
+pub(super) fn weights(block: &WeightBlock, positions: &[usize]) -> String {
+    let offsets: Vec<_> = positions.iter().map(|&it| block.offsets[it]).collect();
+    words("opsmith_offsets", &offsets)
         + &address_function("opsmith_weight_offsets", "opsmith_offsets")
-        + &constant_function("opsmith_weight_count", [block.offsets.len() as u64])
+        + &constant_function("opsmith_weight_count", [offsets.len() as u64])
         + &constant_function("opsmith_weight_header", block.header)
 }

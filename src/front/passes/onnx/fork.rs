@@ -15,6 +15,7 @@ use super::formulas::Evaluation;
 use super::operand::{Form, Operand, Sequence, Stored};
 use super::tensor::Tensor;
 use crate::ir::{Block, Module, Op, Position, Structural, Value};
+use crate::loops::ASSUMED;
 use crate::loops::{Element, raise, refuse};
 
 /// How many branches and loops may be open at once.
@@ -114,9 +115,8 @@ impl Walk {
             }
             if is_last {
                 let which = self.choose(&fork, condition.resolved());
-                let message =
-                    "for these inputs a result has another rank than the model was compiled for";
-                return fork.settle(which, message.to_owned());
+                let message = format!("{ASSUMED}: for these, a result has another rank");
+                return fork.settle(which, message);
             }
         }
     }

@@ -15,6 +15,7 @@ use crate::ir::{
     Attribute, Block, Elements, Module, Op, Position, Structural, TensorKind, TensorType, Type,
     Value,
 };
+use crate::loops::ASSUMED;
 use crate::loops::{refuse, vocabulary};
 
 pub(super) fn function_body(
@@ -72,7 +73,7 @@ fn fixed_input(input: Tensor, value: &opsmith_runtime::Tensor, name: &str) -> Te
         refuse!("the input `{name}` must be {dtype}{shape}, found {value:?}");
     }
     let constant = Tensor::literal(&Elements::dense(value.clone()));
-    let message = format!("the model was compiled for another value of the input `{name}`");
+    let message = format!("{ASSUMED}, with another value of the input `{name}`");
     for (size, fixed) in input.shape().into_iter().zip(constant.shape()) {
         super::sizes::require(size.equals(fixed), &message);
     }

@@ -365,7 +365,17 @@ impl Writer<'_> {
             return;
         }
         let matches = self.code.compare(Predicate::Equal, size, expected);
-        self.require(matches, self.explainer.size(input, axis));
+        let message = self.explainer.size(input, axis);
+        if graph.onnx_outputs.is_none() || formula.as_constant().is_some() {
+            return self.require(matches, message);
+        }
+        // ONNX's sizes of one name are taken to be equal where they meet, though a 1 would broadcast.
+        let one = self.code.integer(DType::I64, 1);
+        let [a, b] = [size, expected].map(|it| self.code.compare(Predicate::Equal, it, one));
+        let broadcasts = self.code.simple("arith.ori", a, b);
+        let is_possible = self.code.simple("arith.ori", matches, broadcasts);
+        self.require(is_possible, message.clone());
+        self.refuse_unless(matches, Status::OtherInputs, message);
     }
 
     /// Tells the context where an output and its shape may go. What is written back goes to the

@@ -25,8 +25,11 @@ pub(super) fn check(target: &Target, features: &[Feature]) -> Vec<Unit> {
         "func.call @opsmith_library_read_cpu({words}) : (!llvm.ptr) -> ()"
     ));
     for &(name, bits) in features {
-        let cpu = target.cpu();
-        let message = format!("this CPU lacks `{name}`, and the model was compiled for `{cpu}`");
+        let (cpu, baseline) = (target.cpu(), target.architecture().baseline());
+        let message = format!(
+            "this CPU lacks `{name}`, and the model was compiled for `{cpu}`: \
+             compile it for several CPUs, as with `--target-cpu {baseline},{cpu}`"
+        );
         let start = code.integer(DType::I32, messages.len() as i64);
         messages += &(message + "\0");
         for bit in bits {

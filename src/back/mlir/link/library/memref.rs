@@ -21,9 +21,25 @@ fn descriptor_words(spec: &TensorSpec) -> usize {
     3 + 2 * spec.shape.len()
 }
 
+fn result_words(signature: &Signature) -> usize {
+    signature.outputs.iter().map(descriptor_words).sum()
+}
+
+pub(super) fn by_pointer_name(name: &str) -> String {
+    format!("_mlir_ciface_{name}")
+}
+
+/// The two functions of a library that has this many `versions`.
+pub(super) fn front(name: &str, signature: &Signature, versions: usize) -> String {
+    let (mut code, result_words) = (Code::new(Style::Plain), result_words(signature));
+    expanded(&mut code, name, signature, result_words);
+    let types = vec!["!llvm.ptr"; usize::from(result_words > 0) + signature.inputs.len()];
+    code.finish() + &super::dispatch::function(name, by_pointer_name, (&types, ""), versions)
+}
+
 /// The units that define `name` and `_mlir_ciface_name`.
 pub(super) fn units(name: &str, signature: &Signature) -> [Unit; 2] {
-    let result_words = signature.outputs.iter().map(descriptor_words).sum();
+    let result_words = result_words(signature);
     let mut code = Code::new(Style::Plain);
     by_pointer(&mut code, name, signature, result_words);
     expanded(&mut code, name, signature, result_words);

@@ -1,6 +1,7 @@
 //! A program as a library for C: one module that exports a few functions and hides the rest.
 
 mod cpu;
+mod dispatch;
 mod memref;
 
 use std::ffi::CString;
@@ -13,20 +14,20 @@ use opsmith_runtime::{DType, Result, Tensor, bail, error};
 use super::entry::Caller;
 use super::whole::Whole;
 use super::{support, tables};
-use crate::back::llvm::{Effort, Machine};
+use crate::back::llvm::{Effort, LlvmModule, Machine};
 use crate::back::mlir::compile::single_module;
 use crate::back::mlir::instance::{
     Instance, editable, has_name, is_declaration, symbol_name, top_level,
 };
 use crate::back::mlir::program::{Body, Program, Unit};
+use crate::back::mlir::weights::Weights;
 use crate::back::mlir::write::linalg::resource_section;
 use crate::back::progress::Progress;
 use crate::back::targets::Target;
 
 /// A linker reaches data with 32-bit offsets, and the rest of the program needs some of them.
 const MAX_EMBEDDED_BYTES: usize = 3 << 29;
-/// The global that holds embedded weights.
-const BLOCK: &str = "opsmith_weight_block";
+const BLOCK: &str = WeightBlock::SYMBOL;
 
 /// A form of a whole program below linalg.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,14 +37,24 @@ pub(crate) enum Form {
     Object,
 }
 
+/// Where a library's weights go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placement {
+    InObject,
+    /// The linker puts them after the code, which spares LLVM several copies of them.
+    Appended,
+    File,
+}
+
 /// What kind of library to make.
+#[derive(Clone, Copy)]
 pub(crate) struct Library<'a> {
     /// What every exported symbol is made from.
     pub name: &'a str,
     pub target: &'a Target,
     pub abi: Abi,
     pub form: Form,
-    pub embeds_weights: bool,
+    pub weights: Placement,
     pub is_for_cuda: bool,
 }
 
@@ -112,32 +123,132 @@ const RUN_ON_STREAM: Export = (
     "i32",
 );
 const MEMREF_EXPORTS: &[Export] = &[LAST_ERROR, SIGNATURE, ("seed", "seed_shared", &["i64"], "")];
+const CHECK_CPU: Export = ("check_cpu", "check_cpu", &[], "i32");
 
-impl Library<'_> {
-    /// An image whose one object is the library in the chosen form. It has weights only if they
-    /// are not embedded.
-    pub(crate) fn generate(&self, program: Program, progress: &Progress) -> Result<Image> {
-        let symbols = self.symbols()?;
-        let whole = Whole::new(program, Caller::Foreign, self.target)?;
-        let instance = Instance::new();
-        progress.report("generating code", 0, 3);
+fn symbol(name: &str, suffix: &str) -> String {
+    format!("{name}_{suffix}")
+}
+
+/// A program for one CPU, in the LLVM dialect.
+struct Version<'c> {
+    code: Module<'c>,
+    image: Image,
+    /// The position of each of its weights among those of all versions.
+    weights: Vec<usize>,
+    effort: Effort,
+    /// The functions that are not worth optimising.
+    brief: Vec<String>,
+}
+
+impl<'c> Version<'c> {
+    fn new(
+        instance: &'c Instance,
+        program: Program,
+        target: &Target,
+        common: &mut Weights,
+    ) -> Result<Self> {
+        let whole = Whole::new(program, Caller::Foreign, target)?;
         // Lowering adds to the messages, so the tables come after it.
-        let code = single_module(&instance, &whole.units, &whole.messages)?;
+        let code = single_module(instance, &whole.units, &whole.messages)?;
         let effort = whole.units.iter().map(|unit| unit.effort).max();
         let brief = (0..whole.bodies.len()).filter(|&entry| whole.bodies[entry].is_brief);
-        let brief: Vec<_> = brief.map(Body::symbol).collect();
+        let brief = brief.map(Body::symbol).collect();
         let mut image = whole.into_image(Vec::new());
-        let block = WeightBlock::new(&image.weights);
-        let embedded = (self.embeds_weights.then(|| embed(&block))).transpose()?;
+        let weights = image.weights.drain(..).map(|it| common.add(&it)).collect();
+        Ok(Self {
+            code,
+            image,
+            weights,
+            effort: effort.unwrap_or(Effort::Loops).max(Effort::Scheduled),
+            brief,
+        })
+    }
+}
 
+impl Library<'_> {
+    /// An image whose one object is the library in the chosen form, made from the `program` for
+    /// each version of the target. It has the weights unless that object has.
+    pub(crate) fn generate(
+        &self,
+        program: impl Fn(&Target) -> Result<Program>,
+        progress: &Progress,
+    ) -> Result<Image> {
+        self.symbols()?;
+        let (instance, targets) = (Instance::new(), self.target.versions());
+        let (mut weights, mut versions) = (Weights::default(), Vec::new());
+        for target in &targets {
+            let program = program(target)?;
+            progress.report("generating code", 0, 3);
+            versions.push(Version::new(&instance, program, target, &mut weights)?);
+        }
+        let block = WeightBlock::new(&weights.tensors);
+        let embedded = (self.weights == Placement::InObject).then(|| embed(&block));
+        let (embedded, mut image) = (embedded.transpose()?, versions[0].image.clone());
+        progress.report("generating code", 1, 3);
+        let (mut modules, mut effort) = (Vec::new(), Effort::Scheduled);
+        for (number, (version, target)) in versions.into_iter().zip(&targets).enumerate() {
+            let own_name = dispatch::version_name(number);
+            let name = [self.name, &own_name][usize::from(targets.len() > 1)];
+            let part = Library {
+                name,
+                target,
+                ..*self
+            };
+            let api = part.api(&instance, &version, &block, embedded.as_ref())?;
+            let module = instance.merge(vec![version.code, api]);
+            let exported = part.exported();
+            hide(&instance, &module, &exported)?;
+            if self.form == Form::LlvmDialect {
+                image
+                    .objects
+                    .push(module.as_operation().to_string().into_bytes());
+                return Ok(image);
+            }
+            let mut module = instance.translate(&module)?;
+            module.keep_to_baseline(target.architecture().baseline(), |symbol| {
+                symbol.starts_with("opsmith_library_") || exported.iter().any(|own| own == symbol)
+            });
+            (version.brief.iter()).for_each(|body| module.leave_unoptimized(body));
+            Machine::new(target.processor(), version.effort)?.optimize(&mut module)?;
+            effort = effort.max(version.effort);
+            modules.push(module);
+        }
+        // With several versions, each function names its own CPU.
+        let (mut module, target) = match <[_; 1]>::try_from(modules) {
+            Ok([only]) => (only, self.target.clone()),
+            Err(modules) => (
+                self.join(&instance, modules, &image)?,
+                self.target.baseline(),
+            ),
+        };
+        match embedded {
+            Some(data) => module.define_constant(BLOCK, data.bytes())?,
+            None => image.weights = weights.tensors,
+        }
+        progress.report("generating code", 2, 3);
+        image.objects.push(match self.form {
+            Form::LlvmIr => module.text().into_bytes(),
+            _ => Machine::new(target.processor(), effort)?.object(module)?,
+        });
+        Ok(image)
+    }
+
+    /// The exported functions, and the support code and the tables behind them.
+    fn api<'c>(
+        &self,
+        instance: &'c Instance,
+        Version { image, weights, .. }: &Version<'_>,
+        block: &WeightBlock<'_>,
+        embedded: Option<&Tensor>,
+    ) -> Result<Module<'c>> {
         let mut units = support::library_units(self.target);
         let texts = [
             self.exports(),
-            tables::entries(&image.entries)?,
+            tables::entries(&image.entries, self.target.cpu())?,
             tables::messages(&image.behaviours),
-            tables::weights(&block),
+            tables::weights(block, weights),
             tables::state(&image.state),
-            self.block_text(embedded.as_ref()),
+            self.block_text(embedded),
         ];
         units.extend(texts.map(Unit::glue));
         // Whoever compiles the LLVM dialect chooses the CPU, so it needs no features yet.
@@ -149,57 +260,60 @@ impl Library<'_> {
         if self.abi == Abi::Memref {
             units.extend(memref::units(self.name, &image.entries[0].signature));
         }
-        let api = single_module(&instance, &units, &Default::default())?;
-        let module = instance.merge(vec![code, api]);
-        hide(&instance, &module, &symbols)?;
+        single_module(instance, &units, &Default::default())
+    }
 
-        let bytes = if self.form == Form::LlvmDialect {
-            module.as_operation().to_string().into_bytes()
-        } else {
-            progress.report("generating code", 1, 3);
-            let mut module = instance.translate(&module)?;
-            module.keep_to_baseline(self.target.architecture().baseline(), |symbol| {
-                symbol.starts_with("opsmith_library_") || symbols.iter().any(|own| own == symbol)
-            });
-            brief.iter().for_each(|body| module.leave_unoptimized(body));
-            let effort = effort.unwrap_or(Effort::Loops).max(Effort::Scheduled);
-            let machine = Machine::new(self.target.processor(), effort)?;
-            machine.optimize(&mut module)?;
-            if let Some(data) = embedded {
-                module.define_constant(BLOCK, data.bytes())?;
-            }
-            progress.report("generating code", 2, 3);
-            match self.form {
-                Form::LlvmIr => module.text().into_bytes(),
-                _ => machine.object(module)?,
-            }
-        };
-        image.objects.push(bytes);
-        if self.embeds_weights {
-            image.weights.clear();
+    /// One module of all the `versions`, behind the functions that choose among them.
+    fn join(
+        &self,
+        instance: &Instance,
+        versions: Vec<LlvmModule>,
+        image: &Image,
+    ) -> Result<LlvmModule> {
+        let (name, count) = (self.name, versions.len());
+        let mut text = dispatch::chooser(count);
+        text.extend((self.functions().iter()).map(|it| dispatch::export(name, it, count)));
+        if self.abi == Abi::Memref {
+            text += &memref::front(name, &image.entries[0].signature, count);
         }
-        Ok(image)
+        let front = single_module(instance, &[Unit::glue(text)], &Default::default())?;
+        hide(instance, &front, &self.exported())?;
+        let mut module = instance.translate(&front)?;
+        Machine::new(self.target.baseline().processor(), Effort::Minimal)?.optimize(&mut module)?;
+        // Of a weak function the first is kept, which must be the one for the oldest CPU.
+        for version in versions.iter().rev() {
+            module.absorb(version)?;
+        }
+        module.make_local(|symbol| symbol.contains(dispatch::PREFIX));
+        Ok(module)
     }
 
     fn functions(&self) -> Vec<Export> {
-        match self.abi {
-            Abi::Dlpack if self.is_for_cuda => [DLPACK_EXPORTS, &[RUN_ON_STREAM]].concat(),
+        let mut functions = match self.abi {
             Abi::Dlpack => DLPACK_EXPORTS.to_vec(),
             Abi::Memref => MEMREF_EXPORTS.to_vec(),
+        };
+        functions.extend((self.abi == Abi::Dlpack && self.is_for_cuda).then_some(RUN_ON_STREAM));
+        functions.extend(self.name.starts_with(dispatch::PREFIX).then_some(CHECK_CPU));
+        functions
+    }
+
+    fn exported(&self) -> Vec<String> {
+        let suffixed = |(suffix, ..): &Export| symbol(self.name, suffix);
+        let mut symbols: Vec<_> = self.functions().iter().map(suffixed).collect();
+        if self.abi == Abi::Memref {
+            symbols.extend([self.name.to_owned(), memref::by_pointer_name(self.name)]);
         }
+        symbols
     }
 
     /// The exported symbols, unless one of them would take another function's place.
     pub(crate) fn symbols(&self) -> Result<Vec<String>> {
-        let name = self.name;
-        let suffixed = |(suffix, ..): &Export| format!("{name}_{suffix}");
-        let mut symbols: Vec<_> = self.functions().iter().map(suffixed).collect();
-        if self.abi == Abi::Memref {
-            symbols.extend([name.to_owned(), format!("_mlir_ciface_{name}")]);
-        }
+        let (name, symbols) = (self.name, self.exported());
         let is_ours = |symbol: &str| {
             let number = symbol.strip_prefix("kernel_");
             symbol.starts_with("opsmith_")
+                || symbol.contains(dispatch::PREFIX)
                 || symbol.starts_with("dealloc_helper")
                 || symbol == "memrefCopy"
                 || number.is_some_and(|number| number.parse::<usize>().is_ok())
@@ -251,15 +365,15 @@ func.func @{name}_{suffix}({typed}) -> ({result}) {{
 "
             )
         };
-        let Some(data) = embedded else {
+        if self.weights == Placement::File {
             return function("llvm.mlir.zero");
-        };
+        }
         let (bytes, mut text) = (
-            data.bytes().len(),
+            embedded.map_or(0, |data| data.bytes().len()),
             function(&format!("llvm.mlir.addressof @{BLOCK}")),
         );
         let ty = format!("{{alignment = 64}} : !llvm.array<{bytes} x i8>");
-        if self.form == Form::LlvmDialect {
+        if let (Form::LlvmDialect, Some(data)) = (self.form, embedded) {
             text += &format!(
                 "llvm.mlir.global private constant \
                  @{BLOCK}(dense_resource<weight_0> : tensor<{bytes}xi8>) {ty}"
@@ -285,7 +399,9 @@ pub(crate) fn check_function_name(name: &str) -> Result<()> {
 fn embed(block: &WeightBlock) -> Result<Tensor> {
     if block.length > MAX_EMBEDDED_BYTES {
         let (found, limit) = (block.length >> 20, MAX_EMBEDDED_BYTES >> 20);
-        bail!("{found} MiB of weights cannot be embedded, only {limit}: use `--weights file`");
+        bail!(
+            "{found} MiB of weights cannot be embedded, only {limit}: use `--weights file` or `--emit shared`"
+        );
     }
     let mut data = Tensor::zeros(DType::U8, &[block.length])?;
     (block.write(&mut data.bytes_mut())).map_err(|cause| error!("{cause}"))?;
