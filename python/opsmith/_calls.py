@@ -9,8 +9,10 @@ from torch._subclasses import FakeTensor
 from torch.utils import _pytree as pytree
 
 from ._command import Error
-from ._library import InvalidArgument, State, describe
+from ._dlpack import describe
+from ._library import InvalidArgument, State
 from ._memory import Array, interleaved, is_plain, overlaps_itself
+from ._tensors import Runner, describe_tensor
 from ._trees import restore
 
 if TYPE_CHECKING:
@@ -22,8 +24,14 @@ NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64}
 class Caller:
     """One entry of a library, as Python calls it."""
 
-    def __init__(self, number: int, convention: "Convention") -> None:
-        self._number, self._convention = number, convention
+    def __init__(
+        self,
+        number: int,
+        signature: dict[str, Any],
+        device: torch.device,
+        convention: "Convention",
+    ) -> None:
+        self._convention = convention
         self._input_tree = restore(convention.input_tree)
         self._output_tree = restore(convention.output_tree)
         self._keywords: list[str] = self._input_tree.children()[1].context
@@ -32,7 +40,8 @@ class Caller:
             for leaf in convention.outputs
             if leaf.kind != "constant" or type(leaf.value) in NUMBERS
         ]
-        self._on_gpu = {at for at, leaf in enumerate(results) if leaf.is_on_gpu}
+        on_gpu = {at for at, leaf in enumerate(results) if leaf.is_on_gpu}
+        self._runner = Runner(number, signature, device, on_gpu)
 
     def __call__(self, state: State, args: Any, kwargs: dict[str, Any]) -> Any:
         if kwargs.keys() == set(self._keywords):
@@ -44,6 +53,7 @@ class Caller:
             raise InvalidArgument(
                 f"the arguments must be arranged as when compiled: {expected}"
             )
+        values = [torch.from_dlpack(it) if _is_foreign(it) else it for it in values]
         # The library has a tensor for each constant number too, but none for None or a string.
         tensors, outputs = iter(self._run(state, values)), []
         for leaf in self._convention.outputs:
@@ -64,12 +74,12 @@ class Caller:
         return pytree.tree_unflatten(outputs, self._output_tree)
 
     def _run(self, state: State, values: list[Any]) -> list[Tensor]:
-        written = state.library.entries[self._number]["written"]
+        written = self._runner.signature["written"]
         given: list[Array] = []
         for leaf, value in zip(self._convention.inputs, values, strict=True):
             if leaf.kind != "constant":
                 is_written = len(given) in written
-                given.append(_accept(leaf, value, is_written, state.library.device))
+                given.append(_accept(leaf, value, is_written, self._runner.device))
                 _check_minimums(leaf, given[-1])
             elif type(value) is not type(leaf.value) or repr(value) != repr(leaf.value):
                 raise InvalidArgument(
@@ -87,7 +97,7 @@ class Caller:
             if isinstance(it, Tensor) and it.is_cuda and not it.is_contiguous()
         }
         described = [_describe(apart.get(at, it)) for at, it in enumerate(given)]
-        results = state.run(self._number, described, self._on_gpu)
+        results = self._runner.run(state, described)
         for position in written:
             target = given[position]
             if position in apart:
@@ -95,6 +105,10 @@ class Caller:
             if isinstance(target, Tensor):
                 torch.autograd.graph.increment_version(target)
         return results
+
+
+def _is_foreign(value: Any) -> bool:
+    return not isinstance(value, (Tensor, np.ndarray)) and hasattr(value, "__dlpack__")
 
 
 def _copy_back(target: Array, values: Any) -> None:
@@ -181,9 +195,6 @@ def _accept(leaf: "Leaf", value: Any, is_written: bool, device: torch.device) ->
 
 def _describe(value: Array) -> Any:
     if isinstance(value, Tensor):
-        steps = None if value.is_cuda else value.stride()
-        return describe(value.data_ptr(), value.dtype, value.shape, steps, value.device)
+        return describe_tensor(value, None if value.is_cuda else value.stride())
     strides = [stride // value.itemsize for stride in value.strides]
-    return describe(
-        value.ctypes.data, getattr(torch, value.dtype.name), value.shape, strides
-    )
+    return describe(value.ctypes.data, value.dtype.name, value.shape, strides)

@@ -3,10 +3,9 @@
 Pickles name `Leaf`, `Convention` and `_restore` by this module.
 """
 
+import contextlib
 import os
-import shutil
 import tempfile
-import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,18 +13,24 @@ from typing import Any, Literal
 
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, TensorArgument
+from torch.export.graph_signature import (
+    ConstantArgument,
+    InputKind,
+    OutputKind,
+    TensorArgument,
+)
 
-from . import _cuda
+from . import _cuda, _sessions, _signature
 from ._calls import Caller
-from ._command import Error, compile_file
+from ._command import Error, Pipeline, Quantization, compile_file, library_flags
 from ._export import Minimum, Model, as_arguments, export, minimums, save
-from ._library import InvalidArgument, Library, State
+from ._library import FILES, Library, unpack
+from ._sessions import Session
+from ._tensors import HOST
 from ._trees import Outline, outline
 from ._views import Views, split_views
 
 PICKLE_VERSION = 2
-FILES = ("model.so", "model.weights")
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,25 @@ class Leaf:
     is_on_gpu: bool = False
 
 
+def _result_types(program: ExportedProgram) -> list[tuple[str, list[int | str]]]:
+    returned: Any = program.graph.output_node().args[0]
+    values = [
+        getattr(node, "meta", {}).get("val")
+        for node, spec in zip(
+            returned, program.graph_signature.output_specs, strict=True
+        )
+        if spec.kind == OutputKind.USER_OUTPUT
+    ]
+    return [
+        (
+            str(value.dtype).removeprefix("torch."),
+            [int(it) if it.isdigit() else it for it in map(str, value.shape)],
+        )
+        for value in values
+        if isinstance(value, torch.Tensor)
+    ]
+
+
 @dataclass(frozen=True)
 class Convention:
     """How Python's arguments and results map to the library's tensors."""
@@ -49,13 +73,17 @@ class Convention:
     output_tree: Outline | str
     # None if the results are the library's outputs.
     views: Views | None = None
+    # The dtype and the sizes of each result that is a tensor. An older pickle has none.
+    results: Sequence[tuple[str, Sequence[int | str]]] | None = None
 
     @staticmethod
     def of(
         program: ExportedProgram,
         views: Views,
         least: Mapping[int, Sequence[Minimum]],
+        whole: ExportedProgram,
     ) -> "Convention":
+        """`program` and `views` are the two parts of `whole`."""
         values = {node.name: node.meta.get("val") for node in program.graph.nodes}
 
         def leaf(argument: Any, minimums: Sequence[Minimum] = ()) -> Leaf:
@@ -72,125 +100,80 @@ class Convention:
             [
                 leaf(it.arg)
                 for it in signature.output_specs
-                if it.kind.name == "USER_OUTPUT"
+                if it.kind == OutputKind.USER_OUTPUT
             ],
             outline(trees.in_spec),
             outline(trees.out_spec),
             views,
+            _result_types(whole),
+        )
+
+    def signature(self, entry: dict[str, Any]) -> _signature.Signature:
+        """The library's `entry`, with the results that a caller gets and the name of each `Dim`."""
+        tensors = [it for it in self.inputs if it.kind != "constant"]
+        names = {
+            (at, axis): name
+            for at, leaf in enumerate(tensors)
+            for axis, _, name in leaf.minimums
+            if axis is not None and name
+        }
+        outputs = [
+            {
+                "name": f"output_{at}",
+                "dtype": dtype,
+                "shape": [
+                    it if isinstance(it, int) else {"formula": it} for it in shape
+                ],
+            }
+            for at, (dtype, shape) in enumerate(self.results or [])
+        ]
+        is_known = self.results is not None
+        return _signature.read(
+            entry | {"outputs": outputs} if is_known else entry, names
         )
 
 
-class Session:
-    """One user's state, such as one conversation's.
-
-    It is called as its model is. The sessions of a model share its code and weights, and run at
-    the same time. If there is state, the calls of one session take turns.
-    """
-
-    def __init__(self, state: State, callers: Mapping[str, Caller]) -> None:
-        self._state, self._callers = state, callers
-        self._first = next(iter(callers.values()))
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._first(self._state, args, kwargs)
-
-    def call(self, entry: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Runs the entry of that name."""
-        if entry not in self._callers:
-            raise InvalidArgument(
-                f"the model has no entry {entry!r}, only {list(self._callers)}"
-            )
-        return self._callers[entry](self._state, args, kwargs)
-
-    def reset(self) -> None:
-        """Gives the buffers the values that they had at compile time."""
-        self._state.library.function("session_reset", None)(self._state.handle)
-
-    def copy(self) -> "Session":
-        """A session that goes on from this one's state."""
-        state = State(self._state.library, "session_copy", self._state.handle)
-        return Session(state, self._callers)
-
-    def __copy__(self) -> "Session":
-        return self.copy()
-
-    def __deepcopy__(self, _: Any) -> "Session":
-        return self.copy()
-
-    def save(self) -> bytes:
-        """The state, for `restore` in any process and from any language."""
-        return self._state.save()
-
-    def restore(self, saved: bytes) -> None:
-        """Goes on from what `save` gave for a model with the same buffers, or changes nothing."""
-        self._state.restore(bytes(memoryview(saved)))
-
-    def release_workspace(self) -> None:
-        """Frees the memory that the model's calls have kept for later ones. The state stays."""
-        self._state.library.function("session_release", None)(self._state.handle)
-
-
-class CompiledModel:
+class CompiledModel(_sessions.Model[Session]):
     """What `compile` returns. It may be pickled, and called from several threads at once.
 
     Inputs are read where they lie, and writes to them reach the caller. Outputs are NumPy arrays
     if the inputs are, and share memory with each other and with inputs as in eager PyTorch. The
     model has its own copy of the weights and buffers, and an unpickled one starts from the
-    buffers' values at compile time. A call runs the first entry in `default_session`.
+    buffers' values at compile time.
     """
 
     def __init__(
         self,
-        folder: Path,
+        code: Path,
         conventions: dict[str, Convention],
         threads: int,
         device: torch.device | None = None,
     ) -> None:
+        """A library for CUDA goes to `device`, or else to PyTorch's current one."""
         self._conventions, self._threads = conventions, threads
-        self._callers = {
-            name: Caller(number, convention)
-            for number, (name, convention) in enumerate(conventions.items())
-        }
-        self._library = Library(folder / FILES[0], threads, device)
-        self.entries = tuple(conventions)
-        self.default_session = Session(State(self._library), self._callers)
-        # Open files outlast their folder, and cost no memory until the model is pickled.
-        self._files = [os.open(folder / name, os.O_RDONLY) for name in FILES]
-        for file in self._files:
-            weakref.finalize(self, os.close, file)
+        library, callers, signatures = Library(code), {}, {}
+        host = contextlib.nullcontext(HOST)
+        with _cuda.current(device) if library.is_for_cuda else host as place:
+            library.create(threads)
+        for number, (name, convention) in enumerate(conventions.items()):
+            entry = library.entries[number]
+            callers[name] = Caller(number, entry, place, convention)
+            signatures[name] = convention.signature(entry)
+        super().__init__(library, callers, signatures, Session)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the shared library, for `load`, and its weights beside it."""
+        for name, convention in self._conventions.items():
+            if convention.views and not convention.views.are_outputs():
+                raise Error(
+                    f"the results of `{name}` are views, which PyTorch takes after each call, so the "
+                    "library alone would give others: pickle the model, or `load` a .pt2 of it and save that"
+                )
+        super().save(path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        contents = [Path(f"/proc/self/fd/{file}").read_bytes() for file in self._files]
+        contents = self._library.contents()
         return _restore, (PICKLE_VERSION, contents, self._conventions, self._threads)
-
-    def _save(self, path: str | os.PathLike[str]) -> None:
-        """Both files are whole before either replaces an old one, which may be in use."""
-        code, weights = Path(path), Path(path).with_suffix(".weights")
-        if code == weights:
-            raise ValueError(f"{code}: that name is for the file beside the library")
-        if weights.is_file():
-            with weights.open("rb") as old:
-                if old.read(8) not in (b"", b"OPSMITHW"):
-                    raise Error(
-                        f"{weights}: opsmith did not write this weights file, so will not replace it"
-                    )
-        with tempfile.TemporaryDirectory(dir=code.parent) as folder:
-            for file, name in zip(self._files, FILES, strict=True):
-                shutil.copyfile(f"/proc/self/fd/{file}", Path(folder, name))
-            os.replace(Path(folder, FILES[1]), weights)
-            os.replace(Path(folder, FILES[0]), code)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.default_session(*args, **kwargs)
-
-    def call(self, entry: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Runs the entry of that name in the default session."""
-        return self.default_session.call(entry, *args, **kwargs)
-
-    def session(self) -> Session:
-        """A new session, whose buffers have the values that they had at compile time."""
-        state = State(self._library, "session_create", self._library.model)
-        return Session(state, self._callers)
 
 
 @dataclass(frozen=True)
@@ -206,13 +189,14 @@ class Entry:
 def _export(entry: Entry, folder: Path) -> tuple[Path, Convention, ExportedProgram]:
     model, shapes = entry.model, entry.dynamic_shapes
     args, kwargs = as_arguments(entry.args), entry.kwargs or {}
-    program, views = split_views(export(model, args, kwargs, shapes))
+    whole = export(model, args, kwargs, shapes)
+    program, views = split_views(whole)
     least = {}
     if shapes is not None:
         keywords = program.call_spec.in_spec.children()[1].context
         least = minimums(model, args, {it: kwargs[it] for it in keywords}, shapes)
     folder.mkdir()
-    return save(program, folder), Convention.of(program, views, least), program
+    return save(program, folder), Convention.of(program, views, least, whole), program
 
 
 def _restore(version: int, *state: Any) -> CompiledModel:
@@ -224,9 +208,7 @@ def _restore(version: int, *state: Any) -> CompiledModel:
     if version == 1:
         conventions = {"forward": conventions}
     with tempfile.TemporaryDirectory() as folder:
-        for name, content in zip(FILES, contents, strict=True):
-            Path(folder, name).write_bytes(content)
-        return CompiledModel(Path(folder), conventions, threads)
+        return CompiledModel(unpack(contents, folder), conventions, threads)
 
 
 def compile(
@@ -236,9 +218,9 @@ def compile(
     *,
     dynamic_shapes: Any = None,
     threads: int = 0,
-    pipeline: Literal["tuned", "reference"] = "tuned",
+    pipeline: Pipeline = "tuned",
     winograd: bool = True,
-    quantize: Literal["int8", "int4", "f16", "bf16"] | None = None,
+    quantize: Quantization | None = None,
     target_cpu: str = "native",
 ) -> CompiledModel:
     """Compiles a module, a function or an exported program, traced on `args` and `kwargs`.
@@ -260,9 +242,9 @@ def compile_entries(
     entries: Mapping[str, Entry],
     *,
     threads: int = 0,
-    pipeline: Literal["tuned", "reference"] = "tuned",
+    pipeline: Pipeline = "tuned",
     winograd: bool = True,
-    quantize: Literal["int8", "int4", "f16", "bf16"] | None = None,
+    quantize: Quantization | None = None,
     target_cpu: str = "native",
 ) -> CompiledModel:
     """Compiles several entries into one model, with the options of `compile`.
@@ -272,9 +254,7 @@ def compile_entries(
     """
     if not entries or not all(name.isidentifier() for name in entries):
         raise ValueError(f"expected entries named by identifiers, not {list(entries)}")
-    flags = [f"--pipeline={pipeline}", f"--target-cpu={target_cpu}"]
-    flags += [] if winograd else ["--no-winograd"]
-    flags += [f"--quantize={quantize}"] if quantize else []
+    flags = library_flags(pipeline, winograd, quantize, target_cpu)
     with tempfile.TemporaryDirectory() as temporary:
         folder, paths, conventions, programs = Path(temporary), {}, {}, {}
         for name, entry in entries.items():
@@ -283,7 +263,5 @@ def compile_entries(
             )
         if device := _cuda.device_of(list(programs.values())):
             flags += _cuda.flags(device)
-        compile_file(
-            paths, "--emit=shared", "--weights=file", "-o", folder / FILES[0], *flags
-        )
-        return CompiledModel(folder, conventions, threads, device)
+        compile_file(paths, "--weights=file", "-o", folder / FILES[0], *flags)
+        return CompiledModel(folder / FILES[0], conventions, threads, device)

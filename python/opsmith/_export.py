@@ -191,7 +191,7 @@ def minimums(
     kwargs: Mapping[str, Any],
     dynamic_shapes: Any,
 ) -> dict[int, list[Minimum]]:
-    """The least sizes that `dynamic_shapes` allows, by the position of the flattened input.
+    """The least sizes that `dynamic_shapes` allows and their names, by the position of the flattened input.
 
     An exported program cannot tell a minimum of 2 from PyTorch's assumption that no size is less.
     """
@@ -208,8 +208,9 @@ def minimums(
         if isinstance(shape, (list, tuple)):
             shape = dict(enumerate(shape))
         for axis, size in shape.items() if isinstance(shape, dict) else [(None, shape)]:
-            if least := getattr(size, "min", None):
-                minimum = Minimum(axis, int(least), getattr(size, "__name__", None))
+            least, name = getattr(size, "min", None), getattr(size, "__name__", None)
+            if least or name:
+                minimum = Minimum(axis, int(least or 0), name)
                 found.setdefault(positions[id(example)], []).append(minimum)
 
     named: Any = _combine_args(module, *examples)

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from ._command import Error
-from ._compiled import CompiledModel, Session, compile_entries
+from ._compiled import CompiledModel, compile_entries
 from ._sampling import Sampler
+from ._sessions import Session
 
 DEFAULT_CONTEXT = 4096
-# A longer prompt goes in pieces, which bounds the workspace and costs no speed.
+# A longer prompt goes in pieces, which bounds the workspace.
 PIECE = 256
 
 Tokens: TypeAlias = Sequence[int] | np.ndarray | Tensor
@@ -59,7 +60,7 @@ class Generator:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as a shared library, and its weights beside it."""
-        self.model._save(path)
+        self.model.save(path)
 
 
 class Conversation:

@@ -56,6 +56,11 @@ class Views:
     # References, and constants as they are.
     results: list[Any]
 
+    def are_outputs(self) -> bool:
+        """Whether the results are just the library's outputs, and constants."""
+        found = [it for it in self.results if isinstance(it, Reference)]
+        return found == [Reference("output", at) for at in range(len(found))]
+
     def take(self, given: Callable[[int], Any], outputs: Sequence[Any]) -> list[Any]:
         taken: list[Any] = []
 
