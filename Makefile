@@ -10,7 +10,7 @@ CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build mlir vulkan gpu-check cuda conformance conformance-slice bench bench-architectures bench-quantised bench-generation
+.PHONY: run test build wheel mlir vulkan gpu-check cuda conformance conformance-slice bench bench-architectures bench-quantised bench-generation
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -25,6 +25,10 @@ test: mlir vulkan
 # The optimised command, as target/release/opsmith.
 build: mlir
 	cargo build --locked --release
+
+# The command and the Python package as one wheel in dist/, for any x86-64 Linux. It needs micromamba.
+wheel: mlir
+	scripts/build-wheel.sh
 
 # Scores the compiler on PyTorch's OpInfo database; see docs/coverage.md.
 conformance: build
