@@ -50,9 +50,9 @@ enum DeviceName {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Weights {
-    /// In the library
+    /// In the library or the text
     Embedded,
-    /// In a file beside it, with the extension .weights
+    /// In a file beside it, with the extension .weights, or for text .weights.safetensors
     File,
 }
 
@@ -99,9 +99,15 @@ pub struct Arguments {
     /// The functions that a library exports
     #[arg(long, value_enum, default_value = "dlpack")]
     abi: AbiName,
-    /// Where a library's weights go
+    /// Where the weights go
     #[arg(long, value_enum, default_value = "embedded")]
     weights: Weights,
+    /// Give each op of torch, linalg, tosa or stablehlo text its place in the source
+    #[arg(long)]
+    locations: bool,
+    /// Leave the run-time checks and their status out of linalg, tosa or stablehlo text
+    #[arg(long)]
+    no_checks: bool,
     #[command(flatten)]
     caching: Caching,
 }
@@ -157,6 +163,8 @@ pub fn main(arguments: Arguments) -> Outcome {
             DeviceName::Cuda => Device::Cuda,
         })
         .separate_weights(arguments.weights == Weights::File)
+        .locations(arguments.locations)
+        .run_time_checks(!arguments.no_checks)
         .abi(match arguments.abi {
             AbiName::Dlpack => Abi::Dlpack,
             AbiName::Memref => Abi::Memref,

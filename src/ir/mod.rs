@@ -25,7 +25,7 @@ pub(crate) use kind::{OpKind, Structural};
 pub(crate) use location::Location;
 pub(crate) use module::{Block, Definition, Layout, Module, Op, Position, Use, Value};
 pub(crate) use parse::{is_torch_text, parse, parse_part, show_source};
-pub(crate) use print::PrintOptions;
+pub(crate) use print::{Place, PrintOptions};
 pub(crate) use query::Constant;
 pub(crate) use syntax::operator_named;
 pub(crate) use types::{ElementType, Size, TensorKind, TensorType, Type};

@@ -83,6 +83,8 @@ pub(crate) struct Origin {
     pub op: String,
     /// Empty if unknown.
     pub place: String,
+    /// The op and its whole place, as MLIR spells a location. Empty if unknown.
+    pub location: String,
 }
 
 /// A variable of extent 1 is listed like any other, but never appears in an expression.

@@ -25,6 +25,7 @@ use std::sync::Arc;
 pub use mistakes::as_text;
 #[doc(hidden)]
 pub use {
+    self::safetensors::write as write_safetensors,
     snapshot::{Keep, Snapshot, is_within_size_limit},
     staged::Staged,
 };

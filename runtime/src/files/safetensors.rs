@@ -80,7 +80,7 @@ pub(super) fn read(file: &Arc<Snapshot>) -> Result<Vec<(String, Tensor)>> {
 }
 
 /// Streams the tensors, where the crate's own writer would copy them or need a path.
-pub(super) fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Result<()> {
     // Widest first, so that every tensor is aligned although the format allows no padding.
     let mut tensors: Vec<_> = tensors.iter().collect();
     tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));

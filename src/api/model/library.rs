@@ -15,7 +15,7 @@ use crate::back::package::{self, Linker};
 use crate::back::targets::Target;
 
 /// Refuses to replace a file beside the library, unless it is empty or starts as ours do.
-fn check_ours(path: &Path, what: &str, is_ours: fn(&[u8]) -> bool) -> Result<()> {
+pub(super) fn check_ours(path: &Path, what: &str, is_ours: fn(&[u8]) -> bool) -> Result<()> {
     let mut start = Vec::new();
     let mut read = || File::open(path)?.take(64).read_to_end(&mut start);
     if identity(path).is_some() && read().is_ok_and(|length| length > 0) && !is_ours(&start) {
@@ -61,14 +61,17 @@ impl Model {
     /// Writes what [`emit`](Self::emit) gives to `path`, and the files that go with it.
     ///
     /// An object file or a shared library gets a C header, whose name is `path` with the extension
-    /// `h`. With [`Options::separate_weights`], the weights get the extension `weights`. They are
+    /// `h`. With [`Options::separate_weights`], the weights get the extension `weights`, or beside
+    /// torch, linalg, TOSA or StableHLO text `weights.safetensors`. They are
     /// all replaced or none is, and none may be a file of the model's.
     pub fn save(&self, kind: Emit, path: impl AsRef<Path>, options: &Options) -> Result<()> {
         let path = path.as_ref();
         self.check_output(path)?;
         // Nothing belongs beside a device or a pipe.
         let is_file = fs::metadata(path).map_or(true, |old| old.is_file());
-        if !matches!(kind, Emit::Object | Emit::Shared) || !is_file {
+        if kind.is_of_tensors() && options.separate_weights && is_file {
+            return self.save_with_weights(kind, path, options);
+        } else if !matches!(kind, Emit::Object | Emit::Shared) || !is_file {
             let bytes = self.emit(kind, options)?;
             return files::write_atomically(path, |out| out.write_all(&bytes));
         }
@@ -143,6 +146,7 @@ impl Model {
 
     /// An image whose one object is the library.
     pub(crate) fn object(&self, library: &Library<'_>, options: &Options) -> Result<Image> {
+        options.check_compiled()?;
         package::check_name(options.symbol(), options.abi)?;
         if options.separate_weights && options.abi == Abi::Memref {
             bail!("the memref ABI has no way to name a weights file: embed the weights");

@@ -7,6 +7,7 @@ use opsmith_runtime::{Result, bail, error};
 use super::Model;
 use super::options::{Options, Pipeline};
 use super::source::{Part, Source, in_model};
+use super::text::{self, Text};
 use crate::back::mlir::{self, Foreign, Program};
 use crate::back::schedule::{Settings, gpu, schedule_entry, tied_tables};
 use crate::front::import::pt2;
@@ -39,7 +40,7 @@ impl Lowered {
         self.into_loops()
     }
 
-    fn into_loops(self) -> Result<Graph> {
+    pub(super) fn into_loops(self) -> Result<Graph> {
         match self {
             Self::Loops(graph) => Ok(graph),
             Self::Linalg(function) => mlir::raise(&function),
@@ -243,7 +244,7 @@ impl Model {
         )
     }
 
-    pub(super) fn torch_text(&self, options: &Options) -> Result<Vec<u8>> {
+    pub(super) fn torch_text(&self, options: &Options) -> Result<Text> {
         if options.quantization.is_some() {
             bail!(Unsupported; "torch text cannot hold weights that opsmith quantises; linalg text can");
         }
@@ -258,7 +259,7 @@ impl Model {
                 ir::Attribute::String(name.as_str().into()),
             );
         }
-        Ok(module.to_string().into_bytes())
+        text::of_torch(module, function, options)
     }
 }
 

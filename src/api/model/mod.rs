@@ -9,6 +9,7 @@ mod lowering;
 mod options;
 mod profile;
 mod source;
+mod text;
 
 use std::fmt;
 use std::path::Path;
@@ -150,6 +151,7 @@ impl Model {
 
     /// Compiles the model to machine code in this process, or loads it onto a GPU.
     pub fn compile(&self, options: &Options) -> Result<CompiledModel> {
+        options.check_compiled()?;
         let threads = options.threads_here()?;
         self.work(|| {
             let gpu = Opened::of(options)?;
@@ -176,21 +178,18 @@ impl Model {
         let name = options.symbol();
         mlir::check_function_name(name)?;
         if options.separate_weights {
-            bail!("separate weights go beside an object file or a shared library, in a folder");
+            bail!("separate weights go beside a library or a function over tensors, in a folder");
+        }
+        if !kind.is_of_tensors() {
+            options.check_compiled()?;
         }
         if matches!(kind, Emit::Plan | Emit::LlvmDialect) && options.target.versions().len() > 1 {
             bail!(InvalidArgument; "a plan and the LLVM dialect are for one CPU, not a list");
         }
         self.work(|| match kind {
+            Emit::Torch | Emit::Linalg => Ok(self.text(kind, options)?.0.into_bytes()),
             Emit::Gpu | Emit::Ptx => self.gpu_text(kind, name, options),
             Emit::Plan if options.device != Device::Cpu => self.gpu_text(kind, name, options),
-            Emit::Torch => self.torch_text(options),
-            Emit::Linalg => match self.lower(options, "linalg text")?.1 {
-                Lowered::Loops(graph) => Ok(mlir::linalg_text(&graph, name)?.into_bytes()),
-                Lowered::Linalg(function) => Ok(function
-                    .text(options.function_name.as_deref())?
-                    .into_bytes()),
-            },
             Emit::Loops => {
                 let graph = self.loops(options)?;
                 loops::verify(&graph)?;

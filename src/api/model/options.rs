@@ -133,6 +133,8 @@ pub struct Options {
     pub(super) function_name: Option<String>,
     pub(super) abi: Abi,
     pub(crate) separate_weights: bool,
+    pub(super) locations: bool,
+    pub(super) skips_checks: bool,
     pub(super) cache: Option<Cache>,
     pub(super) progress: Progress,
 }
@@ -230,9 +232,23 @@ impl Options {
         self
     }
 
-    /// Whether a library reads its weights from a file of their own. By default they are in it.
+    /// Whether the weights go to a file of their own. A library reads that file, and torch, linalg,
+    /// TOSA or StableHLO text takes its tensors as arguments. By default they are embedded.
     pub fn separate_weights(mut self, separate: bool) -> Self {
         self.separate_weights = separate;
+        self
+    }
+
+    /// Whether each op of torch, linalg, TOSA or StableHLO text says where in the source it is from.
+    pub fn locations(mut self, wanted: bool) -> Self {
+        self.locations = wanted;
+        self
+    }
+
+    /// Whether linalg, TOSA or StableHLO text checks indices and sizes, and returns a status, as it
+    /// does by default. Without checks, an input that the model would refuse gives undefined results.
+    pub fn run_time_checks(mut self, wanted: bool) -> Self {
+        self.skips_checks = !wanted;
         self
     }
 

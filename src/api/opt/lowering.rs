@@ -28,7 +28,8 @@ mod implementation {
             let name = module
                 .symbol_name(function)
                 .filter(|name| mlir::check_function_name(name).is_ok());
-            mlir::linalg_text(&lower::lower(module, function)?, name.unwrap_or("forward"))
+            let (graph, name) = (lower::lower(module, function)?, name.unwrap_or("forward"));
+            Ok(mlir::text(graph, name, mlir::Dialect::Linalg, Default::default())?.text)
         })
     }
 

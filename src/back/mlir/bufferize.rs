@@ -136,7 +136,10 @@ fn protect_arguments<'c>(instance: &'c Instance, module: &Module<'c>) {
         let Some(entry) = entry.filter(|entry| entry.next_in_region().is_some()) else {
             continue;
         };
-        let text = format!("[{}]", vec![READ_ONLY; entry.argument_count()].join(","));
+        let text = format!(
+            "[{}]",
+            vec![format!("{{{READ_ONLY}}}"); entry.argument_count()].join(",")
+        );
         if let Some(attributes) = Attribute::parse(instance.context(), &text) {
             editable(function).set_attribute("arg_attrs", attributes);
         }

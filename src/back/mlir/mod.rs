@@ -24,4 +24,4 @@ pub(crate) use link::signature::signature;
 pub(crate) use program::Program;
 pub(crate) use read::foreign::{Foreign, reprint};
 pub(crate) use read::raise::raise;
-pub(crate) use write::linalg_text;
+pub(crate) use write::{Dialect, TextOptions, WEIGHT_ATTRIBUTE, is_large, text, weight_name};

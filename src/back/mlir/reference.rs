@@ -7,7 +7,7 @@ use opsmith_runtime::{DType, Result};
 use super::bufferize::{FUNCTION, symbol_of};
 use super::program::{Body, DECLARATIONS, Lowering, Messages, Program, Unit};
 use super::scalar::{Code, Name, Style, Type, Value, list};
-use super::write::linalg::{self, Weights, shaped_type};
+use super::write::linalg::{self, shaped_type};
 use crate::back::llvm::Effort;
 use crate::loops::{Dims, Graph, Node, Operation, TensorType};
 
@@ -60,7 +60,7 @@ pub(super) struct Callee {
 
 /// Adds `graph` as linalg on tensors, to be bufferized and lowered to plain loops.
 pub(crate) fn add(program: &mut Program, name: &str, graph: Graph) -> Result<()> {
-    let function = linalg::emit(&graph, "model", Weights::Arguments, &mut program.messages)?;
+    let function = linalg::emit(&graph, "model", None, &mut program.messages)?;
     let port = |tensor| Port::of(graph.tensors[tensor]);
     let weights = function.weights.iter().map(|data| {
         let (dtype, shape) = (data.dtype(), data.shape().into());

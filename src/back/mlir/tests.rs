@@ -100,8 +100,13 @@ fn assert_agrees(graph: &Graph, calls: &[&[Tensor]]) {
             ),
         }
     }
-    let text = linalg_text(graph, "forward").unwrap();
-    Instance::new().parse(&text).unwrap();
+    let text = text(
+        graph.clone(),
+        "forward",
+        Dialect::Linalg,
+        TextOptions::default(),
+    );
+    Instance::new().parse(&text.unwrap().text).unwrap();
 }
 
 const AWKWARD: [f64; 16] = [

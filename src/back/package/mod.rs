@@ -9,5 +9,5 @@ mod wrapper;
 pub(crate) use archive::archive;
 pub(crate) use header::{check_name, header, is_generated};
 pub(crate) use linker::Linker;
-pub(crate) use replace::replace_together;
+pub(crate) use replace::{commit_together, replace_together};
 pub(crate) use wrapper::wrapper;

@@ -28,6 +28,11 @@ pub(crate) fn replace_together(
         weights.wait_as(&format!("{:016x}", block.checksum()))?;
         files.push(weights);
     }
+    commit_together(files)
+}
+
+/// Puts all of the files in place, in order, or leaves all as they were.
+pub(crate) fn commit_together(files: Vec<Staged>) -> Result<()> {
     let last = files.len() - 1;
     let backups = (files[..last].iter().map(Staged::back_up)).collect::<Result<Vec<_>>>()?;
     let mut replaced: Vec<Option<PathBuf>> = Vec::new();

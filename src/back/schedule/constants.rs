@@ -99,7 +99,7 @@ impl Constants {
 }
 
 /// The one value of a tensor whose elements are all the same.
-pub(super) fn uniform_value(data: &Tensor) -> Option<Element> {
+pub(crate) fn uniform_value(data: &Tensor) -> Option<Element> {
     let (dtype, bytes) = (data.dtype(), data.bytes());
     let first = Number::read(dtype, bytes, 0)?;
     (bytes[dtype.size()..] == bytes[..bytes.len() - dtype.size()])

@@ -31,11 +31,13 @@ mod verify;
 pub(crate) use access::{mentions, separate};
 pub(crate) use attend::{Array, Attention, Blocking};
 pub(crate) use attention::{MIN_PART, shift};
+pub(crate) use constants::uniform_value;
 pub(crate) use describe::picture;
 pub(crate) use estimate::{estimate, stride};
 pub(crate) use layout::{column_loads, tied_tables};
 pub(crate) use plan::*;
 pub(crate) use print::text;
+pub(crate) use quantised::integer_products;
 pub(crate) use verify::verify;
 
 use opsmith_runtime::{Result, Tensor};

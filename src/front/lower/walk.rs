@@ -9,7 +9,7 @@ use crate::ir::{self, Attribute, Block, Module, NAME, Op, OpKind, Structural, Te
 use crate::loops::vocabulary::{
     self, Dims, Element, FromValue, IntoValue, Tensor, Value, map, refuse, require,
 };
-use crate::loops::{Symbol, raise};
+use crate::loops::{Origin, Symbol, raise};
 use crate::ops::{Aliasing, OpId, prim};
 
 /// What an IR value stands for.
@@ -149,7 +149,12 @@ impl<'m> Walker<'m> {
         } else {
             location.without_folders().to_string()
         };
-        vocabulary::set_origin(kind.to_string(), place);
+        let op = kind.to_string();
+        vocabulary::set_origin(Origin {
+            location: ir::Place(&location.clone().named(op.as_str())).to_string(),
+            op,
+            place,
+        });
     }
 
     fn define(&mut self, op: Op, slots: Vec<Slot>) {

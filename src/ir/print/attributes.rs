@@ -289,7 +289,7 @@ impl Display for Dictionary<'_> {
 }
 
 /// What stands inside `loc(…)`.
-pub(super) struct Place<'a>(pub(super) &'a Location);
+pub(crate) struct Place<'a>(pub(crate) &'a Location);
 
 impl Display for Place<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {

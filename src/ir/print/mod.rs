@@ -8,7 +8,8 @@ mod types;
 use std::fmt::{self, Write};
 use std::io::{self, Write as _};
 
-use self::attributes::{Dictionary, Place, Resources};
+pub(crate) use self::attributes::Place;
+use self::attributes::{Dictionary, Resources};
 use self::names::Names;
 use self::types::{Quoted, ResultTypes};
 use super::{Attribute, Block, Module, Op, OpKind, Structural, Type, Value, syntax, verify};

@@ -173,12 +173,8 @@ pub(super) fn with_variables<T>(shape: Dims, body: impl FnOnce(Dims) -> T) -> (V
 }
 
 /// Names the op, and its place in the source, that the next nodes belong to.
-pub(crate) fn set_origin(op: impl Into<String>, place: impl Into<String>) {
-    let origin = Arc::new(Origin {
-        op: op.into(),
-        place: place.into(),
-    });
-    with(|recorder| recorder.origin = origin);
+pub(crate) fn set_origin(origin: Origin) {
+    with(|recorder| recorder.origin = Arc::new(origin));
 }
 
 /// What `torch.get_default_dtype()` gave when the model was made.

@@ -9,7 +9,7 @@ use super::kernel::{self, Callee, Reader, buffer_type};
 use crate::back::mlir::program::Messages;
 use crate::back::mlir::scalar::{Code, Loader, Name, Style, Type, Value, list};
 use crate::back::mlir::steps::{Host, walk};
-use crate::back::mlir::write::linalg::resource_section;
+use crate::back::mlir::write::resource_section;
 use crate::back::schedule::gpu::{self, GRID_WIDTH, LaunchPlan, Settings, THREADS, stored_as};
 use crate::back::schedule::{Buffer, Place, Step};
 use crate::loops::{Atom, Element, Graph, Load, SymInt, TensorId};

@@ -119,6 +119,8 @@ pub(crate) struct Code {
     style: Style,
     /// Under a guard whose condition is a vector: the lanes that may load.
     pub mask: Option<Value>,
+    /// What follows each op: its location, or nothing.
+    pub suffix: String,
 }
 
 impl Code {
@@ -130,6 +132,7 @@ impl Code {
             scopes: vec![Scope::default()],
             style,
             mask: None,
+            suffix: String::new(),
         }
     }
 
@@ -140,7 +143,12 @@ impl Code {
     pub(crate) fn line(&mut self, line: impl Display) {
         let indent = 2 * self.depth.min(32);
         // Writing to a string cannot fail.
-        let _ = writeln!(self.text, "{:indent$}{line}", "");
+        let _ = write!(self.text, "{:indent$}{line}", "");
+        // An op ends with the line, unless that opens a region or a block.
+        if !self.text.ends_with(['{', ':']) {
+            self.text += &self.suffix;
+        }
+        self.text.push('\n');
     }
 
     /// A name for the caller to define, such as a block argument's.

@@ -1,32 +1,80 @@
-//! Prints the loop IR in upstream dialects.
+//! Prints the loop IR in dialects of whole tensors: linalg, TOSA and StableHLO.
 
+mod constants;
 pub(super) mod linalg;
+mod locations;
+mod prepare;
+mod structure;
 
-use linalg::Weights;
+pub(super) use constants::resource_section;
+pub(crate) use constants::{WEIGHT_ATTRIBUTE, is_large, weight_name};
 
-use opsmith_runtime::Result;
+use std::fmt;
+
+use opsmith_runtime::{Result, Tensor};
 
 use super::program::Messages;
-use crate::loops::Graph;
+use crate::loops::{Graph, catch};
 
-/// `graph` as a function of linalg on tensors, with its weights.
-pub(crate) fn linalg_text(graph: &Graph, name: &str) -> Result<String> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Linalg,
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Linalg => "linalg",
+        })
+    }
+}
+
+/// What a user may choose about MLIR text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct TextOptions {
+    pub has_locations: bool,
+    pub skips_checks: bool,
+    /// Whether large constants are further arguments, after the inputs.
+    pub separates_weights: bool,
+}
+
+/// A printed function.
+pub(crate) struct Function {
+    pub text: String,
+    /// The constants that became arguments, in order.
+    pub weights: Vec<Tensor>,
+    pub has_status: bool,
+}
+
+/// `graph` as the function `name`, under comments that say how to call it.
+pub(crate) fn text(
+    mut graph: Graph,
+    name: &str,
+    dialect: Dialect,
+    options: TextOptions,
+) -> Result<Function> {
     let mut messages = Messages::default();
-    let function = linalg::emit(graph, name, Weights::Inlined, &mut messages)?;
-    let mut text = String::new();
+    let mut function = catch(|| {
+        prepare::prepare(&mut graph, !options.skips_checks);
+        match dialect {
+            Dialect::Linalg => linalg::emit(&graph, name, Some(options), &mut messages),
+        }
+    })??;
+    let mut comments = String::new();
     for (input, first) in [(graph.random_stream, "a seed"), (graph.random_calls, "0")] {
         if let Some(input) = input {
-            text += &format!(
+            comments += &format!(
                 "// Argument {input} decides the random numbers. Pass {first} to the first call, \
                  and to each later one the new value that the call before it returned.\n"
             );
         }
     }
     if function.has_status {
-        text += "// The last result is a status. Unless it is 0, the others mean nothing.\n";
+        comments += "// The last result is a status. Unless it is 0, the others mean nothing.\n";
         for (status, message) in (1..).zip(messages.iter()).skip(1) {
-            text += &format!("// {status}: {}\n", message.replace(char::is_control, " "));
+            comments += &format!("// {status}: {}\n", message.replace(char::is_control, " "));
         }
     }
-    Ok(text + &function.text)
+    function.text.insert_str(0, &comments);
+    Ok(function)
 }

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::coded::Coded;
 pub(crate) use self::sums::Blocked;
 use super::estimate::{cost, estimate};
-use crate::back::targets::dots::Dot;
+use crate::back::targets::dots::{DOTS, Dot};
 use crate::loops::{
     Dims, Element, Graph, Kind, Load, Node, Operation, Origin, TensorId, TensorType, Uses, Variable,
 };
@@ -51,6 +51,8 @@ type Formula<T> = (Vec<Variable>, T);
 struct Pass<'a> {
     graph: &'a mut Graph,
     dot: Option<&'static Dot>,
+    /// Whether the sums are for another compiler, which wants plain products of bytes or none.
+    is_exported: bool,
     stored: &'a FxHashSet<TensorId>,
     constants: FxHashMap<TensorId, Tensor>,
     maps: FxHashMap<TensorId, Formula<Element>>,
@@ -79,11 +81,21 @@ struct Block {
 
 /// `graph` has its views inlined, and its constants folded as far as they stay bytes.
 pub(super) fn rewrite(graph: &mut Graph, stored: &FxHashSet<TensorId>, dot: Option<&'static Dot>) {
+    run(graph, stored, dot, false);
+}
+
+fn run(
+    graph: &mut Graph,
+    stored: &FxHashSet<TensorId>,
+    dot: Option<&'static Dot>,
+    is_exported: bool,
+) {
     let mut nodes = std::mem::take(&mut graph.nodes);
     let (constants, maps, coded, decodings, block) = Default::default();
     let mut pass = Pass {
         graph,
         dot,
+        is_exported,
         stored,
         constants,
         maps,
@@ -94,6 +106,14 @@ pub(super) fn rewrite(graph: &mut Graph, stored: &FxHashSet<TensorId>, dot: Opti
     pass.region(&mut nodes);
     graph.nodes = nodes;
     graph.remove_dead_nodes();
+}
+
+/// Takes each sum of products of two quantised operands over signed bytes, for another compiler.
+pub(crate) fn integer_products(graph: &mut Graph) {
+    if graph.tensors.values().any(|it| is_byte(it.dtype)) {
+        let dot = DOTS.iter().find(|dot| dot.operands == [DType::I8; 2]);
+        run(graph, &FxHashSet::default(), dot, true);
+    }
 }
 
 impl Pass<'_> {

@@ -129,7 +129,9 @@ impl Pass<'_> {
                 .any(|step| it.grid().variables.contains(step))
         };
         let is_blocked = pair.iter().any(moves);
-        if !has_columns(fold, pair[0].codes.element(), pair[1].codes.element()) {
+        if self.is_exported {
+            (!is_blocked).then_some(())?;
+        } else if !has_columns(fold, pair[0].codes.element(), pair[1].codes.element()) {
             return (!is_blocked && is_constant(pair[1]))
                 .then(|| self.in_floats(fold, pair, dtype))?;
         }

@@ -21,7 +21,7 @@ use crate::back::mlir::instance::{
 };
 use crate::back::mlir::program::{Body, Program, Unit};
 use crate::back::mlir::weights::Weights;
-use crate::back::mlir::write::linalg::resource_section;
+use crate::back::mlir::write::resource_section;
 use crate::back::progress::Progress;
 use crate::back::targets::Target;
 

@@ -141,6 +141,7 @@ impl Reader<'_> {
             self.origin = Arc::new(Origin {
                 op: name(op),
                 place: place.unwrap_or_default(),
+                ..Origin::default()
             });
             let results = self.operation(op, &operands)?;
             self.values

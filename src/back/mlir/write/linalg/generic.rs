@@ -3,6 +3,7 @@
 use opsmith_runtime::DType;
 use rustc_hash::FxHashSet;
 
+use super::super::structure::{Affine, frame_shape, variable_of};
 use super::{Operand, Writer, extract, from_index, tensor_type, type_list, typed};
 use crate::back::mlir::scalar::{Value, list};
 use crate::loops::{
@@ -12,9 +13,6 @@ use crate::loops::{
 /// An f32 sum that may have more terms than this is kept in f64. PyTorch sums in a tree, and one
 /// running f32 total drifts visibly from that.
 const LONG_SUM: i64 = 1 << 14;
-
-/// An affine map cannot share a subexpression, so an index with more divisions is computed instead.
-const MAX_DIVISIONS: u32 = 16;
 
 /// The loads that run at every point: those that no guard protects.
 fn unguarded_loads(roots: &[Element]) -> Vec<Load> {
@@ -51,63 +49,58 @@ fn unguarded_loads(roots: &[Element]) -> Vec<Load> {
     loads
 }
 
-/// `index` as an affine expression of the loops, if it is one with no more than `divisions`.
-fn affine(index: SymInt, loops: &[Variable], divisions: &mut u32) -> Option<String> {
-    let mut divided = |op, dividend, divisor: SymInt| {
-        *divisions = divisions.checked_sub(1)?;
-        let divisor = divisor.as_constant().filter(|&divisor| divisor > 0)?;
-        Some(format!(
-            "(({}) {op} {divisor})",
-            affine(dividend, loops, divisions)?
-        ))
+/// An indexing map's result for a sum of positive multiples of the loops, such as a window's.
+///
+/// Tiling takes a tile's slice from the map's values at its corners. That goes wrong, in MLIR and
+/// in IREE, for an offset, a division or a negative slope, so those never stand in a map.
+fn indexing(index: SymInt, size: SymInt, loops: &[Variable]) -> Option<String> {
+    let Affine { offset, slopes } = Affine::of(index)?;
+    let term = |&(variable, slope): &(Variable, SymInt)| {
+        let axis = loops.iter().position(|&other| other == variable)?;
+        match slope.as_constant()? {
+            1 => Some(format!("d{axis}")),
+            slope => (slope > 0).then(|| format!("d{axis} * {slope}")),
+        }
     };
-    let mut parts = Vec::new();
-    for term in index.terms() {
-        let factor = match term.factors[..] {
-            [Atom::Variable(variable)] => {
-                format!("d{}", loops.iter().position(|&other| other == variable)?)
-            }
-            [Atom::FloorDiv(dividend, divisor)] => divided("floordiv", dividend, divisor)?,
-            [Atom::Mod(dividend, divisor)] => divided("mod", dividend, divisor)?,
-            _ => return None,
-        };
-        parts.push(match term.coefficient {
-            1 => factor,
-            coefficient => format!("{factor} * {coefficient}"),
-        });
-    }
-    if index.offset() != 0 || parts.is_empty() {
-        parts.push(index.offset().to_string());
-    }
-    Some(parts.join(" + "))
+    let terms: Vec<_> = slopes.iter().map(term).collect::<Option<_>>()?;
+    // Linalg takes a loop's length from any operand that it indexes directly.
+    let suits = match variable_of(index) {
+        Some(variable) => variable.extent == size,
+        None => offset.is(0) && index.is_within(size),
+    };
+    suits.then(|| match terms.is_empty() {
+        true => "0".to_owned(),
+        false => terms.join(" + "),
+    })
 }
 
-fn bare_variable(index: SymInt) -> Option<Variable> {
-    match index.as_atom()? {
-        Atom::Variable(variable) => Some(variable),
-        _ => None,
-    }
-}
+/// An operand of a generic op, and the index at which it is read.
+pub(super) type Input = (Operand, Dims);
 
-/// The results of a load's indexing map, if linalg would accept one for it.
-fn indexing(load: Load, shape: Dims, loops: &[Variable]) -> Option<String> {
-    let result = |(index, size): (SymInt, SymInt)| {
-        // Linalg takes a loop's length from any operand that it indexes directly.
-        let suits = match bare_variable(index) {
-            Some(variable) => variable.extent == size,
-            None => index.is_within(size),
-        };
-        affine(index, loops, &mut { MAX_DIVISIONS }).filter(|_| suits)
-    };
-    let results: Option<Vec<_>> = load.index.into_iter().zip(shape).map(result).collect();
-    results.map(list)
-}
+/// Prints what a generic op yields, given its block's arguments.
+type Body<'a, W> = &'a mut dyn FnMut(&mut W, &[Value]) -> Vec<Value>;
 
 fn is_empty(loops: &[Variable]) -> bool {
     loops.iter().any(|variable| variable.extent.is(0))
 }
 
 impl Writer<'_> {
+    /// `load` as an operand of a generic op, unless it must be extracted element by element.
+    fn input(&mut self, load: Load, loops: &[Variable]) -> Option<Input> {
+        let operand = self.tensors.get(load.tensor);
+        if frame_shape(load.index) == operand.ty.shape
+            && (load.index.iter()).all(|&it| it.is(0) || variable_of(it).is_some())
+        {
+            return Some((operand, load.index));
+        }
+        if let Some((source, view)) = self.view(load.element()) {
+            return Some((self.moved(source, &view.moves), view.frame));
+        }
+        let mut pairs = load.index.into_iter().zip(operand.ty.shape);
+        let has_map = pairs.all(|(index, size)| indexing(index, size, loops).is_some());
+        has_map.then_some((operand, load.index))
+    }
+
     /// Updates `outs` over `axes` and `steps`. In `values`, the accumulators are the old elements.
     fn generic(
         &mut self,
@@ -115,32 +108,66 @@ impl Writer<'_> {
         values: &[Element],
         outs: Vec<Operand>,
     ) -> Vec<Operand> {
-        let mut loops = axes.to_vec();
-        loops.extend(steps.iter().filter(|step| !step.extent.is(1)));
+        let steps: Vec<_> = (steps.iter().copied().filter(|it| !it.extent.is(1))).collect();
+        let loops = [axes, &steps].concat();
         if is_empty(&loops) {
             return outs;
         }
-        let dimensions = |count| list((0..count).map(|axis| format!("d{axis}")));
-        let (mut ins, mut maps, mut loaded) = (Vec::new(), Vec::new(), Vec::new());
-        let mut measured: FxHashSet<Variable> = axes.iter().copied().collect();
+        let (mut ins, mut loaded) = (Vec::new(), Vec::new());
         for load in unguarded_loads(values) {
-            let operand = self.tensors.get(load.tensor);
-            if let Some(map) = indexing(load, operand.ty.shape, &loops) {
-                measured.extend(load.index.into_iter().filter_map(bare_variable));
-                ins.push(operand);
-                maps.push(map);
+            if let Some(input) = self.input(load, &loops) {
+                ins.push(input);
                 loaded.push(load.element());
             }
         }
+        let indexed = indexed_variables(values, &loaded);
+        let mut body = |this: &mut Self, arguments: &[Value]| {
+            let code = &mut this.code;
+            for (&element, &argument) in loaded.iter().zip(arguments) {
+                code.bind_element(element, argument);
+            }
+            for (position, &old) in arguments[arguments.len() - values.len()..]
+                .iter()
+                .enumerate()
+            {
+                code.bind_element(Element::accumulator(old.ty.dtype, position), old);
+            }
+            let values = values.iter();
+            values
+                .map(|&it| code.element(it, &mut this.tensors))
+                .collect()
+        };
+        self.generic_op([axes, &steps], &indexed, ins, outs, &mut body)
+    }
+
+    /// A generic op, in whose body the `indexed` variables are numbers.
+    pub(super) fn generic_op(
+        &mut self,
+        [axes, steps]: [&[Variable]; 2],
+        indexed: &[Variable],
+        mut ins: Vec<Input>,
+        outs: Vec<Operand>,
+        body: Body<'_, Self>,
+    ) -> Vec<Operand> {
+        let loops = [axes, steps].concat();
         // A loop that no operand measures gets one that exists for its shape alone.
-        for (axis, step) in loops.iter().enumerate() {
-            if !measured.contains(step) {
+        for step in steps {
+            if !ins.iter().any(|(_, index)| index.contains(&step.index())) {
                 let (dtype, shape) = (DType::Bool, Dims::from([step.extent]));
-                ins.push(self.empty(TensorType { dtype, shape }));
-                maps.push(format!("d{axis}"));
+                ins.push((
+                    self.empty(TensorType { dtype, shape }),
+                    [step.index()].into(),
+                ));
             }
         }
-        maps.extend(outs.iter().map(|_| dimensions(axes.len())));
+        let dimensions = |count| list((0..count).map(|axis| format!("d{axis}")));
+        let map = |&(operand, index): &Input| {
+            let pairs = index.into_iter().zip(operand.ty.shape);
+            list(pairs.filter_map(|(index, size)| indexing(index, size, &loops)))
+        };
+        let written = outs.iter().map(|_| dimensions(axes.len()));
+        let maps: Vec<_> = ins.iter().map(map).chain(written).collect();
+        let ins: Vec<_> = ins.into_iter().map(|(operand, _)| operand).collect();
 
         let domain = dimensions(loops.len());
         let maps = list(
@@ -173,13 +200,6 @@ impl Writer<'_> {
                 .map(|value| format!("{value}: {}", value.ty)),
         );
         code.label(format_args!("bb0({declared})"));
-        for (&element, &argument) in loaded.iter().zip(&arguments) {
-            code.bind_element(element, argument);
-        }
-        for (position, &old) in arguments[ins.len()..].iter().enumerate() {
-            code.bind_element(Element::accumulator(old.ty.dtype, position), old);
-        }
-        let indexed = indexed_variables(values, &loaded);
         for (axis, &variable) in loops.iter().enumerate() {
             if indexed.contains(&variable) {
                 let index = code.assign(format_args!("linalg.index {axis} : index"));
@@ -187,9 +207,8 @@ impl Writer<'_> {
                 code.bind_atom(Atom::Variable(variable), index);
             }
         }
-        let values: Vec<_> = (values.iter())
-            .map(|&value| code.element(value, &mut self.tensors))
-            .collect();
+        let values = body(self, &arguments);
+        let code = &mut self.code;
         let value_types = list(values.iter().map(|value| value.ty));
         code.line(format_args!(
             "linalg.yield {} : {value_types}",
@@ -200,6 +219,9 @@ impl Writer<'_> {
     }
 
     pub(super) fn map(&mut self, axes: &[Variable], value: Element, ty: TensorType) -> Operand {
+        if let Some((source, view)) = self.view(value).filter(|_| !is_empty(axes)) {
+            return self.moved(source, &view.arranged(Dims::of_variables(axes)).moves);
+        }
         let empty = self.empty(ty);
         let Some(number) = value.as_number() else {
             return self.generic([axes, &[]], &[value], vec![empty])[0];
@@ -215,6 +237,13 @@ impl Writer<'_> {
     pub(super) fn reduce(&mut self, fold: &Fold, types: &[TensorType]) -> Vec<Operand> {
         let mut fold = fold.clone();
         let is_long = !Dims::of_extents(&fold.steps).product().is_at_most(LONG_SUM);
+        // Other compilers sum a product in their own way, and only if it has its name.
+        if !(is_long && self.calls_out)
+            && !is_empty(&[&fold.axes[..], &fold.steps].concat())
+            && let Some(result) = self.named(&fold, types[0])
+        {
+            return vec![result];
+        }
         let reductions = fold.reductions().filter(|_| is_long).unwrap_or_default();
         for (position, (op, term)) in reductions.into_iter().enumerate() {
             if (op, term.dtype()) == (BinaryOp::Add, DType::F32) {
@@ -263,7 +292,7 @@ impl Writer<'_> {
 }
 
 /// The variables that `values` need as numbers, given that `loaded` come in as block arguments.
-fn indexed_variables(values: &[Element], loaded: &[Element]) -> FxHashSet<Variable> {
+fn indexed_variables(values: &[Element], loaded: &[Element]) -> Vec<Variable> {
     let mut elements = Uses::of(values.iter().copied()).elements;
     elements.retain(|element| matches!(element.kind(), Kind::Index(_) | Kind::Load(..)));
     let loaded: FxHashSet<_> = loaded.iter().collect();

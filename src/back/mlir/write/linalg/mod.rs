@@ -3,9 +3,10 @@
 //! Its arguments are the graph's inputs and its results the graph's outputs. If the graph has
 //! checks, a last `i32` result is their status; where that is not 0, the others mean nothing.
 
-mod constants;
 mod control;
 mod generic;
+mod moves;
+mod named;
 mod sequential;
 mod sizes;
 
@@ -13,35 +14,20 @@ use cranelift_entity::SecondaryMap;
 use indexmap::IndexSet;
 use opsmith_runtime::{DType, Error, Result, Tensor, byte_count};
 
+use super::constants::{Resources, is_large, weight_attribute};
+use super::locations::Locations;
+use super::{Function, TextOptions};
 use crate::back::mlir::program::Messages;
 use crate::back::mlir::scalar::{Code, Loader, Name, Style, Type, Value, list};
 use crate::loops::{Atom, Graph, Load, Node, Operation, SymInt, Symbol, TensorId, TensorType};
 
 /// The attributes of each argument of a function of several blocks. Without them MLIR 22's
 /// bufferization lets a later block overwrite an argument that is still to be read.
-pub(crate) const READ_ONLY: &str = " {bufferization.writable = false}";
+pub(crate) const READ_ONLY: &str = "bufferization.writable = false";
 
 /// More parts are joined in stages. The time that bufferization takes to analyse a chain of
 /// insertions into one tensor grows with the cube of its length.
 const MAX_INSERTIONS: usize = 16;
-
-pub(crate) use constants::resource_section;
-
-/// Where a function's constant tensors go.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Weights {
-    /// Into the text, as `dense_resource` data.
-    Inlined,
-    /// After the inputs, as further arguments. The body's `%symbols` and frame follow them.
-    Arguments,
-}
-
-pub(crate) struct Function {
-    pub text: String,
-    /// The constants that became arguments, in order.
-    pub weights: Vec<Tensor>,
-    pub has_status: bool,
-}
 
 /// `tensor<?x4xf32>`, or the like for another `container`.
 pub(crate) fn shaped_type(container: &str, shape: &[SymInt], element: impl ToString) -> String {
@@ -55,7 +41,7 @@ pub(crate) fn shaped_type(container: &str, shape: &[SymInt], element: impl ToStr
     text + &element.to_string() + ">"
 }
 
-fn tensor_type(ty: TensorType) -> String {
+pub(super) fn tensor_type(ty: TensorType) -> String {
     shaped_type("tensor", &ty.shape, Type::from(ty.dtype))
 }
 
@@ -138,8 +124,8 @@ struct Writer<'a> {
     tensors: Tensors<'a>,
     messages: &'a mut Messages,
     noted: IndexSet<Symbol>,
-    /// The constants that have been printed as resources.
-    resources: Vec<Tensor>,
+    resources: Resources,
+    locations: Locations,
     /// The `scf` regions that are open, innermost last.
     frames: Vec<control::Frame>,
     /// Whether a failure calls the support code, so that the function stays one block. MLIR 22's
@@ -147,11 +133,21 @@ struct Writer<'a> {
     calls_out: bool,
 }
 
-/// Prints `graph` as the function `name`.
+/// The constants that are too large for literals, those of regions included.
+fn large_constants(graph: &Graph) -> Vec<(TensorId, Tensor)> {
+    let large = |node: &Node| match &node.operation {
+        Operation::Constant(data) if is_large(data) => Some((node.results[0], data.clone())),
+        _ => None,
+    };
+    graph.all_nodes().into_iter().filter_map(large).collect()
+}
+
+/// Prints `graph` as the function `name`. Without `options` it is for the reference pipeline, and
+/// takes its weights after the inputs, and then the body's `%symbols` and frame.
 pub(crate) fn emit(
     graph: &Graph,
     name: &str,
-    weights: Weights,
+    options: Option<TextOptions>,
     messages: &mut Messages,
 ) -> Result<Function> {
     let names = SecondaryMap::new();
@@ -160,27 +156,42 @@ pub(crate) fn emit(
         tensors: Tensors { graph, names },
         messages,
         noted: IndexSet::new(),
-        resources: Vec::new(),
+        resources: Resources::default(),
+        locations: Locations::new(options.is_some_and(|it| it.has_locations)),
         frames: Vec::new(),
-        calls_out: weights == Weights::Arguments,
+        calls_out: options.is_none(),
     };
-    let mut constants = Vec::new();
-    if weights == Weights::Arguments {
-        constants::collect_large(&graph.nodes, &mut constants);
+    let constants = match options.is_none_or(|it| it.separates_weights) {
+        true => large_constants(graph),
+        false => Vec::new(),
+    };
+    if writer.calls_out {
         writer.noted = crate::back::mlir::explain::noted_symbols(graph);
     }
     let arguments = graph.inputs.iter().map(|input| input.tensor);
     let arguments = arguments.chain(constants.iter().map(|(tensor, _)| *tensor));
     let has_status = !writer.calls_out && control::can_fail(&graph.nodes);
-    // Checks split the function into blocks.
-    let attributes = if has_status { READ_ONLY } else { "" };
+    let attributes = |position: usize| {
+        let weight = position.checked_sub(graph.inputs.len());
+        let weight = weight.filter(|_| options.is_some()).map(weight_attribute);
+        // Checks split the function into blocks.
+        match list(
+            weight
+                .into_iter()
+                .chain(has_status.then(|| READ_ONLY.to_owned())),
+        ) {
+            none if none.is_empty() => none,
+            some => format!(" {{{some}}}"),
+        }
+    };
     let symbols = writer
         .calls_out
         .then(|| "%symbols: !llvm.ptr, %frame: !llvm.ptr".to_owned());
     let arguments = list(
         arguments
-            .map(|tensor| {
-                let argument = writer.code.name();
+            .enumerate()
+            .map(|(position, tensor)| {
+                let (argument, attributes) = (writer.code.name(), attributes(position));
                 writer.tensors.names[tensor] = Some(argument);
                 format!(
                     "{argument}: {}{attributes}",
@@ -213,7 +224,8 @@ pub(crate) fn emit(
     }
     writer.code.close("}");
     let mut text = writer.code.finish();
-    resource_section(&mut text, &writer.resources);
+    writer.locations.append_to(&mut text);
+    writer.resources.append_to(&mut text);
     Ok(Function {
         text,
         weights: constants.into_iter().map(|(_, data)| data).collect(),
@@ -304,7 +316,24 @@ impl Writer<'_> {
         nodes.iter().try_for_each(|node| self.node(node))
     }
 
+    fn constant(&mut self, data: &Tensor, ty: TensorType) -> Operand {
+        if data.bytes().is_empty() {
+            return self.empty(ty);
+        }
+        let value = self.resources.attribute(data);
+        let name = (self.code).assign(format_args!("arith.constant {value} : {}", tensor_type(ty)));
+        Operand { name, ty }
+    }
+
     fn node(&mut self, node: &Node) -> Result<()> {
+        let suffix = self.locations.suffix(&node.origin);
+        let outer = std::mem::replace(&mut self.code.suffix, suffix);
+        self.operation(node)?;
+        self.code.suffix = outer;
+        Ok(())
+    }
+
+    fn operation(&mut self, node: &Node) -> Result<()> {
         let types = self.types(&node.results);
         for ty in &types {
             let known = ty.shape.iter().filter_map(|size| size.as_constant());
@@ -366,27 +395,10 @@ impl Writer<'_> {
         }
         let mut whole = self.empty(ty);
         let mut offsets = vec![SymInt::from(0); ty.shape.len()];
-        let strides = list(vec![1; ty.shape.len()]);
+        let strides = vec![1; ty.shape.len()];
         for part in parts {
-            let mut mixed = |sizes: &[SymInt]| {
-                list(sizes.iter().map(|&size| match size.as_constant() {
-                    Some(size) => size.to_string(),
-                    None => self.tensors.position(&mut self.code, size).to_string(),
-                }))
-            };
             if !part.ty.shape.iter().any(|size| size.is(0)) {
-                let slice = format!(
-                    "[{}] [{}] [{strides}]",
-                    mixed(&offsets),
-                    mixed(&part.ty.shape)
-                );
-                whole.name = self.code.assign(format_args!(
-                    "tensor.insert_slice {} into {}{slice} : {} into {}",
-                    part.name,
-                    whole.name,
-                    tensor_type(part.ty),
-                    tensor_type(ty)
-                ));
+                whole = self.insert_slice(part, whole, offsets[..].into(), &strides);
             }
             offsets[axis] = (offsets[axis] + part.ty.shape[axis]).named();
         }

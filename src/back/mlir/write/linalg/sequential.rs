@@ -1,8 +1,17 @@
 //! Scans and scatters, whose order matters, as nests of `scf.for`.
+//!
+//! They write to flat tensors: IREE takes the length of one element of a higher rank to be that of
+//! a whole row or more, and writes out of range.
 
+use super::super::structure::{Move, View, variable_of};
 use super::{Operand, Writer, extract, from_index, tensor_type};
 use crate::back::mlir::scalar::{Name, Value, list};
-use crate::loops::{Atom, Dims, Element, Fold, Scatter, TensorType, Variable};
+use crate::loops::{Atom, Dims, Element, Fold, Scatter, TensorType, Uses, Variable};
+
+fn flat(ty: TensorType) -> TensorType {
+    let shape = [ty.shape.product()].into();
+    TensorType { shape, ..ty }
+}
 
 impl Writer<'_> {
     /// Loops over `variables` in row-major order, carrying values of `types` through `body`.
@@ -67,6 +76,9 @@ impl Writer<'_> {
     pub(super) fn scan(&mut self, fold: &Fold, types: &[TensorType]) -> Vec<Operand> {
         let count = types.len();
         let point = Dims::of_variables(&fold.axes).then(Dims::of_variables(&fold.steps));
+        let shape = types[0].shape;
+        let point = [point.flatten(shape)];
+        let types: Vec<_> = types.iter().map(|&ty| flat(ty)).collect();
         let tensor_types: Vec<_> = types.iter().map(|&ty| tensor_type(ty)).collect();
         let empties = types.iter().map(|&ty| self.empty(ty).name).collect();
         let names = self.nest(
@@ -103,14 +115,46 @@ impl Writer<'_> {
             },
         );
         let results = names.into_iter().zip(types);
-        results.map(|(name, &ty)| Operand { name, ty }).collect()
+        (results.map(|(name, ty)| self.reshaped(Operand { name, ty }, shape))).collect()
+    }
+
+    /// A scatter that fills a slice, as an insertion of that slice.
+    fn overwrite(&mut self, scatter: &Scatter, base: Operand) -> Option<Operand> {
+        let mentioned = Uses::of(scatter.index.into_iter().map(Element::from)).variables;
+        let is_plain = (scatter.domain.iter()).all(|it| it.extent.is(1) || mentioned.contains(it))
+            && scatter.condition.as_bool() == Some(true)
+            && !scatter.value.uses().accumulator;
+        let View { moves, frame, .. } = View::of(scatter.index, base.ty.shape, None)?;
+        let rank = base.ty.shape.len();
+        let (starts, sizes, strides) = match moves.first() {
+            Some(Move::Slice {
+                starts,
+                sizes,
+                strides,
+            }) => (*starts, *sizes, strides.clone()),
+            _ => (vec![0; rank].into(), base.ty.shape, vec![1; rank]),
+        };
+        let mut rest = moves
+            .iter()
+            .skip_while(|it| matches!(it, Move::Slice { .. }));
+        (is_plain && rest.all(|it| matches!(it, Move::Reshape(_)))).then_some(())?;
+        let axes: Vec<_> = frame.into_iter().filter_map(variable_of).collect();
+        let shape = Dims::of_extents(&axes);
+        let part = self.map(&axes, scatter.value, TensorType { shape, ..base.ty });
+        let part = self.reshaped(part, sizes);
+        Some(self.insert_slice(part, base, starts, &strides))
     }
 
     pub(super) fn scatter(&mut self, scatter: &Scatter, ty: TensorType) -> Operand {
         let base = self.coerce(self.tensors.get(scatter.base), ty);
-        let tensor = tensor_type(ty);
+        if let Some(result) = self.overwrite(scatter, base) {
+            return result;
+        }
+        let (shape, ty) = (ty.shape, flat(ty));
+        let (base, tensor) = (self.reshaped(base, ty.shape), tensor_type(ty));
+        let index = [scatter.index.flatten(shape)];
         let write = |this: &mut Self, name| {
-            let positions = this.tensors.positions(&mut this.code, &scatter.index);
+            let positions = this.tensors.positions(&mut this.code, &index);
             let reads_old = scatter.value.uses().accumulator;
             let old = reads_old.then(|| extract(&mut this.code, Operand { name, ty }, &positions));
             let value = this.step(&[scatter.value], old.as_slice())[0];
@@ -136,6 +180,6 @@ impl Writer<'_> {
                 vec![result]
             },
         );
-        Operand { name: names[0], ty }
+        self.reshaped(Operand { name: names[0], ty }, shape)
     }
 }
