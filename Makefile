@@ -10,7 +10,7 @@ CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build wheel mlir vulkan gpu-check cuda conformance conformance-slice bench bench-architectures bench-quantised bench-generation
+.PHONY: run test build wheel mlir vulkan gpu-check cuda conformance conformance-slice interop bench bench-architectures bench-quantised bench-generation
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -42,6 +42,15 @@ conformance-slice: mlir
 	rm -rf $(CASES)
 	$(PYTHON) benches/yardstick/opinfo.py $(CASES) --seed $(SEED) --every 24
 	$(SCORE) --runner $(CARGO_TARGET_DIR)/debug/opsmith
+
+# Sends our MLIR through torch-mlir, mlir-opt and IREE; see docs/mlir-output.md.
+THROUGH = $(PYTHON) benches/yardstick/score.py $(CASES) --runner
+interop: build
+	test -d $(CASES) || $(PYTHON) benches/yardstick/interop.py $(CASES)
+	for route in torch linalg tosa stablehlo; do \
+		$(THROUGH) "$(PYTHON) benches/yardstick/through.py $$route $(RELEASE)" --min-pass 1 || exit; \
+	done
+	PYTHONPATH=benches/yardstick $(PYTHON) benches/linalg_on_iree.py $(CASES) --runner $(RELEASE)
 
 # Prints the tables of docs/performance.md, and draws its chart. It needs a quiet machine.
 PEERS ?= eager,onnxruntime,inductor

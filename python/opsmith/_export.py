@@ -38,6 +38,8 @@ class OutputType(str, enum.Enum):
 
     TORCH = "torch"
     LINALG_ON_TENSORS = "linalg-on-tensors"
+    TOSA = "tosa"
+    STABLEHLO = "stablehlo"
 
 
 class Minimum(NamedTuple):
@@ -267,14 +269,13 @@ def export_and_import(
 ) -> str:
     """The model as MLIR text with its weights, traced on `args` and `kwargs`."""
     name = str(getattr(output_type, "name", output_type)).upper().replace("-", "_")
-    kinds = {"TORCH": "torch", "LINALG_ON_TENSORS": "linalg"}
-    if name not in kinds:
-        raise ValueError(
-            f"output_type must be 'torch' or 'linalg-on-tensors', not {output_type!r}"
-        )
+    if name not in OutputType.__members__:
+        known = ", ".join(repr(it.value) for it in OutputType)
+        raise ValueError(f"output_type must be one of {known}, not {output_type!r}")
+    kind = OutputType[name].value.removesuffix("-on-tensors")
     program = export(model, args, kwargs, dynamic_shapes)
     with tempfile.TemporaryDirectory() as folder:
         path = save(program, Path(folder))
         return compile_file(
-            {"forward": path}, "--emit", kinds[name], f"--func-name={func_name}"
+            {"forward": path}, "--emit", kind, f"--func-name={func_name}"
         )

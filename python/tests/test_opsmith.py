@@ -29,7 +29,7 @@ class Sample(nn.Module):
 BATCH = ({0: Dim("batch")},)
 
 
-def test_export_and_import_writes_both_dialects():
+def test_export_and_import_writes_each_dialect():
     x = torch.randn(3, 4)
     text = opsmith.export_and_import(
         Sample(), x, output_type=opsmith.OutputType.TORCH, func_name="sample_model"
@@ -39,8 +39,11 @@ def test_export_and_import_writes_both_dialects():
         Sample(), x, output_type="linalg-on-tensors", dynamic_shapes=BATCH
     )
     assert "@main(" in text and "tensor<?x5xf32>" in text and "torch." not in text
+    for dialect, op in [("tosa", "matmul"), ("stablehlo", "dot_general")]:
+        text = opsmith.export_and_import(Sample(), x, output_type=dialect)
+        assert f'"{dialect}.{op}"' in text and "torch." not in text
     with pytest.raises(ValueError, match="output_type"):
-        opsmith.export_and_import(Sample(), x, output_type="tosa")
+        opsmith.export_and_import(Sample(), x, output_type="onnx")
 
 
 def test_a_compiled_model_takes_torch_and_numpy_in_any_layout():

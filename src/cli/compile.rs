@@ -14,6 +14,10 @@ enum Kind {
     Torch,
     /// Linalg on tensors, in upstream dialects only
     Linalg,
+    /// TOSA
+    Tosa,
+    /// StableHLO
+    Stablehlo,
     /// The loop IR, to be read by people
     Loops,
     /// The tuned pipeline's plan, to be read by people
@@ -172,6 +176,8 @@ pub fn main(arguments: Arguments) -> Outcome {
     let kind = match arguments.emit {
         Kind::Torch => Emit::Torch,
         Kind::Linalg => Emit::Linalg,
+        Kind::Tosa => Emit::Tosa,
+        Kind::Stablehlo => Emit::StableHlo,
         Kind::Loops => Emit::Loops,
         Kind::Plan => Emit::Plan,
         Kind::Gpu => Emit::Gpu,

@@ -95,6 +95,16 @@ impl Interpreter {
             .collect()
     }
 
+    /// The tensor that has `value` at each point of `axes`.
+    pub(crate) fn map(&self, axes: &[Variable], value: Element) -> Result<Tensor> {
+        let mut result = Tensor::zeros(value.dtype(), &self.sizes(Dims::of_extents(axes)))?;
+        for range in self.batches(axes, BATCH) {
+            let values = self.points_of(axes, range.clone()).element(value);
+            store(&mut result, range, &values);
+        }
+        Ok(result)
+    }
+
     /// Defines the node's results, or fails as the compiled code would.
     pub(crate) fn execute(&mut self, graph: &Graph, node: &Node) -> Result<()> {
         let allocate = |id: &TensorId| {
@@ -105,17 +115,7 @@ impl Interpreter {
         };
         let results = match &node.operation {
             Operation::Constant(data) => vec![data.clone()],
-            Operation::Map { axes, value } => {
-                let mut result = allocate(&node.results[0])?;
-                for range in self.batches(axes, BATCH) {
-                    store(
-                        &mut result,
-                        range.clone(),
-                        &self.points_of(axes, range).element(*value),
-                    );
-                }
-                vec![result]
-            }
+            Operation::Map { axes, value } => vec![self.map(axes, *value)?],
             Operation::Reduce(fold) | Operation::Scan(fold) => {
                 let mut results = node
                     .results

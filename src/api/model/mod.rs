@@ -187,7 +187,9 @@ impl Model {
             bail!(InvalidArgument; "a plan and the LLVM dialect are for one CPU, not a list");
         }
         self.work(|| match kind {
-            Emit::Torch | Emit::Linalg => Ok(self.text(kind, options)?.0.into_bytes()),
+            Emit::Torch | Emit::Linalg | Emit::Tosa | Emit::StableHlo => {
+                Ok(self.text(kind, options)?.0.into_bytes())
+            }
             Emit::Gpu | Emit::Ptx => self.gpu_text(kind, name, options),
             Emit::Plan if options.device != Device::Cpu => self.gpu_text(kind, name, options),
             Emit::Loops => {

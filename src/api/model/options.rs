@@ -48,6 +48,10 @@ pub enum Emit {
     Torch,
     /// Linalg on tensors, in upstream dialects only.
     Linalg,
+    /// TOSA, in the combinations of types that its specification lists.
+    Tosa,
+    /// StableHLO, with CHLO for the functions that it lacks.
+    StableHlo,
     /// The loop IR, to be read by people: what each element of each tensor is.
     Loops,
     /// The tuned pipeline's plan, to be read by people: kernels, tiles, layouts and memory.

@@ -19,6 +19,8 @@ impl Emit {
     fn dialect(self) -> Option<Dialect> {
         match self {
             Self::Linalg => Some(Dialect::Linalg),
+            Self::Tosa => Some(Dialect::Tosa),
+            Self::StableHlo => Some(Dialect::StableHlo),
             _ => None,
         }
     }

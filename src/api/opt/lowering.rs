@@ -1,6 +1,14 @@
 //! The steps of `opt` that need MLIR proper.
 
-pub(super) use implementation::{read_upstream, to_linalg, to_llvm};
+pub(super) use implementation::{read_upstream, to_llvm, to_tensors};
+
+/// A dialect of whole tensors.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Linalg,
+    Tosa,
+    StableHlo,
+}
 
 #[cfg(feature = "mlir")]
 mod implementation {
@@ -8,8 +16,9 @@ mod implementation {
 
     use opsmith_runtime::Result;
 
+    use super::Form;
     use crate::api::model::{Emit, Model, Options, Pipeline};
-    use crate::back::mlir::{self, Abi};
+    use crate::back::mlir::{self, Abi, Dialect, TextOptions};
     use crate::back::threads::on_large_stack;
     use crate::front::{lower, passes};
     use crate::ir::Module;
@@ -22,14 +31,23 @@ mod implementation {
         on_large_stack(|| mlir::reprint(&padded)).map_err(|fault| fault.at(file))
     }
 
-    pub fn to_linalg(module: &mut Module) -> Result<String> {
+    pub fn to_tensors(module: &mut Module, form: Form, has_locations: bool) -> Result<String> {
+        let dialect = match form {
+            Form::Linalg => Dialect::Linalg,
+            Form::Tosa => Dialect::Tosa,
+            Form::StableHlo => Dialect::StableHlo,
+        };
+        let options = TextOptions {
+            has_locations,
+            ..TextOptions::default()
+        };
         on_large_stack(|| {
             let function = passes::pipeline::prepare(module, None, None, &|_, _| None)?;
             let name = module
                 .symbol_name(function)
                 .filter(|name| mlir::check_function_name(name).is_ok());
             let (graph, name) = (lower::lower(module, function)?, name.unwrap_or("forward"));
-            Ok(mlir::text(graph, name, mlir::Dialect::Linalg, Default::default())?.text)
+            Ok(mlir::text(graph, name, dialect, options)?.text)
         })
     }
 
@@ -52,6 +70,7 @@ mod implementation {
 mod implementation {
     use std::ops::Range;
 
+    use super::Form;
     use crate::ir::Module;
     use opsmith_runtime::{Result, bail};
 
@@ -59,8 +78,8 @@ mod implementation {
         bail!("{file}: reading upstream dialects needs opsmith's `mlir` feature")
     }
 
-    pub fn to_linalg(_: &mut Module) -> Result<String> {
-        bail!("lowering to linalg needs opsmith's `mlir` feature")
+    pub fn to_tensors(_: &mut Module, _: Form, _: bool) -> Result<String> {
+        bail!("lowering to linalg, TOSA or StableHLO needs opsmith's `mlir` feature")
     }
 
     pub fn to_llvm(_: &str, _: &str) -> Result<String> {

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use opsmith_runtime::{Error, Result, bail, error};
 
+use self::lowering::Form;
 use crate::api::dialect;
 use crate::front::passes::{PASSES, Pass, PassOptions};
 use crate::ir::{self, Module, PrintOptions};
@@ -33,7 +34,7 @@ pub struct Opt {
     pub split_input_file: bool,
     /// Prints every torch and onnx op in MLIR's generic form.
     pub print_generic: bool,
-    /// Prints every torch and onnx op's location.
+    /// Prints the location of every torch and onnx op, and of those that they are lowered to.
     pub print_locations: bool,
     /// Logs the IR after each pass.
     pub print_after_all: bool,
@@ -44,7 +45,7 @@ pub struct Opt {
 #[derive(Clone)]
 enum Step {
     Torch(&'static Pass, PassOptions),
-    ToLinalg,
+    ToTensors(Form),
     ToLlvm,
 }
 
@@ -53,7 +54,8 @@ impl Step {
         let torch = PASSES
             .iter()
             .map(|pass| Self::Torch(pass, PassOptions::default()));
-        torch.chain([Self::ToLinalg, Self::ToLlvm])
+        let forms = [Form::Linalg, Form::Tosa, Form::StableHlo].map(Self::ToTensors);
+        torch.chain(forms).chain([Self::ToLlvm])
     }
 
     fn name(&self) -> &'static str {
@@ -63,9 +65,16 @@ impl Step {
     fn describe(&self) -> (&'static str, &'static str) {
         match self {
             Self::Torch(pass, _) => (pass.name, pass.summary),
-            Self::ToLinalg => (
+            Self::ToTensors(Form::Linalg) => (
                 "convert-torch-to-linalg",
                 "Lower the entry function to linalg on tensors",
+            ),
+            Self::ToTensors(Form::Tosa) => {
+                ("convert-torch-to-tosa", "Lower the entry function to TOSA")
+            }
+            Self::ToTensors(Form::StableHlo) => (
+                "convert-torch-to-stablehlo",
+                "Lower the entry function to StableHLO",
             ),
             Self::ToLlvm => (
                 "linalg-to-llvm",
@@ -168,7 +177,7 @@ impl Opt {
     fn rewrite(&self, module: Module) -> Result<Module> {
         let mut stage = Stage::Torch(Box::new(module));
         for step in &self.steps {
-            apply(step, &mut stage, "the module")?;
+            apply(step, &mut stage, "the module", false)?;
         }
         match stage {
             Stage::Torch(module) => Ok(*module),
@@ -219,7 +228,7 @@ impl Opt {
             Err(_) => Stage::Upstream(lowering::read_upstream(text, part, file)?),
         };
         for step in &self.steps {
-            let outcome = apply(step, &mut stage, file);
+            let outcome = apply(step, &mut stage, file, self.print_locations);
             if self.print_after_all || (self.print_after_failure && outcome.is_err()) {
                 let failed = if outcome.is_err() { " Failed" } else { "" };
                 writeln!(
@@ -247,7 +256,7 @@ impl dialect::Module {
     }
 }
 
-fn apply(step: &Step, stage: &mut Stage, file: &str) -> Result<()> {
+fn apply(step: &Step, stage: &mut Stage, file: &str, locations: bool) -> Result<()> {
     let name = step.name();
     let text = match (step, &mut *stage) {
         (Step::Torch(pass, options), Stage::Torch(module)) => {
@@ -255,11 +264,13 @@ fn apply(step: &Step, stage: &mut Stage, file: &str) -> Result<()> {
             return ir::verify(module)
                 .map_err(|fault| fault.note(format_args!("--{name} left the IR invalid")));
         }
-        (Step::Torch(..), Stage::Upstream(_)) => {
+        (Step::ToTensors(Form::Linalg), Stage::Upstream(_)) => return Ok(()),
+        (Step::Torch(..) | Step::ToTensors(_), Stage::Upstream(_)) => {
             bail!("{file}: --{name} works on the torch and onnx dialects, not on upstream ones")
         }
-        (Step::ToLinalg, Stage::Torch(module)) => lowering::to_linalg(module)?,
-        (Step::ToLinalg, Stage::Upstream(_)) => return Ok(()),
+        (Step::ToTensors(form), Stage::Torch(module)) => {
+            lowering::to_tensors(module, *form, locations)?
+        }
         (Step::ToLlvm, Stage::Torch(module)) => match module.to_string() {
             text if ir::is_torch_text(&text) => {
                 bail!("{file}: --{name} needs --convert-torch-to-linalg first")

@@ -26,7 +26,6 @@ use super::instance::{
     symbol_name, top_level,
 };
 use super::program::Messages;
-use super::write::linalg::READ_ONLY;
 
 /// The function that a reference unit defines.
 pub(super) const FUNCTION: &str = "opsmith_reference";
@@ -129,17 +128,16 @@ pub(super) fn set_apart<'c>(
     module
 }
 
-/// See [`READ_ONLY`].
+/// Without this attribute MLIR 22's bufferization lets a later block of a function overwrite an
+/// argument that is still to be read.
 fn protect_arguments<'c>(instance: &'c Instance, module: &Module<'c>) {
+    const READ_ONLY: &str = "{bufferization.writable = false}";
     for function in top_level(module) {
         let entry = function.region(0).ok().and_then(|body| body.first_block());
         let Some(entry) = entry.filter(|entry| entry.next_in_region().is_some()) else {
             continue;
         };
-        let text = format!(
-            "[{}]",
-            vec![format!("{{{READ_ONLY}}}"); entry.argument_count()].join(",")
-        );
+        let text = format!("[{}]", vec![READ_ONLY; entry.argument_count()].join(","));
         if let Some(attributes) = Attribute::parse(instance.context(), &text) {
             editable(function).set_attribute("arg_attrs", attributes);
         }

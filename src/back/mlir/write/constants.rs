@@ -2,7 +2,7 @@
 
 use opsmith_runtime::{DType, Tensor};
 
-use crate::back::mlir::scalar::{list, literal};
+use crate::back::mlir::scalar::list;
 use crate::loops::Number;
 
 /// A constant with no more elements than this is printed as a literal.
@@ -38,20 +38,20 @@ fn nested_literal(data: &Tensor, shape: &[usize], start: usize, spell: Spelling)
     format!("[{}]", list(rows))
 }
 
+pub(super) fn literal_attribute(data: &Tensor, spell: Spelling) -> String {
+    format!("dense<{}>", nested_literal(data, data.shape(), 0, spell))
+}
+
 /// The constants that follow the function as `dense_resource` data.
 #[derive(Default)]
 pub(super) struct Resources(Vec<Tensor>);
 
 impl Resources {
     /// The attribute for `data`, but for its type.
-    pub(super) fn attribute(&mut self, data: &Tensor) -> String {
-        self.spelled(data, literal)
-    }
-
-    pub(super) fn spelled(&mut self, data: &Tensor, spell: Spelling) -> String {
+    pub(super) fn attribute(&mut self, data: &Tensor, spell: Spelling) -> String {
         // MLIR's tools disagree on how a resource packs `i1`.
         if !is_large(data) || data.dtype() == DType::Bool {
-            return format!("dense<{}>", nested_literal(data, data.shape(), 0, spell));
+            return literal_attribute(data, spell);
         }
         self.0.push(data.clone());
         format!("dense_resource<{}>", weight_name(self.0.len() - 1))

@@ -1,30 +1,37 @@
 //! Prints the loop IR in dialects of whole tensors: linalg, TOSA and StableHLO.
 
+mod arrays;
 mod constants;
 pub(super) mod linalg;
 mod locations;
 mod prepare;
+mod stablehlo;
 mod structure;
+mod tosa;
 
 pub(super) use constants::resource_section;
 pub(crate) use constants::{WEIGHT_ATTRIBUTE, is_large, weight_name};
 
 use std::fmt;
 
-use opsmith_runtime::{Result, Tensor};
+use opsmith_runtime::{Error, Result, Tensor, byte_count};
 
 use super::program::Messages;
-use crate::loops::{Graph, catch};
+use crate::loops::{Graph, Node, Operation, catch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {
     Linalg,
+    Tosa,
+    StableHlo,
 }
 
 impl fmt::Display for Dialect {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             Self::Linalg => "linalg",
+            Self::Tosa => "TOSA",
+            Self::StableHlo => "StableHLO",
         })
     }
 }
@@ -46,6 +53,25 @@ pub(crate) struct Function {
     pub has_status: bool,
 }
 
+fn can_fail(nodes: &[Node]) -> bool {
+    nodes.iter().any(|node| {
+        let mut regions = node.operation.regions().into_iter();
+        matches!(node.operation, Operation::Check { .. })
+            || regions.any(|region| can_fail(&region.nodes))
+    })
+}
+
+/// Refuses a node whose results no memory could hold.
+fn check_size(graph: &Graph, node: &Node) -> Result<()> {
+    for ty in node.results.iter().map(|&result| graph.tensors[result]) {
+        let known = ty.shape.iter().filter_map(|size| size.as_constant());
+        let known: Vec<_> = known.map(|size| size as usize).collect();
+        byte_count(ty.dtype, &known)
+            .map_err(|error| Error::new(node.origin.describe(&error.to_string())))?;
+    }
+    Ok(())
+}
+
 /// `graph` as the function `name`, under comments that say how to call it.
 pub(crate) fn text(
     mut graph: Graph,
@@ -58,6 +84,14 @@ pub(crate) fn text(
         prepare::prepare(&mut graph, !options.skips_checks);
         match dialect {
             Dialect::Linalg => linalg::emit(&graph, name, Some(options), &mut messages),
+            Dialect::Tosa => {
+                tosa::check_results(&graph)?;
+                tosa::narrow_sums(&mut graph);
+                arrays::emit(&graph, name, &tosa::Tosa, options, &mut messages)
+            }
+            Dialect::StableHlo => {
+                arrays::emit(&graph, name, &stablehlo::StableHlo, options, &mut messages)
+            }
         }
     })??;
     let mut comments = String::new();

@@ -101,7 +101,7 @@ fn plain_if_finite(
         axes: Vec::new(),
         steps,
         initial: vec![Element::zero(dtype)],
-        update: vec![Element::accumulator(dtype, 0) + value * Element::zero(dtype)],
+        update: vec![Element::accumulator(dtype, 0) + (value - value)],
     });
     let (poison, node) = define(graph, poison, TensorType { dtype, shape }, &masked.origin);
     nodes.push(node);

@@ -9,6 +9,8 @@ mod series;
 mod single;
 mod trigonometry;
 
+pub(crate) use single::scaled_erfc;
+
 use opsmith_runtime::DType::{F32, F64};
 
 use crate::loops::{BinaryOp, Element, Kind, UnaryOp};

@@ -198,13 +198,18 @@ fn saturating(x: Element, (limit, numerator, denominator): (f64, &[f64], &[f64])
         .maximum(-1.0)
 }
 
+/// `erfc(x) * exp(x²)` for `0 <= x <= 10.1`.
+pub(crate) fn scaled_erfc(x: Element) -> Element {
+    let shrunk = 2.0 / (x + 2.0);
+    (shrunk - 0.5).polynomial(&ERFC) * shrunk
+}
+
 fn erfc(x: Element) -> Element {
     let size = x.abs().minimum(10.1);
-    let shrunk = 2.0 / (size + 2.0);
     // The square of twelve bits is exact. The error of a rounded one would grow a hundredfold.
     let high = (size.bitcast(I32) & -4096).bitcast(F32);
     let correction = small_expm1((high - size) * (high + size));
-    let factor = (shrunk - 0.5).polynomial(&ERFC) * shrunk;
+    let factor = scaled_erfc(size);
     let tail = factor.multiply_add(correction, factor) * exp(-(high * high));
     let value = x.less(0.0).select(2.0 - tail, tail);
     x.equals(0.0).select(1.0, value)

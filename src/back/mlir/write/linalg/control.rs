@@ -1,14 +1,15 @@
 //! Branches, loops, and the way out of them when a check fails.
 //!
-//! In the function's own region a failure jumps to its last block, or in the reference pipeline
-//! calls out. An `scf` region cannot be left early, so there the rest of the region goes under an
-//! `scf.if`, and it yields a status too.
+//! In the reference pipeline a failure in the function's own region calls out. No other region can
+//! be left early, so the rest of it goes under an `scf.if`, and it yields a status too. A function
+//! of several blocks would be shorter, but MLIR 22 overwrites tensors that a later block still reads.
 
 use opsmith_runtime::{DType, Result};
 
+use super::super::can_fail;
 use super::{Operand, Writer, extract, type_list, typed};
 use crate::back::mlir::scalar::{Value, list};
-use crate::loops::{Atom, Element, Loop, Node, Operation, Predicate, Region, TensorType};
+use crate::loops::{Atom, Element, Loop, Predicate, Region, TensorId, TensorType};
 
 /// An `scf` region that is being printed.
 pub(super) struct Frame {
@@ -18,15 +19,7 @@ pub(super) struct Frame {
 }
 
 /// The tensors of a region or an op, and its status if it can fail.
-type Results = (Vec<Operand>, Option<Value>);
-
-pub(super) fn can_fail(nodes: &[Node]) -> bool {
-    nodes.iter().any(|node| {
-        let mut regions = node.operation.regions().into_iter();
-        matches!(node.operation, Operation::Check { .. })
-            || regions.any(|region| can_fail(&region.nodes))
-    })
-}
+pub(super) type Results = (Vec<Operand>, Option<Value>);
 
 /// `%1, %2 = `, or nothing for an op with no results.
 fn assignment((tensors, status): &Results) -> String {
@@ -60,13 +53,11 @@ impl Writer<'_> {
 
     /// Runs what follows only if `condition` holds, and otherwise ends with `status`.
     pub(super) fn require(&mut self, condition: Value, status: Value) {
+        let status = self.first_failure(status);
         let Some(mut frame) = self.frames.pop() else {
-            if self.calls_out {
-                return self.code.line(format_args!(
-                    "func.call @opsmith_require(%frame, {condition}, {status}) : (!llvm.ptr, i1, i32) -> ()"
-                ));
-            }
-            return self.code.exit_unless(condition, status);
+            return self.code.line(format_args!(
+                "func.call @opsmith_require(%frame, {condition}, {status}) : (!llvm.ptr, i1, i32) -> ()"
+            ));
         };
         let results = self.open_if(condition, &frame.types, true);
         frame.checks.push((results, status));
@@ -101,15 +92,28 @@ impl Writer<'_> {
         types: &[TensorType],
         has_status: bool,
     ) -> Result<Results> {
+        let print = |this: &mut Self| this.nodes(&region.nodes);
+        self.framed(print, &region.results, types, has_status)
+    }
+
+    /// The tensors `results` after `print`, or placeholders if a check in there has failed.
+    pub(super) fn framed(
+        &mut self,
+        print: impl FnOnce(&mut Self) -> Result<()>,
+        results: &[TensorId],
+        types: &[TensorType],
+        has_status: bool,
+    ) -> Result<Results> {
         self.frames.push(Frame {
             types: types.to_vec(),
             checks: Vec::new(),
         });
-        self.nodes(&region.nodes)?;
-        let tensors = self.coerce_all(self.operands(&region.results), types);
+        print(self)?;
+        let tensors = self.coerce_all(self.operands(results), types);
+        let deferred = self.deferred.filter(|_| self.frames.len() == 1);
         let mut results = (
             tensors,
-            has_status.then(|| self.code.integer(DType::I32, 0)),
+            deferred.or_else(|| has_status.then(|| self.code.integer(DType::I32, 0))),
         );
         let checks = self.frames.pop().into_iter().flat_map(|frame| frame.checks);
         for (outer, status) in checks.rev() {

@@ -162,8 +162,15 @@ impl Writer<'_> {
         }
         let dimensions = |count| list((0..count).map(|axis| format!("d{axis}")));
         let map = |&(operand, index): &Input| {
-            let pairs = index.into_iter().zip(operand.ty.shape);
-            list(pairs.filter_map(|(index, size)| indexing(index, size, &loops)))
+            // A dimension of one element takes the loop that it lines up with, if that is as short.
+            let aligned = |axis: usize| (axis + loops.len()).checked_sub(index.len());
+            let result = |axis: usize| match aligned(axis) {
+                Some(own) if operand.ty.shape[axis].is(1) && loops[own].extent.is(1) => {
+                    Some(format!("d{own}"))
+                }
+                _ => indexing(index[axis], operand.ty.shape[axis], &loops),
+            };
+            list((0..index.len()).filter_map(result))
         };
         let written = outs.iter().map(|_| dimensions(axes.len()));
         let maps: Vec<_> = ins.iter().map(map).chain(written).collect();

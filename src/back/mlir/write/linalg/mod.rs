@@ -3,27 +3,25 @@
 //! Its arguments are the graph's inputs and its results the graph's outputs. If the graph has
 //! checks, a last `i32` result is their status; where that is not 0, the others mean nothing.
 
+mod checks;
 mod control;
 mod generic;
 mod moves;
 mod named;
 mod sequential;
-mod sizes;
 
 use cranelift_entity::SecondaryMap;
 use indexmap::IndexSet;
-use opsmith_runtime::{DType, Error, Result, Tensor, byte_count};
+use opsmith_runtime::{DType, Result, Tensor};
 
 use super::constants::{Resources, is_large, weight_attribute};
 use super::locations::Locations;
-use super::{Function, TextOptions};
+use super::{Function, TextOptions, can_fail, check_size};
 use crate::back::mlir::program::Messages;
-use crate::back::mlir::scalar::{Code, Loader, Name, Style, Type, Value, list};
-use crate::loops::{Atom, Graph, Load, Node, Operation, SymInt, Symbol, TensorId, TensorType};
-
-/// The attributes of each argument of a function of several blocks. Without them MLIR 22's
-/// bufferization lets a later block overwrite an argument that is still to be read.
-pub(crate) const READ_ONLY: &str = "bufferization.writable = false";
+use crate::back::mlir::scalar::{Code, Loader, Name, Style, Type, Value, list, literal};
+use crate::loops::{
+    Atom, Dims, Graph, Load, Node, Operation, SymInt, Symbol, TensorId, TensorType,
+};
 
 /// More parts are joined in stages. The time that bufferization takes to analyse a chain of
 /// insertions into one tensor grows with the cube of its length.
@@ -41,7 +39,7 @@ pub(crate) fn shaped_type(container: &str, shape: &[SymInt], element: impl ToStr
     text + &element.to_string() + ">"
 }
 
-pub(super) fn tensor_type(ty: TensorType) -> String {
+fn tensor_type(ty: TensorType) -> String {
     shaped_type("tensor", &ty.shape, Type::from(ty.dtype))
 }
 
@@ -74,6 +72,8 @@ fn type_list(types: &[TensorType], has_status: bool) -> String {
 struct Tensors<'a> {
     graph: &'a Graph,
     names: SecondaryMap<TensorId, Option<Name>>,
+    /// Whether indices from data are clamped, so that the function can go on after their check.
+    clamps: bool,
 }
 
 impl Tensors<'_> {
@@ -81,6 +81,13 @@ impl Tensors<'_> {
         let name = self.names[tensor].expect("a tensor is defined before it is read");
         let ty = self.graph.tensors[tensor];
         Operand { name, ty }
+    }
+
+    fn safe(&self, index: Dims, tensor: TensorId) -> Dims {
+        match self.clamps {
+            true => checks::clamped(index, self.graph.tensors[tensor].shape),
+            false => index,
+        }
     }
 
     /// A size or an index as MLIR's `index` type.
@@ -101,7 +108,7 @@ impl Tensors<'_> {
 
 impl Loader for Tensors<'_> {
     fn load(&mut self, code: &mut Code, load: Load) -> Value {
-        let positions = self.positions(code, &load.index);
+        let positions = self.positions(code, &self.safe(load.index, load.tensor));
         extract(code, self.get(load.tensor), &positions)
     }
 }
@@ -128,8 +135,9 @@ struct Writer<'a> {
     locations: Locations,
     /// The `scf` regions that are open, innermost last.
     frames: Vec<control::Frame>,
-    /// Whether a failure calls the support code, so that the function stays one block. MLIR 22's
-    /// deallocation sorts live buffers by their place in a block, and can crash if they are in several.
+    /// The first failure among the checks that the function has gone on after, or 0.
+    deferred: Option<Value>,
+    /// Whether a failure calls the support code.
     calls_out: bool,
 }
 
@@ -150,15 +158,21 @@ pub(crate) fn emit(
     options: Option<TextOptions>,
     messages: &mut Messages,
 ) -> Result<Function> {
-    let names = SecondaryMap::new();
+    let has_status = options.is_some() && can_fail(&graph.nodes);
+    let (names, clamps) = (SecondaryMap::new(), has_status && checks::can_go_on(graph));
     let mut writer = Writer {
         code: Code::new(Style::Plain),
-        tensors: Tensors { graph, names },
+        tensors: Tensors {
+            graph,
+            names,
+            clamps,
+        },
         messages,
         noted: IndexSet::new(),
         resources: Resources::default(),
         locations: Locations::new(options.is_some_and(|it| it.has_locations)),
         frames: Vec::new(),
+        deferred: None,
         calls_out: options.is_none(),
     };
     let constants = match options.is_none_or(|it| it.separates_weights) {
@@ -170,19 +184,11 @@ pub(crate) fn emit(
     }
     let arguments = graph.inputs.iter().map(|input| input.tensor);
     let arguments = arguments.chain(constants.iter().map(|(tensor, _)| *tensor));
-    let has_status = !writer.calls_out && control::can_fail(&graph.nodes);
     let attributes = |position: usize| {
-        let weight = position.checked_sub(graph.inputs.len());
-        let weight = weight.filter(|_| options.is_some()).map(weight_attribute);
-        // Checks split the function into blocks.
-        match list(
-            weight
-                .into_iter()
-                .chain(has_status.then(|| READ_ONLY.to_owned())),
-        ) {
-            none if none.is_empty() => none,
-            some => format!(" {{{some}}}"),
-        }
+        let weight = position
+            .checked_sub(graph.inputs.len())
+            .filter(|_| options.is_some());
+        weight.map_or(String::new(), |it| format!(" {{{}}}", weight_attribute(it)))
     };
     let symbols = writer
         .calls_out
@@ -212,16 +218,11 @@ pub(crate) fn emit(
         "func.func @{name}({arguments}) -> ({results}) {{"
     ));
     writer.read_symbols();
-    writer.body(&graph.nodes)?;
-
-    let outputs = writer.operands(&outputs);
-    let success = has_status.then(|| writer.code.integer(DType::I32, 0));
-    (writer.code).line(format_args!("return {}", typed(&outputs, success)));
-    if has_status {
-        let status = writer.code.failed_block();
-        let outputs = writer.placeholders(&types);
-        (writer.code).line(format_args!("return {}", typed(&outputs, Some(status))));
-    }
+    let (outputs, status) = match has_status {
+        true => writer.framed(|it| it.body(&graph.nodes), &outputs, &types, true)?,
+        false => (writer.body(&graph.nodes)).map(|()| (writer.operands(&outputs), None))?,
+    };
+    (writer.code).line(format_args!("return {}", typed(&outputs, status)));
     writer.code.close("}");
     let mut text = writer.code.finish();
     writer.locations.append_to(&mut text);
@@ -320,7 +321,7 @@ impl Writer<'_> {
         if data.bytes().is_empty() {
             return self.empty(ty);
         }
-        let value = self.resources.attribute(data);
+        let value = self.resources.attribute(data, literal);
         let name = (self.code).assign(format_args!("arith.constant {value} : {}", tensor_type(ty)));
         Operand { name, ty }
     }
@@ -335,12 +336,7 @@ impl Writer<'_> {
 
     fn operation(&mut self, node: &Node) -> Result<()> {
         let types = self.types(&node.results);
-        for ty in &types {
-            let known = ty.shape.iter().filter_map(|size| size.as_constant());
-            let known: Vec<_> = known.map(|size| size as usize).collect();
-            byte_count(ty.dtype, &known)
-                .map_err(|error| Error::new(node.origin.describe(&error.to_string())))?;
-        }
+        check_size(self.tensors.graph, node)?;
         let results = match &node.operation {
             Operation::Constant(_) if self.tensors.names[node.results[0]].is_some() => {
                 return Ok(());
@@ -370,7 +366,7 @@ impl Writer<'_> {
                 let holds = self.all(domain, *condition);
                 let status = self.messages.status(node.origin.describe(message));
                 let status = self.code.integer(DType::I32, status.into());
-                self.require(holds, status);
+                self.check(*condition, holds, status);
                 Vec::new()
             }
             Operation::If {

@@ -1,5 +1,7 @@
 //! Moves of whole tensors, as the ops of `tensor` and `linalg` that have their names.
 
+use std::ops::Range;
+
 use super::super::structure::{Access, Move, View};
 use super::{Operand, Writer, extract, tensor_type, typed};
 use crate::back::mlir::scalar::list;
@@ -122,6 +124,15 @@ impl Writer<'_> {
         };
         let groups = |side: usize| cuts.windows(2).map(move |it| it[0][side]..it[1][side]);
         let spelled = |side| list(groups(side).map(|group| format!("[{}]", list(group))));
+        let dynamic = |it: Range<usize>| {
+            shape[it]
+                .iter()
+                .filter(|it| it.as_constant().is_none())
+                .count()
+        };
+        if groups(1).any(|group| dynamic(group) > 1) {
+            return self.reshaped_freely(operand, shape);
+        }
         let merged: Dims = groups(0)
             .map(|it| Dims::from(&from[it]).product())
             .collect();
@@ -156,6 +167,30 @@ impl Writer<'_> {
             operand = Operand { name, ty };
         }
         self.coerce(operand, TensorType { shape, ..ty })
+    }
+
+    /// MLIR 22 crashes on lowering a dimension that is split into two dynamic ones.
+    fn reshaped_freely(&mut self, operand: Operand, shape: Dims) -> Operand {
+        let sizes = shape
+            .into_iter()
+            .map(|it| self.code.index(it, &mut self.tensors));
+        let (sizes, ty) = (
+            list(sizes),
+            TensorType {
+                shape,
+                ..operand.ty
+            },
+        );
+        let listed = format!("tensor<{}xi64>", shape.len());
+        let sizes = self
+            .code
+            .shared(format!("tensor.from_elements {sizes} : {listed}"));
+        let (from, to) = (tensor_type(operand.ty), tensor_type(ty));
+        let name = self.code.shared(format!(
+            "tensor.reshape {}({sizes}) : ({from}, {listed}) -> {to}",
+            operand.name
+        ));
+        Operand { name, ty }
     }
 
     /// Linalg has no op for this, and an indexing map that counts down is not safe to tile.

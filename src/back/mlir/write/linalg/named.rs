@@ -3,8 +3,7 @@
 use opsmith_runtime::DType;
 
 use super::super::structure::{
-    Convolution, Move, Pooling, Product, Slide, Structure, View, Window, as_bytes, frame,
-    frame_shape,
+    Convolution, Move, Pooling, Product, Slide, Structure, View, Window, as_bytes, products,
 };
 use super::{Operand, Writer, tensor_type, typed};
 use crate::back::mlir::scalar::list;
@@ -176,7 +175,7 @@ impl Writer<'_> {
                 &[],
             ),
         };
-        let shape = frame_shape(frame(&window.among(&[], |it| &it.tap, &[])));
+        let shape = products(&window.among(&[], |it| &it.tap, &[]));
         Named {
             op: sliding(&format!("pooling_{layout}_{kind}"), window),
             ins: [

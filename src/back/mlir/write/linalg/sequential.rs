@@ -3,10 +3,10 @@
 //! They write to flat tensors: IREE takes the length of one element of a higher rank to be that of
 //! a whole row or more, and writes out of range.
 
-use super::super::structure::{Move, View, variable_of};
+use super::super::structure::Slot;
 use super::{Operand, Writer, extract, from_index, tensor_type};
 use crate::back::mlir::scalar::{Name, Value, list};
-use crate::loops::{Atom, Dims, Element, Fold, Scatter, TensorType, Uses, Variable};
+use crate::loops::{Atom, Dims, Element, Fold, Scatter, TensorType, Variable};
 
 fn flat(ty: TensorType) -> TensorType {
     let shape = [ty.shape.product()].into();
@@ -120,25 +120,12 @@ impl Writer<'_> {
 
     /// A scatter that fills a slice, as an insertion of that slice.
     fn overwrite(&mut self, scatter: &Scatter, base: Operand) -> Option<Operand> {
-        let mentioned = Uses::of(scatter.index.into_iter().map(Element::from)).variables;
-        let is_plain = (scatter.domain.iter()).all(|it| it.extent.is(1) || mentioned.contains(it))
-            && scatter.condition.as_bool() == Some(true)
-            && !scatter.value.uses().accumulator;
-        let View { moves, frame, .. } = View::of(scatter.index, base.ty.shape, None)?;
-        let rank = base.ty.shape.len();
-        let (starts, sizes, strides) = match moves.first() {
-            Some(Move::Slice {
-                starts,
-                sizes,
-                strides,
-            }) => (*starts, *sizes, strides.clone()),
-            _ => (vec![0; rank].into(), base.ty.shape, vec![1; rank]),
-        };
-        let mut rest = moves
-            .iter()
-            .skip_while(|it| matches!(it, Move::Slice { .. }));
-        (is_plain && rest.all(|it| matches!(it, Move::Reshape(_)))).then_some(())?;
-        let axes: Vec<_> = frame.into_iter().filter_map(variable_of).collect();
+        let Slot {
+            starts,
+            sizes,
+            strides,
+            axes,
+        } = Slot::of(scatter, base.ty.shape)?;
         let shape = Dims::of_extents(&axes);
         let part = self.map(&axes, scatter.value, TensorType { shape, ..base.ty });
         let part = self.reshaped(part, sizes);
@@ -152,7 +139,10 @@ impl Writer<'_> {
         }
         let (shape, ty) = (ty.shape, flat(ty));
         let (base, tensor) = (self.reshaped(base, ty.shape), tensor_type(ty));
-        let index = [scatter.index.flatten(shape)];
+        let index = [self
+            .tensors
+            .safe(scatter.index, scatter.base)
+            .flatten(shape)];
         let write = |this: &mut Self, name| {
             let positions = this.tensors.positions(&mut this.code, &index);
             let reads_old = scatter.value.uses().accumulator;

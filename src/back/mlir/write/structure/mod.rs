@@ -6,7 +6,9 @@
 mod view;
 mod window;
 
-pub(super) use view::{Access, Affine, Move, View, frame, frame_shape, variable_of};
+pub(super) use view::{
+    Access, Affine, Move, Slot, View, frame, frame_shape, products, variable_of,
+};
 pub(super) use window::{Convolution, Pooling, Slide, Window};
 
 use opsmith_runtime::DType;

@@ -3,7 +3,9 @@
 //! Note "Frames": a frame says what runs along each dimension of a tensor. Each of its items is a
 //! loop variable, or 0 for a dimension of one element. A load at a frame needs no move at all.
 
-use crate::loops::{Atom, Dims, Element, Graph, Kind, Load, Rewriter, SymInt, Uses, Variable};
+use crate::loops::{
+    Atom, Dims, Element, Graph, Kind, Load, Rewriter, Scatter, SymInt, Uses, Variable,
+};
 
 /// More digits than a chain of reshapes and repeats has in practice.
 const MAX_DIGITS: u32 = 8;
@@ -357,7 +359,53 @@ impl View {
     }
 }
 
-fn products(groups: &[&[Variable]]) -> Dims {
+/// A slice that a scatter fills with values of its own.
+pub(crate) struct Slot {
+    pub starts: Dims,
+    pub sizes: Dims,
+    pub strides: Vec<i64>,
+    /// The variables that visit it in row-major order.
+    pub axes: Vec<Variable>,
+}
+
+impl Slot {
+    pub(crate) fn of(scatter: &Scatter, shape: Dims) -> Option<Self> {
+        let View { moves, frame, .. } = View::of(scatter.index, shape, None)?;
+        let axes: Vec<_> = frame.into_iter().filter_map(variable_of).collect();
+        let (starts, sizes, strides, rest) = match &moves[..] {
+            [
+                Move::Slice {
+                    starts,
+                    sizes,
+                    strides,
+                },
+                rest @ ..,
+            ] => (*starts, *sizes, strides.clone(), rest),
+            all => (
+                vec![0; shape.len()].into(),
+                shape,
+                vec![1; shape.len()],
+                all,
+            ),
+        };
+        let is_filled = matches!(rest, [] | [Move::Reshape(_)])
+            && scatter
+                .domain
+                .iter()
+                .all(|it| it.extent.is(1) || axes.contains(it))
+            && scatter.condition.as_bool() == Some(true)
+            && !scatter.value.uses().accumulator;
+        is_filled.then_some(Self {
+            starts,
+            sizes,
+            strides,
+            axes,
+        })
+    }
+}
+
+/// One size for each of `groups`.
+pub(crate) fn products(groups: &[&[Variable]]) -> Dims {
     let size = |group: &&[Variable]| Dims::of_extents(group).product();
     groups.iter().map(size).collect()
 }
