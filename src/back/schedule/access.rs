@@ -11,6 +11,12 @@ pub(crate) fn mentions(value: impl Into<Element>, variable: Variable) -> bool {
     value.into().uses().variables.contains(&variable)
 }
 
+/// Whether neighbouring values of `variable` give neighbouring addresses.
+pub(super) fn is_contiguous(address: SymInt, variable: Variable) -> bool {
+    let (slope, rest) = address.split(Atom::Variable(variable));
+    slope.is(1) && !mentions(rest, variable)
+}
+
 /// Writes `address` as a part without the `inner` variables plus a part without the `outer` ones.
 pub(crate) fn separate(
     address: SymInt,

@@ -1,8 +1,9 @@
 //! Plausible values for symbolic integers. They steer choices, and never affect a result.
 
+use opsmith_runtime::DType;
 use rustc_hash::FxHashMap;
 
-use crate::loops::{Atom, BinaryOp, Element, Kind, SymInt, UnaryOp, Uses, Variable};
+use crate::loops::{Atom, BinaryOp, Element, Kind, Rewriter, SymInt, UnaryOp, Uses, Variable};
 
 /// What a dynamic size is taken to be, as far as its range allows.
 const TYPICAL_SIZE: i64 = 128;
@@ -17,6 +18,17 @@ pub(crate) fn stride(address: SymInt, variable: Variable) -> f64 {
     let last = (estimate(variable.extent) - 1).max(1);
     let distance = evaluate(address, Some((variable, last))).saturating_sub(estimate(address));
     (distance as f64 / last as f64).abs()
+}
+
+/// As [`stride`], if each index that is looked up by `variable` were to rise with it.
+pub(super) fn stride_by_lookups(address: SymInt, variable: Variable) -> f64 {
+    let mut rewriter = Rewriter::new();
+    for atom in Element::from(address).uses().atoms {
+        if matches!(atom, Atom::Data(index) if index.uses().variables.contains(&variable)) {
+            rewriter = rewriter.with_atom(atom, variable.index());
+        }
+    }
+    stride(rewriter.index(address), variable)
 }
 
 fn evaluate(value: SymInt, moved: Option<(Variable, i64)>) -> i64 {
@@ -34,6 +46,8 @@ pub(super) fn cost(uses: &Uses) -> usize {
             BinaryOp::Divide | BinaryOp::Remainder | BinaryOp::Power | BinaryOp::Atan2,
             ..,
         ) => 20,
+        // Few CPUs have this conversion for vectors.
+        Kind::Cast(from) if from.dtype().is_float() && element.dtype() == DType::I64 => 20,
         _ => 1,
     };
     uses.elements.iter().map(each).sum()

@@ -6,11 +6,12 @@ use opsmith_runtime::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::invert;
+use super::estimate::cost;
 use super::state::{self, InPlace};
-use super::{Buffer, Buffers, Kernel, Place, Plan, Step, Store, Strategy, walk};
+use super::{Buffer, Buffers, Kernel, Place, Plan, Step, Store, Strategy, updates, walk};
 use crate::loops::{
     Dims, Element, Fold, Graph, Load, Loop, Node, Operation, Origin, Region, Rewriter, Scatter,
-    TensorId, Variable,
+    TensorId, Uses, Variable,
 };
 
 pub(super) fn plan(graph: Graph, in_place: &InPlace) -> Plan {
@@ -188,7 +189,7 @@ impl Planner<'_> {
         steps
     }
 
-    /// Moves the reduction at `position` into its only reader, if that visits each element once.
+    /// Moves the reduction or the scan at `position` into its only reader, if that visits each element once.
     fn attach_epilogue(
         &self,
         items: &mut [Option<Item>],
@@ -198,7 +199,9 @@ impl Planner<'_> {
         let (node, Some(reduction)) = items[position].as_ref()? else {
             return None;
         };
-        let ([store], Operation::Reduce(_)) = (&reduction.stores[..], &node.operation) else {
+        let ([store], Operation::Reduce(_) | Operation::Scan(_)) =
+            (&reduction.stores[..], &node.operation)
+        else {
             return None;
         };
         let [reader] = readers[&store.buffer][..] else {
@@ -209,7 +212,11 @@ impl Planner<'_> {
         };
         let is_elementwise = match &reading_node.operation {
             Operation::Map { .. } => true,
-            Operation::Scatter(scatter) => scatter.unique,
+            Operation::Scatter(scatter) => {
+                let reads_base = node.operation.reads().contains(&scatter.base);
+                let is_small = updates::is_small(scatter, self.buffers[scatter.base].shape);
+                scatter.unique && !reduction.stores_each_step && !(reads_base && is_small)
+            }
             _ => false,
         };
         let load = map
@@ -217,6 +224,9 @@ impl Planner<'_> {
             .into_iter()
             .find(|load| load.tensor == store.buffer)?;
         (is_elementwise && map.fold.update.is_empty()).then_some(())?;
+        // A scan may run without vectors, so it takes no more than a conversion.
+        let is_brief = || cost(&Uses::of(map.elements())) <= 2 && map.loads().len() == 1;
+        (!reduction.stores_each_step || is_brief()).then_some(())?;
         self.in_place
             .may_move(store.buffer, reading_node)
             .then_some(())?;
@@ -233,6 +243,7 @@ impl Planner<'_> {
                 .with_element(load.element(), store.value),
         );
         fused.fold = reduction.fold.clone();
+        fused.stores_each_step = reduction.stores_each_step;
         fused
             .origins
             .splice(0..0, reduction.origins.iter().cloned());

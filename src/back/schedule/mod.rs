@@ -25,7 +25,9 @@ mod quantised;
 mod ranges;
 mod repeats;
 mod state;
+mod traversal;
 mod unpack;
+mod updates;
 mod verify;
 
 pub(crate) use access::{mentions, separate};
@@ -39,9 +41,10 @@ pub(crate) use layout::{column_loads, tied_tables};
 pub(crate) use plan::*;
 pub(crate) use print::text;
 pub(crate) use quantised::integer_products;
+pub(crate) use traversal::crossing;
 pub(crate) use verify::verify;
 
-use opsmith_runtime::{Result, Tensor};
+use opsmith_runtime::{DType, Result, Tensor};
 
 use self::inline::Appetite;
 use self::state::InPlace;
@@ -69,6 +72,11 @@ impl Settings {
         self.vector_bytes as i64 / 4
     }
 
+    /// How many values of `dtype` a vector holds.
+    pub(crate) fn lanes_of(self, dtype: DType) -> i64 {
+        (self.vector_bytes / dtype.size()) as i64
+    }
+
     /// The private cache to block for. Cores with 512-bit vectors have at least 1 MiB of L2.
     fn cache_bytes(self) -> i64 {
         if self.vector_bytes >= 64 {
@@ -82,6 +90,8 @@ impl Settings {
 /// Fuses `graph` into kernels whose layouts and loop orders are still open.
 fn fuse(mut graph: Graph, in_place: &InPlace, appetite: Appetite) -> Result<Plan> {
     inline::simplify(&mut graph, &in_place.stored, appetite)?;
+    ranges::drop_repeated_checks(&mut graph.nodes);
+    updates::compute_apart(&mut graph);
     Ok(kernels::plan(graph, in_place))
 }
 
@@ -116,6 +126,7 @@ pub(crate) fn schedule_entry(
         flatten::flatten(&mut plan);
         one_row::add_kernels(&mut plan.steps, settings);
         unpack::add_kernels(&mut plan.steps, &mut plan.buffers);
+        traversal::choose(&mut plan.steps, settings);
         memory::assign_slots(&mut plan);
         interface.map_or(Ok(()), |interface| verify(&plan, &interface))?;
         Ok(plan)

@@ -39,7 +39,8 @@ fn for_one_row(kernel: &Kernel, settings: Settings) -> Option<Kernel> {
     let depth = estimate(Dims::of_extents(&kernel.fold.steps).product());
     (row.extent.is(1) || 2.0 * stride(left.index[0], row) > depth as f64).then_some(())?;
     // A block of integers has sums of its own.
-    let sums = tile.columns / settings.lanes() * (1 + i64::from(kernel.blocked().is_some()));
+    let lanes = settings.lanes_of(kernel.fold.initial[0].dtype());
+    let sums = tile.columns / lanes * (1 + i64::from(kernel.blocked().is_some()));
     let panels = (settings.vector_registers as i64 * 3 / 4 / sums).clamp(1, MOST_PANELS);
     let (mut single, one) = (kernel.clone(), kernel.fresh_variable(0, 1.into()));
     single.replace_variables(&[row], &[one], [0].into());

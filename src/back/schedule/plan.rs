@@ -135,6 +135,12 @@ pub(crate) enum Strategy {
     AlongAxis,
     /// Vectors run along the last step, and their lanes are combined at the end.
     AlongStep,
+    /// No vectors: each point of the axes runs its steps alone.
+    Scalar,
+    /// As `AlongAxis`, but a step runs on a long strip of vectors before the next one does.
+    Strips,
+    /// As `AlongAxis`, in blocks. What is contiguous along this loop instead is transposed.
+    Crossed(Variable),
     /// The update adds `rows * columns`: a load times what panels hold. The last axis is the
     /// column; once the plan is flattened, the one before it is the row.
     Tile(Tile),
@@ -382,12 +388,12 @@ impl Kernel {
         }
     }
 
-    /// The term, if this is a sum from zero in f32 or i32.
+    /// The term, if this is a sum from zero in f32, f64 or i32.
     fn term(&self) -> Option<Element> {
         let [(BinaryOp::Add, term)] = self.fold.reductions()?[..] else {
             return None;
         };
-        let is_plain = matches!(term.dtype(), DType::F32 | DType::I32)
+        let is_plain = matches!(term.dtype(), DType::F32 | DType::F64 | DType::I32)
             && !self.stores_each_step
             && self.fold.initial == [Element::zero(term.dtype())];
         is_plain.then_some(term)

@@ -163,6 +163,11 @@ fn strategy(kernel: &Kernel) -> String {
     match kernel.strategy {
         Strategy::AlongAxis => "along the last axis".to_owned(),
         Strategy::AlongStep => "along the last step".to_owned(),
+        Strategy::Scalar => "a point at a time".to_owned(),
+        Strategy::Strips => "along the last axis, in strips".to_owned(),
+        Strategy::Crossed(cross) => {
+            format!("along the last axis, transposing with i{}", cross.number)
+        }
         Strategy::Tile(tile) => {
             let notes = [
                 (tile.words.is_some(), ", in integers"),

@@ -1,9 +1,9 @@
-//! Drops the checks of indices that come from constant tables, and cannot be out of range.
+//! Drops the checks that cannot fail: those of indices from constant tables, and repeated ones.
 //!
 //! A check is a kernel of its own, so it would also keep the index from being fused into its reader.
 
 use opsmith_runtime::DType;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::loops::{
     Atom, BinaryOp, Element, Kind, Node, Number, Operation, Predicate, SymInt, TensorId,
@@ -14,6 +14,25 @@ type Range = (i64, i64);
 
 pub(super) fn drop_idle_checks(nodes: &mut Vec<Node>) {
     Ranges::default().block(nodes);
+}
+
+/// Tests each condition once: not along an axis that it is broadcast over, nor in a later check.
+pub(super) fn drop_repeated_checks(nodes: &mut Vec<Node>) {
+    let mut seen = FxHashSet::default();
+    nodes.retain_mut(|node| {
+        for region in node.operation.regions_mut() {
+            drop_repeated_checks(&mut region.nodes);
+        }
+        let Operation::Check {
+            domain, condition, ..
+        } = &mut node.operation
+        else {
+            return true;
+        };
+        let used = condition.uses().variables;
+        domain.retain(|variable| used.contains(variable) || !variable.extent.is_at_least(1));
+        seen.insert((domain.clone(), *condition))
+    });
 }
 
 #[derive(Default)]

@@ -70,7 +70,17 @@ impl Code {
                 self.multiply_add(operands)
             }
             Kind::Compare(predicate, left, right) => {
-                let [left, right] = [left, right].map(|operand| self.element(operand, loader));
+                let is_short = |operand: Element| {
+                    let range = operand.as_index().map(SymInt::range);
+                    range.is_some_and(|range| range.min > -(1 << 30) && range.max < 1 << 30)
+                };
+                let are_short = self.style == Style::Kernel && is_short(left) && is_short(right);
+                let [mut left, mut right] =
+                    [left, right].map(|operand| self.element(operand, loader));
+                // In 32 bits, a mask takes no more registers than the floats that it picks.
+                if are_short && left.ty.lanes.max(right.ty.lanes) > 1 {
+                    [left, right] = [left, right].map(|value| self.cast(value, DType::I32));
+                }
                 self.compare(predicate, left, right)
             }
             Kind::Select(condition, then, otherwise) => {
@@ -85,7 +95,8 @@ impl Code {
                     then.kind(),
                     Kind::Unary(UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tan, _)
                         | Kind::Binary(BinaryOp::Power, ..)
-                );
+                ) || (matches!(then.kind(), Kind::Binary(BinaryOp::Remainder, ..))
+                    && dtype.is_float());
                 let mut guarded = |code: &mut Self| {
                     code.guard(condition, otherwise, |code| code.element(then, loader))
                 };

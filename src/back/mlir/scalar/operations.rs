@@ -337,16 +337,14 @@ impl Code {
                 let bits = self.select(is_upper, upper, whole);
                 self.bitcast(bits, to)
             }
-            (true, false) => {
-                // Out of range, `fptosi` gives poison, which the select discards.
-                let magnitude = self.unary(UnaryOp::Abs, value);
-                let limit = self.float(value.ty, 2f64.powi(63));
-                let fits = self.test("olt", magnitude, limit);
-                let whole = self.convert("fptosi", value, DType::I64);
-                let lowest = self.integer(whole.ty, i64::MIN);
-                let defined = self.select(fits, whole, lowest);
-                self.cast(defined, to)
+            // Few CPUs convert a vector to 64 bits, so that is left for the values which need it.
+            (true, false) if by_bits && value.ty.lanes > 1 => {
+                let (short, fits) = self.truncate(value, DType::I32);
+                let (short, fails) = (self.cast(short, to), self.unary(UnaryOp::Not, fits));
+                let is_long = self.any(fails);
+                self.guard(is_long, short, |code| code.truncate_through_i64(value, to))
             }
+            (true, false) => self.truncate_through_i64(value, to),
             (false, true) if from.is_signed() => self.convert("sitofp", value, to),
             (false, true) => self.convert("uitofp", value, to),
             (false, false) if from == DType::Bool => self.convert("extui", value, to),
@@ -355,6 +353,21 @@ impl Code {
             (false, false) if from.is_signed() => self.convert("extsi", value, to),
             (false, false) => self.convert("extui", value, to),
         }
+    }
+
+    /// The float `value` as a signed integer, and where it fits one. Elsewhere that is poison.
+    fn truncate(&mut self, value: Value, to: DType) -> (Value, Value) {
+        let magnitude = self.unary(UnaryOp::Abs, value);
+        let limit = self.float(value.ty, 2f64.powi(to.bits() as i32 - 1));
+        let fits = self.test("olt", magnitude, limit);
+        (self.convert("fptosi", value, to), fits)
+    }
+
+    fn truncate_through_i64(&mut self, value: Value, to: DType) -> Value {
+        let (whole, fits) = self.truncate(value, DType::I64);
+        let lowest = self.integer(whole.ty, i64::MIN);
+        let defined = self.select(fits, whole, lowest);
+        self.cast(defined, to)
     }
 
     /// Reads the bits as another dtype of the same size.

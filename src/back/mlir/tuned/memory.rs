@@ -30,7 +30,7 @@ enum Address {
 }
 
 /// Memory holds bools as bytes, and moves 16-bit floats as their bits.
-fn stored(dtype: DType) -> DType {
+pub(super) fn stored(dtype: DType) -> DType {
     match dtype {
         DType::Bool => DType::U8,
         DType::F16 | DType::BF16 => DType::U16,
@@ -54,6 +54,14 @@ impl Code {
         }
         let count = self.integer(DType::I64, count);
         self.advance(pointer, count, dtype)
+    }
+
+    /// Room for `count` elements on the stack. It must be taken outside every loop.
+    pub(super) fn stack(&mut self, count: i64, dtype: DType) -> Name {
+        let bytes = self.integer(DType::I64, count * dtype.size() as i64);
+        self.assign(format_args!(
+            "llvm.alloca {bytes} x i8 {{alignment = 64}} : (i64) -> !llvm.ptr"
+        ))
     }
 
     pub(super) fn read(&mut self, pointer: Name, ty: Type) -> Value {

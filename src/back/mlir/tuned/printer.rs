@@ -4,7 +4,7 @@ use opsmith_runtime::DType;
 
 use super::memory::Memory;
 use crate::back::mlir::scalar::{Code, Value, list};
-use crate::loops::{Atom, Dims, Element, Predicate, SymInt, Variable};
+use crate::loops::{Atom, Dims, Element, Predicate, SymInt, TensorId, Variable};
 
 /// The state of printing one function.
 pub(super) struct Printer {
@@ -208,6 +208,23 @@ impl Printer {
         }
     }
 
+    /// A buffer of `count` elements on the stack. It must be made outside every loop.
+    pub(super) fn stack_buffer(&mut self, count: i64, dtype: DType) -> TensorId {
+        let buffer = TensorId::from_u32(u32::MAX - 1 - self.memory.pointers.len() as u32);
+        self.memory
+            .pointers
+            .insert(buffer, self.code.stack(count, dtype));
+        buffer
+    }
+
+    /// The variable that counts the points of `variables` as tasks.
+    pub(super) fn task(variables: &[Variable]) -> Variable {
+        Variable {
+            number: u32::MAX,
+            extent: Dims::of_extents(variables).product(),
+        }
+    }
+
     /// Runs `body` for the tasks in `range`, which are the points of `variables` in row-major order.
     pub(super) fn each_task(
         &mut self,
@@ -216,11 +233,7 @@ impl Printer {
         is_reversed: Element,
         body: impl FnOnce(&mut Self),
     ) -> SymInt {
-        let extents = Dims::of_extents(variables);
-        let task = Variable {
-            number: u32::MAX,
-            extent: extents.product(),
-        };
+        let (extents, task) = (Dims::of_extents(variables), Self::task(variables));
         self.each(task, range, |printer| {
             if is_reversed.as_bool() != Some(false) {
                 let [forward, next] = [0, 1].map(|ahead| printer.index(task.index() + ahead));

@@ -1,5 +1,7 @@
 //! Whole vectors and shuffles in place of gathers and scatters, where lanes lie a fixed step apart.
 
+use opsmith_runtime::DType;
+
 use super::memory::Memory;
 use crate::back::mlir::scalar::{Code, Loader, Value, list};
 use crate::back::schedule::Store;
@@ -11,6 +13,22 @@ impl Code {
         let (ty, picks) = (first.ty, list(picks));
         let operation = format!("vector.shuffle {first}, {second} [{picks}] : {ty}, {ty}");
         self.pure(ty, operation)
+    }
+
+    /// The columns of a square whose rows are `vectors`.
+    pub(super) fn transpose(&mut self, mut vectors: Vec<Value>) -> Vec<Value> {
+        let lanes = vectors.len() as i64;
+        // Each round swaps the blocks beside the diagonal, which halve in size.
+        for block in (0..lanes.ilog2()).rev().map(|round| 1 << round) {
+            let swapped = |row: i64| {
+                let pair = [row & !block, row | block].map(|row| vectors[row as usize]);
+                let pick =
+                    |lane: i64| (lane & !block | row & block) + (lane & block).signum() * lanes;
+                self.shuffle(pair, (0..lanes).map(pick))
+            };
+            vectors = (0..lanes).map(swapped).collect();
+        }
+        vectors
     }
 
     /// The first lane of each of `vectors`, then the second of each, and so on.
@@ -41,35 +59,36 @@ impl Memory {
             .then_some((lane, step, first))
     }
 
-    /// Loads backwards or every other element, and nothing beyond the first and the last of them.
+    /// Loads backwards or a few elements apart, and nothing beyond the first and the last of them.
     pub(super) fn load_spaced(&mut self, code: &mut Code, load: Load) -> Option<Value> {
         let (lane, step, first) = self.progression(load.index)?;
-        (matches!(step, -1 | 2) && load.dtype.size() >= 4).then_some(())?;
+        // Few CPUs can mask the loads of narrow elements.
+        let may_load = load.dtype.size() >= 4 || (code.mask.is_none() && load.dtype != DType::Bool);
+        (matches!(step, -1 | 2..=4) && may_load).then_some(())?;
         let lanes = code.index(lane.index(), self).ty.lanes as i64;
         (lanes > 1).then_some(())?;
-        let starts = if step == 2 {
-            [0, lanes - 1]
-        } else {
-            [1 - lanes; 2]
+        let last = (step - 1) * (lanes - 1);
+        let starts: Vec<i64> = match step {
+            -1 => vec![1 - lanes],
+            _ => (0..step).map(|piece| (piece * lanes).min(last)).collect(),
         };
-        let mask = code.mask;
-        let mut piece = |start: i64| {
+        let (mask, mut found) = (code.mask, None);
+        for start in starts {
             code.mask = mask.map(|mask| {
                 let off = code.integer(mask.ty, 0);
                 let owner = |at: i64| if at % step == 0 { at / step } else { lanes };
                 code.shuffle([mask, off], (start..start + lanes).map(owner))
             });
             let index = [first + start + lane.index()].into();
-            self.load(code, Load { index, ..load })
-        };
-        let low = piece(starts[0]);
-        let high = if step == 2 { piece(starts[1]) } else { low };
+            let piece = self.load(code, Load { index, ..load });
+            let pick = |lane: i64| match lane * step - start {
+                place if (0..lanes).contains(&place) => lanes + place,
+                _ => lane,
+            };
+            found = Some(code.shuffle([found.unwrap_or(piece), piece], (0..lanes).map(pick)));
+        }
         code.mask = mask;
-        let place = |at: i64| match at - starts[0] {
-            near if near < lanes => near,
-            _ => lanes + at - starts[1],
-        };
-        Some(code.shuffle([low, high], (0..lanes).map(|it| place(it * step))))
+        found
     }
 
     /// The stores that, with the first of `stores`, fill a span of memory, in the order of that.

@@ -1,6 +1,6 @@
 //! Finds attention by its structure, from the product with the values back to the scores.
 
-use opsmith_runtime::DType::F32;
+use opsmith_runtime::DType::{F32, F64};
 
 use super::softmax::{reduced, shift, stored};
 use super::survey::Survey;
@@ -169,6 +169,7 @@ fn in_loops_of(
         return None;
     };
     let product = scores.summand().filter(|it| !it.is_masked())?.factors;
+    (product[0].dtype() != F64).then_some(())?;
     let shape = buffers[score.tensor].shape;
     let point = invert(&scores.fold.axes, store.index, shape, score.index)?;
     let depth = result.fresh_variable(0, step.extent);

@@ -15,7 +15,8 @@ use opsmith_runtime::DType::{F32, F64};
 
 use crate::loops::{BinaryOp, Element, Kind, UnaryOp};
 
-/// For a CPU, which leaves to libm what is rare and long: huge angles, `fmod`, and `pow` in f64.
+/// For a CPU, which leaves to libm what is rare and long: huge angles and quotients, and `fmod` and
+/// `pow` in f64.
 pub(super) fn vectorised(element: Element) -> Element {
     use UnaryOp::{Cos, Sin, Tan};
     let dtype = element.dtype();

@@ -123,8 +123,19 @@ pub(super) fn expand(element: Element) -> Option<Element> {
         }
         Kind::Unary(UnaryOp::Cos, x) => is_huge(x).guard(element, sine(x, 0.5)),
         Kind::Binary(BinaryOp::Power, base, exponent) => power(base, exponent, element),
+        Kind::Binary(BinaryOp::Remainder, dividend, divisor) => {
+            remainder(dividend, divisor, element)
+        }
         _ => return None,
     })
+}
+
+/// C's `fmod`. In f64 every step is exact while the quotient is small, and libm takes the rest.
+fn remainder(dividend: Element, divisor: Element, exact: Element) -> Element {
+    let (x, y) = (dividend.to(F64), divisor.to(F64));
+    let quotient = (x / y).trunc();
+    let is_usual = quotient.abs().less(2f64.powi(28)) & y.abs().less(f64::INFINITY);
+    (!is_usual).guard(exact, (x - quotient * y).to(F32).copysign(dividend))
 }
 
 fn small_expm1(r: Element) -> Element {

@@ -10,7 +10,7 @@ use super::narrow::{column_loads, is_packable};
 use super::order::is_constant;
 use super::pack::{Panels, loaded};
 use super::words;
-use crate::back::schedule::access::{address, mentions, separate};
+use crate::back::schedule::access::{address, is_contiguous, mentions, separate};
 use crate::back::schedule::layout::order::lay_out_results;
 use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, Strategy, Tile, Words};
 use crate::back::schedule::{estimate, stride};
@@ -55,8 +55,45 @@ fn packs_an_image(scheduler: &Scheduler<'_>, kernel: &Kernel, product: &Product)
         || (product.columns.len() > 1 && count(&product.columns) / 4 > count(&product.rows))
 }
 
+/// Whether a few rows meet a large matrix that is best read once, row by row, where it lies.
+fn is_read_once(scheduler: &Scheduler<'_>, kernel: &Kernel, [left, right]: [Element; 2]) -> bool {
+    /// Their sums still fit the registers.
+    const MOST_ROWS: i64 = 8;
+    let axes = kernel.fold.axes.iter().copied();
+    let rows: Vec<Variable> = axes.filter(|&axis| !mentions(right, axis)).collect();
+    let (Some(load), Some(&column)) = (loaded(right), kernel.fold.axes.last()) else {
+        return false;
+    };
+    let elements = count(&kernel.fold.steps).saturating_mul(estimate(column.extent));
+    right.dtype().is_float()
+        && rows.len() <= 1
+        && count(&rows) <= MOST_ROWS
+        && estimate(column.extent) >= 8 * scheduler.settings.lanes()
+        && elements > scheduler.settings.cache_bytes() / 4
+        && is_contiguous(address(scheduler.buffers, load), column)
+        && !mentions(left, column)
+        && ![left, right].iter().any(|&it| is_weight(scheduler, it))
+}
+
+/// Whether `product` would transpose an operand in every call that is much larger than both the
+/// other one and the result. It is cheaper to pack the other, and to write the result across.
+fn packs_the_larger(scheduler: &Scheduler<'_>, kernel: &Kernel, product: &Product) -> bool {
+    let (rows, columns) = (count(&product.rows), count(&product.columns));
+    let is_across = |load: Load| {
+        let address = address(scheduler.buffers, load);
+        (product.columns.iter()).all(|&column| !is_contiguous(address, column))
+    };
+    rows <= columns.min(count(&kernel.fold.steps)) / 4
+        && !is_weight(scheduler, product.right)
+        && loaded(product.right).is_some_and(is_across)
+}
+
 pub(super) fn recognise(scheduler: &Scheduler<'_>, kernel: &Kernel) -> Option<Product> {
     let [first, second] = kernel.factors()?;
+    let sides = [[first, second], [second, first]];
+    if sides.iter().any(|&it| is_read_once(scheduler, kernel, it)) {
+        return None;
+    }
     let is_constant = |factor| is_weight(scheduler, factor);
     let orient = |(left, right): (Element, Element)| {
         let axes = |in_left: Option<bool>, in_right: bool| -> Vec<Variable> {
@@ -74,7 +111,8 @@ pub(super) fn recognise(scheduler: &Scheduler<'_>, kernel: &Kernel) -> Option<Pr
             rows: axes(None, false),
             columns: axes(Some(false), true),
         };
-        if left.dtype() == DType::I32 {
+        let is_whole = |factor: Element| factor.as_load().is_some() && kernel.blocked().is_none();
+        if left.dtype() == DType::I32 && !(is_whole(left) && is_whole(right)) {
             let loads = [loaded(left)?, loaded(right)?];
             product.words = Some(words::choose(scheduler, kernel, loads, &product.columns)?);
             [product.left, product.right] = loads.map(Load::element);
@@ -88,6 +126,7 @@ pub(super) fn recognise(scheduler: &Scheduler<'_>, kernel: &Kernel) -> Option<Pr
         (
             is_constant(product.right),
             !packs_an_image(scheduler, kernel, product),
+            !packs_the_larger(scheduler, kernel, product),
             product.columns.last() == kernel.fold.axes.last(),
         )
     };
@@ -227,7 +266,9 @@ pub(super) fn schedule(
     let is_constant = is_weight(scheduler, right);
     let is_shared = settings.shares_weights && is_constant;
     let packed_for = if is_shared { MANY_ROWS } else { count(&rows) };
+    let dtype = kernel.fold.initial[0].dtype();
     let is_plain_single = words.is_none()
+        && dtype == DType::F32
         && loaded(right).is_some_and(|load| match load.dtype {
             DType::F16 => !settings.widens_f16,
             dtype => dtype.size() >= 4 || dtype == DType::Bool,
@@ -241,6 +282,7 @@ pub(super) fn schedule(
     let (height, width) = register_tile(
         Settings {
             vector_registers,
+            vector_bytes: 4 * settings.lanes_of(dtype) as usize,
             ..settings
         },
         if is_blocked {
@@ -294,8 +336,8 @@ pub(super) fn schedule(
         let (packer, buffers) = (&mut scheduler.packer, &mut *scheduler.buffers);
         let constant = match words {
             _ if is_narrow => Some(packer.narrow(buffers, right, &panels)?),
-            Some(_) => None,
-            None => packer.panels(buffers, right, &panels)?,
+            None if dtype == DType::F32 => packer.panels(buffers, right, &panels)?,
+            _ => None,
         };
         if let Some(mut blocked) = part.blocked().filter(|_| words.is_some()) {
             blocked.offset = packer.narrow(buffers, blocked.offset, &panels)?;
@@ -350,9 +392,37 @@ fn pack_at_run_time(
     panels: &Panels<'_>,
     kernels: &mut Vec<Kernel>,
 ) -> Result<Element> {
+    /// A matrix of at most this many elements stays in the nearest cache as it lies.
+    const SMALL: f64 = 4096.0;
+    let place = loaded(right).map(|load| address(scheduler.buffers, load));
+    let has_rows = place.is_some_and(|place| is_contiguous(place, panels.column));
+    let is_a_panel = |place: SymInt| match panels.steps {
+        [step] if separate(place, &user.fold.axes, panels.steps).is_some() => {
+            let distance = stride(place, *step);
+            let depth = step.extent.range().max as f64;
+            distance == panels.width as f64 || distance * depth <= SMALL
+        }
+        _ => false,
+    };
+    if has_rows
+        && panels.group == 1
+        && (panels.column.extent % panels.width).is(0)
+        && right
+            .as_load()
+            .is_some_and(|load| !load.is_lookup() && !is_constant(scheduler.buffers, &load))
+        && place.is_some_and(is_a_panel)
+    {
+        return Ok(right);
+    }
+    let is_transposed =
+        panels.group == 1 && place.is_some_and(|it| stride(it, panels.column) > 1.0);
     let panel = user.fresh_variable(0, panels.column.extent.ceil_div(panels.width));
     let lane = user.fresh_variable(1, panels.width.into());
-    let column = panel.index() * panels.width + lane.index();
+    let column = match panel.index() * panels.width + lane.index() {
+        // A ragged panel then repeats its last column, since a guarded load is not transposed.
+        column if is_transposed => column.min(panels.column.extent - 1),
+        column => column,
+    };
     let (&step, outer) = panels.steps.split_last().expect("a sum has steps");
     let word = user.fresh_variable(2, step.extent.ceil_div(panels.group));
     let member = user.fresh_variable(3, panels.group.into());
@@ -363,11 +433,11 @@ fn pack_at_run_time(
     variables.extend((panels.group > 1).then_some(member));
     let packed = scheduler.materialise(user, variables, is_inside.guard(value, 0), kernels)?;
     // A large matrix comes from memory, so it is read row by row and not panel by panel.
-    let has_rows = |load| stride(address(scheduler.buffers, load), panels.column) == 1.0;
     if let Some(axes) = kernels.last_mut().map(|copy| &mut copy.fold.axes)
         && let [first, inner @ .., last] = &axes[..]
         && (*first, *last) == (panel, lane)
-        && right.as_load().is_some_and(has_rows)
+        && right.as_load().is_some()
+        && has_rows
     {
         *axes = [inner, &[panel, lane]].concat();
     }
@@ -392,10 +462,10 @@ fn split_depth(
     /// Each pass is a kernel to compile.
     const MAX_PASSES: i64 = 16;
     let (cache, depth) = (scheduler.settings.cache_bytes(), count(&kernel.fold.steps));
-    let outermost = kernel.fold.steps[0];
+    let (outermost, dtype) = (kernel.fold.steps[0], kernel.fold.initial[0].dtype());
     let fits = |passes: i64| {
         rows.min(MAX_ROWS) * row_bytes / passes <= cache * 5 / 8
-            && 4 * width * depth / passes <= cache / 4
+            && dtype.size() as i64 * width * depth / passes <= cache / 4
     };
     // Few rows use a panel once, as it streams past.
     let Some(extent) = outermost.extent.as_constant().filter(|_| rows > 12) else {
@@ -409,12 +479,9 @@ fn split_depth(
     let axes = &kernel.fold.axes;
     let partial = scheduler
         .buffers
-        .push(Buffer::workspace(DType::F32, Dims::of_extents(axes)).at(Place::Workspace));
-    let (sum, index) = (
-        Element::accumulator(DType::F32, 0),
-        Dims::of_variables(axes),
-    );
-    let total = sum + Element::load(DType::F32, partial, index);
+        .push(Buffer::workspace(dtype, Dims::of_extents(axes)).at(Place::Workspace));
+    let (sum, index) = (Element::accumulator(dtype, 0), Dims::of_variables(axes));
+    let total = sum + Element::load(dtype, partial, index);
     // Where it can, a pass covers whole cache lines of the rows.
     let unit = if extent % 16 == 0 && extent / 16 >= passes {
         16

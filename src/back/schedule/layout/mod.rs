@@ -18,11 +18,14 @@ pub(super) use order::{is_constant, lay_out_constants, lay_out_results, order_lo
 pub(super) use pack::Packer;
 pub(crate) use tied::tied_tables;
 
-use opsmith_runtime::{Result, Tensor};
+use opsmith_runtime::{DType, Result, Tensor};
 use rustc_hash::FxHashSet;
 
-use super::{Buffer, Buffers, Kernel, Place, Plan, Settings, Step, Store, Strategy};
-use crate::loops::{Dims, Element, TensorId, Variable};
+use super::access::{address, is_contiguous, mentions};
+use super::{
+    Buffer, Buffers, Kernel, Place, Plan, Settings, Step, Store, Strategy, estimate, stride,
+};
+use crate::loops::{Dims, Element, Kind, Load, Rewriter, TensorId, Uses, Variable};
 
 struct Scheduler<'a> {
     buffers: &'a mut Buffers,
@@ -72,7 +75,9 @@ impl Scheduler<'_> {
         kernel.split_digits(self.buffers);
         if let Some(mut product) = contraction::recognise(self, &kernel) {
             let mut kernels = contraction::store_windowed(self, &mut kernel, &mut product)?;
-            kernels.extend(match winograd::rewrite(self, &kernel, &product)? {
+            let has_transforms = product.words.is_some() || product.left.dtype() == DType::F32;
+            let by_tiles = has_transforms.then(|| winograd::rewrite(self, &kernel, &product));
+            kernels.extend(match by_tiles.transpose()?.flatten() {
                 Some(kernels) => kernels,
                 None => contraction::schedule(self, kernel, product)?,
             });
@@ -80,8 +85,42 @@ impl Scheduler<'_> {
         }
         choices::unroll(self.buffers, &mut kernel);
         order_loops(self.buffers, &mut kernel, self.settings.lanes());
+        let mut kernels = self.copy_gathered(&mut kernel)?;
         self.finish(&mut kernel)?;
-        Ok(vec![kernel])
+        kernels.push(kernel);
+        Ok(kernels)
+    }
+
+    /// Copies, with the lanes innermost, each operand that a fold would gather again for every
+    /// point of another axis. Returns the kernels that do so.
+    fn copy_gathered(&mut self, kernel: &mut Kernel) -> Result<Vec<Kernel>> {
+        /// So many reads repay a copy.
+        const FEWEST_READS: i64 = 16;
+        let (mut kernels, update) = (Vec::new(), Uses::of(kernel.fold.update.iter().copied()));
+        let is_guard = |element: &Element| matches!(element.kind(), Kind::Guard(..));
+        let lane = match kernel.fold.axes.last() {
+            Some(&lane) if kernel.strategy == Strategy::AlongAxis => lane,
+            _ => return Ok(kernels),
+        };
+        if estimate(lane.extent) < FEWEST_READS || update.elements.iter().any(is_guard) {
+            return Ok(kernels);
+        }
+        for load in update.loads {
+            let others = kernel.variables().filter(|&variable| variable != lane);
+            let (used, unused): (Vec<Variable>, Vec<Variable>) =
+                (others.chain([lane])).partition(|&variable| mentions(load.element(), variable));
+            let size = |variables: &[Variable]| estimate(Dims::of_extents(variables).product());
+            let pays = stride(address(self.buffers, load), lane) > 1.0
+                && size(&unused) >= FEWEST_READS
+                && size(&used) <= estimate(self.buffers[load.tensor].shape.product())
+                && !is_constant(self.buffers, &load)
+                && !load.is_lookup();
+            if pays {
+                let copy = self.materialise(kernel, used, load.element(), &mut kernels)?;
+                kernel.rewrite(Rewriter::new().with_element(load.element(), copy));
+            }
+        }
+        Ok(kernels)
     }
 
     /// Computes `value` over `variables` into a new row-major buffer, and returns the load of it.
@@ -105,6 +144,19 @@ impl Scheduler<'_> {
 
     /// Lays out what the kernel writes and the constants that it reads, for its final loop order.
     fn finish(&mut self, kernel: &mut Kernel) -> Result<()> {
+        // A scan along rows writes rows, whichever way its lanes lie.
+        let is_row = |load: &Load| {
+            let last = kernel.fold.steps.last();
+            last.is_some_and(|&step| is_contiguous(address(self.buffers, *load), step))
+        };
+        if kernel.stores_each_step && kernel.loads().iter().any(is_row) {
+            let rows = Kernel::map(
+                kernel.variables().collect(),
+                kernel.stores.clone(),
+                Vec::new(),
+            );
+            lay_out_results(self.buffers, &rows);
+        }
         lay_out_results(self.buffers, kernel);
         let lane = match kernel.strategy {
             Strategy::AlongStep => kernel.fold.steps.last(),

@@ -4,6 +4,7 @@ use opsmith_runtime::Result;
 
 use super::pack::Packer;
 use crate::back::schedule::access::{address, mentions};
+use crate::back::schedule::estimate::stride_by_lookups;
 use crate::back::schedule::{Buffers, Kernel, Place, Strategy, estimate, owner, stride};
 use crate::loops::{Element, Load, Rewriter, SymInt, Uses, Variable};
 
@@ -40,7 +41,15 @@ fn leading_address(buffers: &Buffers, kernel: &Kernel) -> Option<SymInt> {
     let coverage = |address: SymInt| Element::from(address).uses().variables;
     let best = candidates
         .map(|load| address(buffers, load))
-        .min_by_key(|&address| std::cmp::Reverse(coverage(address).len()))?;
+        .min_by_key(|&address| {
+            let covered = coverage(address);
+            let axes = kernel
+                .fold
+                .axes
+                .iter()
+                .filter(|axis| covered.contains(*axis));
+            std::cmp::Reverse((covered.len(), axes.count()))
+        })?;
     let covered = coverage(best);
     // A broadcast operand says nothing about the loops that it does not move with.
     (!kernel.fold.steps.is_empty() || kernel.fold.axes.iter().all(|axis| covered.contains(axis)))
@@ -51,9 +60,15 @@ fn leading_address(buffers: &Buffers, kernel: &Kernel) -> Option<SymInt> {
 pub(crate) fn order_loops(buffers: &Buffers, kernel: &mut Kernel, lanes: i64) {
     let may_reorder = !kernel.stores_each_step && kernel.fold.reductions().is_some();
     let leading = leading_address(buffers, kernel);
-    let distance = |variable: Variable| match leading.map(|address| stride(address, variable)) {
-        Some(distance) if distance > 0.0 => distance,
-        _ => f64::INFINITY,
+    let distance = |variable: Variable| {
+        let direct = leading.map(|address| stride(address, variable));
+        // A lookup is never contiguous, but it stays within its dimension.
+        let looked_up = || Some(stride_by_lookups(leading?, variable) * 1.01);
+        let is_moving = |distance: &f64| *distance > 0.0;
+        (direct
+            .filter(is_moving)
+            .or_else(|| looked_up().filter(is_moving)))
+        .unwrap_or(f64::INFINITY)
     };
     let outermost_first = |a: &Variable, b: &Variable| distance(*b).total_cmp(&distance(*a));
     kernel.fold.axes.sort_by(outermost_first);
@@ -68,7 +83,12 @@ pub(crate) fn order_loops(buffers: &Buffers, kernel: &mut Kernel, lanes: i64) {
     }
     // Vectors along a short loop would be mostly empty, and along a strided one would gather.
     let cost = |variable: &Variable| {
-        let gather = if distance(*variable) <= 1.0 { 1.0 } else { 6.0 };
+        let gather = match distance(*variable) {
+            ..=1.0 => 1.0,
+            // Whole vectors are loaded, and shuffled.
+            2.0 | 3.0 | 4.0 if variable.extent.is_at_least(4 * lanes) => 2.0,
+            _ => 6.0,
+        };
         gather * lanes as f64 / estimate(variable.extent).clamp(1, lanes) as f64
     };
     let (axis, step) = (kernel.fold.axes.last(), kernel.fold.steps.last());

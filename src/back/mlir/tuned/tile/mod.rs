@@ -5,7 +5,7 @@
 
 mod sum;
 
-use opsmith_runtime::DType::{F32, I64, U8};
+use opsmith_runtime::DType::{I64, U8};
 
 use super::nest;
 use super::printer::Printer;
@@ -123,13 +123,14 @@ pub(super) fn emit(
     ];
     let [block, panel, tile, first] =
         [0, 1, 2, 3].map(|spare| kernel.fresh_variable(spare, extents[spare as usize]));
-    let size = printer.index(shape.rows * shape.columns);
-    let stack = printer.code.assign(format_args!(
-        "llvm.alloca {size} x f32 {{alignment = 64}} : (i64) -> !llvm.ptr"
-    ));
+    let dtype = kernel.fold.initial[0].dtype();
+    let (stack, lanes) = (
+        printer.code.stack(shape.rows * shape.columns, dtype),
+        settings.lanes_of(dtype),
+    );
     let vector = Type {
-        dtype: kernel.fold.initial[0].dtype(),
-        lanes: settings.lanes() as usize,
+        dtype,
+        lanes: lanes as usize,
     };
     let emitter = Emitter {
         kernel,
@@ -140,7 +141,7 @@ pub(super) fn emit(
         panel,
         first,
         stack,
-        epilogue: Epilogue::new(kernel, *column, shape, settings.lanes()),
+        epilogue: Epilogue::new(kernel, *column, shape, lanes),
     };
     let is_shallow = estimate(Dims::of_extents(&kernel.fold.steps).product()) <= SHALLOW_SUM;
     let is_whole_panel = match (column.extent % shape.columns).is(0) {
@@ -212,7 +213,9 @@ impl Emitter<'_> {
     fn spill(&self, printer: &mut Printer, sums: &[Value]) {
         for (position, &sum) in sums.iter().enumerate() {
             let offset = (position * self.vector.lanes) as i64;
-            let place = printer.code.advance_by(self.stack, offset, F32);
+            let place = printer
+                .code
+                .advance_by(self.stack, offset, self.vector.dtype);
             printer.code.write(sum, place);
         }
     }
@@ -306,7 +309,9 @@ impl Emitter<'_> {
                 (offset.index() * count + position) * lanes,
                 &mut printer.code,
             );
-            let place = printer.memory.pointer(code, self.stack, place, F32);
+            let place = printer
+                .memory
+                .pointer(code, self.stack, place, self.vector.dtype);
             let sum = code.read(
                 place,
                 Type {

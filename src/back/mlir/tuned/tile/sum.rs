@@ -246,6 +246,10 @@ impl Emitter<'_> {
                     for (sum, &column) in sums.iter_mut().zip(&columns) {
                         *sum = match words {
                             Some(words) => words.add_products(&mut printer.code, *sum, row, column),
+                            None if sum.ty.dtype == I32 => {
+                                let product = printer.code.simple("arith.muli", row, column);
+                                printer.code.simple("arith.addi", *sum, product)
+                            }
                             None => printer.code.multiply_add([row, column, *sum]),
                         };
                     }

@@ -1,7 +1,12 @@
 //! The general kernel: any map, fold, scan or scatter, with one loop vectorised.
 
+mod crossed;
+mod pieces;
+mod strips;
+
 use opsmith_runtime::DType;
 
+use self::pieces::Pieces;
 use super::printer::Printer;
 use crate::back::mlir::scalar::{Type, Value, list};
 use crate::back::schedule::{Kernel, Settings, Store, Strategy, estimate, stride};
@@ -23,6 +28,7 @@ const CHASE_LOOKUPS: usize = 12;
 struct Vectors {
     extent: SymInt,
     vector: Variable,
+    lane: Variable,
     lanes: usize,
 }
 
@@ -35,6 +41,7 @@ fn lane_count(kernel: &Kernel, extent: SymInt, settings: Settings) -> usize {
             let is_narrow = |element: &Element| element.dtype() != DType::F64;
             (24..100).contains(&elements.len()) && elements.iter().all(is_narrow)
         }
+        _ if kernel.fold.update.is_empty() => kernel.strategy == Strategy::Strips,
         _ => {
             (1..=2).contains(&kernel.fold.update.len())
                 && Uses::of(kernel.fold.update.iter().copied()).elements.len() <= 16
@@ -47,8 +54,15 @@ fn lane_count(kernel: &Kernel, extent: SymInt, settings: Settings) -> usize {
     }
     let length = estimate(extent);
     let wastes_little = |lanes: &i64| (lanes - 1 - (length - 1) % lanes) * 3 <= length;
+    // Integers of 64 bits take two registers each, and wait less than floats do.
+    let is_long = kernel
+        .fold
+        .initial
+        .iter()
+        .any(|it| it.dtype() == DType::I64);
     let widest = [4 * native, 2 * native]
         .into_iter()
+        .skip(is_long.into())
         .find(wastes_little)
         .filter(|_| widens)
         .unwrap_or(native);
@@ -62,42 +76,18 @@ pub(super) fn emit(
     settings: Settings,
     range: [Value; 2],
 ) -> SymInt {
-    let mut kernel = kernel.clone();
     let along_step = kernel.strategy == Strategy::AlongStep;
-    let vectorised = if along_step {
-        kernel.fold.steps.last()
-    } else {
-        kernel.fold.axes.last()
-    }
-    .copied();
-    let chunk_number = kernel.fresh_variable(2, 1.into()).number;
-    let vectors = vectorised
-        .filter(|variable| !variable.extent.is_at_most(1))
-        .map(|variable| {
-            let lanes = lane_count(&kernel, variable.extent, settings);
-            let (vector, lane) = (
-                kernel.fresh_variable(0, variable.extent.ceil_div(lanes)),
-                kernel.fresh_variable(1, lanes.into()),
-            );
-            kernel.rewrite(
-                Rewriter::new()
-                    .with_variables(&[variable], [vector.index() * lanes + lane.index()].into()),
-            );
-            if along_step {
-                kernel.fold.steps.pop()
-            } else {
-                kernel.fold.axes.pop()
-            };
-            (
-                Vectors {
-                    extent: variable.extent,
-                    vector,
-                    lanes,
-                },
-                lane,
-            )
-        });
-    let (vectors, lane) = vectors.unzip();
+    let vectorised = match kernel.strategy {
+        Strategy::Crossed(cross) => return crossed::emit(printer, kernel, cross, settings, range),
+        Strategy::Strips => return strips::emit(printer, kernel, settings, range),
+        Strategy::Scalar => None,
+        Strategy::AlongStep => kernel.fold.steps.last(),
+        _ => kernel.fold.axes.last(),
+    };
+    let vectorised = vectorised.filter(|variable| !variable.extent.is_at_most(1));
+    let pieces = (vectorised.filter(|_| !along_step)).and_then(|_| Pieces::of(kernel, settings));
+    let mut kernel = kernel.clone();
+    let vectors = vectorised.map(|&variable| Vectors::split(&mut kernel, variable, settings));
 
     let axes = kernel.fold.axes.clone();
     let count = |variables: &[Variable]| estimate(Dims::of_extents(variables).product());
@@ -113,10 +103,7 @@ pub(super) fn emit(
                 / (vectors.lanes as i64).saturating_mul(count(&kernel.fold.steps).max(1)))
             .max(1);
             (
-                Variable {
-                    number: chunk_number,
-                    extent: vectors.vector.extent.ceil_div(length),
-                },
+                vectors.spare(0, vectors.vector.extent.ceil_div(length)),
                 length,
             )
         });
@@ -129,12 +116,14 @@ pub(super) fn emit(
         nested(
             printer,
             &axes[leading..],
-            &mut |printer| match vectors.zip(lane) {
-                Some((vectors, lane)) if along_step => {
-                    reduce_lanes(printer, &kernel, vectors, lane)
+            &mut |printer| match (vectors, &pieces) {
+                (Some(vectors), _) if along_step => reduce_lanes(printer, &kernel, vectors),
+                (Some(vectors), Some(pieces)) => {
+                    let span = vectors.range(chunk).map(|at| at * vectors.lanes);
+                    pieces.run(printer, [span[0], span[1].min(vectors.extent)])
                 }
-                Some((vectors, lane)) => across_lanes(printer, &kernel, vectors, lane, chunk),
-                None => point(printer, &kernel, 1),
+                (Some(vectors), None) => across_lanes(printer, &kernel, vectors, chunk),
+                (None, _) => point(printer, &kernel, 1),
             },
         );
     })
@@ -149,6 +138,45 @@ fn nested(printer: &mut Printer, variables: &[Variable], body: &mut dyn FnMut(&m
 }
 
 impl Vectors {
+    /// Takes the loop `variable` out of `kernel`, whose formulas then have vectors and lanes.
+    fn split(kernel: &mut Kernel, variable: Variable, settings: Settings) -> Self {
+        let lanes = lane_count(kernel, variable.extent, settings);
+        let (vector, lane) = (
+            kernel.fresh_variable(0, variable.extent.ceil_div(lanes)),
+            kernel.fresh_variable(1, lanes.into()),
+        );
+        place(kernel, variable, vector.index() * lanes + lane.index());
+        Self {
+            extent: variable.extent,
+            vector,
+            lane,
+            lanes,
+        }
+    }
+
+    /// A variable that the kernel does not have. `spare` tells several apart.
+    fn spare(self, spare: u32, extent: SymInt) -> Variable {
+        let number = self.lane.number + 1 + spare;
+        Variable { number, extent }
+    }
+
+    /// All the vectors, or those of a chunk of some length.
+    fn range(self, chunk: Option<(Variable, i64)>) -> [SymInt; 2] {
+        match chunk {
+            Some((chunk, length)) => [chunk.index() * length, (chunk.index() + 1) * length],
+            None => [0.into(), self.vector.extent],
+        }
+    }
+
+    /// As [`run`](Self::run), for a body that carries nothing.
+    fn each(self, printer: &mut Printer, range: [SymInt; 2], body: impl Fn(&mut Printer)) {
+        printer.vectorise(self.lane, self.lanes);
+        self.run(printer, range, Vec::new(), |printer, _| {
+            body(printer);
+            Vec::new()
+        });
+    }
+
     /// Runs `body` on the vectors from `begin` up to `end`, the last of which may be partial.
     fn run(
         self,
@@ -182,69 +210,39 @@ impl Vectors {
     }
 }
 
+/// Takes the loop `variable` out of `kernel`, and gives it the value `at`.
+fn place(kernel: &mut Kernel, variable: Variable, at: SymInt) {
+    kernel.rewrite(Rewriter::new().with_variables(&[variable], [at].into()));
+    kernel.fold.axes.retain(|&axis| axis != variable);
+    kernel.fold.steps.retain(|&step| step != variable);
+}
+
 /// Each lane is one point of the last axis.
 fn across_lanes(
     printer: &mut Printer,
     kernel: &Kernel,
     vectors: Vectors,
-    lane: Variable,
     chunk: Option<(Variable, i64)>,
 ) {
-    let range = match chunk {
-        Some((chunk, length)) => [chunk.index() * length, (chunk.index() + 1) * length],
-        None => [0.into(), vectors.vector.extent],
-    };
     let mut kernel = kernel.clone();
-    let condition = take_row_condition(&mut kernel, vectors, lane);
-    let interior = interior(&kernel, vectors, lane);
+    let condition = take_row_condition(&mut kernel, vectors);
     printer.only_if(condition, |printer| {
-        printer.vectorise(lane, vectors.lanes);
-        vectors.run(printer, range, Vec::new(), |printer, _| {
-            fetch_next_windows(printer, &kernel, vectors, lane);
-            let plain = interior.as_ref().filter(|_| printer.code.mask.is_none());
-            let Some((plain, later)) = plain else {
-                point(printer, &kernel, vectors.lanes);
-                return Vec::new();
-            };
-            let is_first = vectors.vector.index().equals(0);
-            printer.only_if(is_first, |printer| point(printer, &kernel, vectors.lanes));
-            printer.only_if(!is_first, |printer| {
-                printer.bind(*later, vectors.vector.index() - 1);
-                point(printer, plain, vectors.lanes);
-            });
-            Vec::new()
+        vectors.each(printer, vectors.range(chunk), |printer| {
+            fetch_next_windows(printer, &kernel, vectors);
+            point(printer, &kernel, vectors.lanes);
         });
     });
 }
 
-/// A map as it is in the whole vectors after the first, and a variable that counts those, if it has
-/// guards that only the ends of a row need.
-fn interior(kernel: &Kernel, vectors: Vectors, lane: Variable) -> Option<(Kernel, Variable)> {
-    /// Fewer vectors would not repay a second copy of the code.
-    const FEWEST: i64 = 8;
-    let is_guarded = |kernel: &Kernel| {
-        let elements = Uses::of(kernel.elements()).elements;
-        (elements.iter()).any(|element| matches!(element.kind(), Kind::Guard(..)))
-    };
-    let extent = vectors.extent / vectors.lanes - 1;
-    (kernel.fold.steps.is_empty() && extent.is_at_least(FEWEST) && is_guarded(kernel))
-        .then_some(())?;
-    // The next number is that of a chunk.
-    let number = lane.number + 2;
-    let (mut plain, later) = (kernel.clone(), Variable { number, extent });
-    plain.rewrite(Rewriter::new().with_variables(&[vectors.vector], [later.index() + 1].into()));
-    (!is_guarded(&plain)).then_some((plain, later))
-}
-
 /// Takes out of the stores what they all ask of a whole row, such as "in the border". Where that
 /// fails, the row's folds need not run either.
-fn take_row_condition(kernel: &mut Kernel, vectors: Vectors, lane: Variable) -> Element {
+fn take_row_condition(kernel: &mut Kernel, vectors: Vectors) -> Element {
     // The whole condition, or else the first operand of its `&`.
     let parts = |condition: Element| match condition.kind() {
         Kind::Binary(BinaryOp::And, first, _) => [condition, first],
         _ => [condition; 2],
     };
-    let inner = [&kernel.fold.steps[..], &[vectors.vector, lane]].concat();
+    let inner = [&kernel.fold.steps[..], &[vectors.vector, vectors.lane]].concat();
     // Nothing may be loaded for an empty row, and nothing that the row changes.
     let may_load = |load: &Load| {
         vectors.extent.is_at_least(1)
@@ -275,7 +273,7 @@ fn take_row_condition(kernel: &mut Kernel, vectors: Vectors, lane: Variable) -> 
 
 /// Several windows at once read too many short runs for the hardware to foresee. So each vector
 /// asks for its share of the span that the next windows will read, in the rows that are new.
-fn fetch_next_windows(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: Variable) {
+fn fetch_next_windows(printer: &mut Printer, kernel: &Kernel, vectors: Vectors) {
     /// A window with a stride of two brings two. Its other rows were read just before.
     const NEW_ROWS: i64 = 2;
     /// About as many misses as a core keeps in flight.
@@ -291,7 +289,7 @@ fn fetch_next_windows(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, 
         let (position, size) = (load.index[0], load.dtype.size() as i64);
         let span = stride(position, block).ceil() as i64;
         let share = span / estimate(vectors.vector.extent).max(1) + 1;
-        let is_plain = position.split(Atom::Variable(lane)).0.is(1)
+        let is_plain = position.split(Atom::Variable(vectors.lane)).0.is(1)
             && Element::from(position).uses().loads.is_empty();
         if !is_plain || share < vectors.lanes as i64 || share.saturating_mul(size) > 64 * MOST_LINES
         {
@@ -299,7 +297,7 @@ fn fetch_next_windows(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, 
         }
         for back in 1..=NEW_ROWS {
             let at = [row.extent - back, column.extent - 1, 0.into(), 0.into()];
-            let variables = [row, column, vectors.vector, lane];
+            let variables = [row, column, vectors.vector, vectors.lane];
             let start = Rewriter::new()
                 .with_variables(&variables, at.into())
                 .index(position);
@@ -311,6 +309,17 @@ fn fetch_next_windows(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, 
                 code.prefetch(line, 3);
             }
         }
+    }
+}
+
+/// Asks for the lines of the vector that `load` would read.
+fn fetch_ahead(printer: &mut Printer, load: Load, vectors: Vectors) {
+    let (base, code) = (printer.memory.pointers[&load.tensor], &mut printer.code);
+    let first = load.index[0] - vectors.lane.index();
+    let start = printer.memory.pointer(code, base, first, load.dtype);
+    for byte in (0..vectors.lanes * load.dtype.size()).step_by(64) {
+        let line = code.advance_by(start, byte as i64, DType::U8);
+        code.prefetch(line, 3);
     }
 }
 
@@ -330,14 +339,17 @@ pub(super) fn fold(printer: &mut Printer, kernel: &Kernel, lanes: usize) -> Vec<
         kernel,
         &kernel.fold.steps,
         initial,
-        &|printer, kernel, running| {
-            let next = update(printer, kernel, &running, lanes);
-            if kernel.stores_each_step {
-                store(printer, &kernel.stores, &next);
-            }
-            next
-        },
+        &|printer, kernel, running| step(printer, kernel, &running, lanes),
     )
+}
+
+/// The accumulators after one step, with its stores if it has some.
+fn step(printer: &mut Printer, kernel: &Kernel, running: &[Value], lanes: usize) -> Vec<Value> {
+    let next = update(printer, kernel, running, lanes);
+    if kernel.stores_each_step {
+        store(printer, &kernel.stores, &next);
+    }
+    next
 }
 
 fn evaluate(printer: &mut Printer, elements: &[Element], lanes: usize) -> Vec<Value> {
@@ -413,7 +425,7 @@ fn steps(
 }
 
 /// Each lane takes its share of the last step; they are combined when all steps are done.
-fn reduce_lanes(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: Variable) {
+fn reduce_lanes(printer: &mut Printer, kernel: &Kernel, vectors: Vectors) {
     // The loop that was vectorised is gone from the fold, but the updates keep their form.
     let ops: Vec<BinaryOp> = kernel
         .fold
@@ -430,7 +442,7 @@ fn reduce_lanes(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: 
     };
     let identities: Vec<Element> = ops.iter().zip(&kernel.fold.initial).map(identity).collect();
     let partial = printer.scoped(|printer| {
-        printer.vectorise(lane, vectors.lanes);
+        printer.vectorise(vectors.lane, vectors.lanes);
         let initial = evaluate(printer, &identities, vectors.lanes);
         steps(
             printer,
@@ -440,6 +452,9 @@ fn reduce_lanes(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: 
             &|printer, kernel, running| {
                 let range = [0.into(), vectors.vector.extent];
                 vectors.run(printer, range, running, |printer, running| {
+                    for load in streams(kernel, vectors) {
+                        fetch_ahead(printer, load, vectors);
+                    }
                     update(printer, kernel, running, vectors.lanes)
                 })
             },
@@ -459,6 +474,29 @@ fn reduce_lanes(printer: &mut Printer, kernel: &Kernel, vectors: Vectors, lane: 
         results.push(value);
     }
     store(printer, &kernel.stores, &results);
+}
+
+/// Some way ahead of each long run that a reduction reads only once, from beyond the private cache.
+fn streams(kernel: &Kernel, vectors: Vectors) -> Vec<Load> {
+    const FEWEST_POINTS: i64 = 1 << 18;
+    const AHEAD_BYTES: usize = 2048;
+    if !(kernel.points() * vectors.extent).is_at_least(FEWEST_POINTS) {
+        return Vec::new();
+    }
+    let is_run = |load: &Load| {
+        let (slope, start) = load.index[0].split(Atom::Variable(vectors.lane));
+        let used = Element::from(start).uses().variables;
+        slope.is(1)
+            && !load.is_lookup()
+            && !used.contains(&vectors.lane)
+            && kernel.variables().all(|variable| used.contains(&variable))
+    };
+    let ahead = |load: Load| Load {
+        index: [load.index[0] + AHEAD_BYTES / load.dtype.size()].into(),
+        ..load
+    };
+    let loads = Uses::of(kernel.fold.update.iter().copied()).loads;
+    loads.into_iter().filter(is_run).map(ahead).collect()
 }
 
 fn halves(printer: &mut Printer, value: Value) -> [Value; 2] {
