@@ -172,7 +172,7 @@ repeat_interleave.Tensor:
     let total = ends.at_or([ends.numel() - 1], 0);
     let length = output_size.unwrap_or_else(|| extent(total, 0, SymInt::MAX_SIZE));
     require(total.equals(length), "`output_size` is not the sum of `repeats`");
-    partition_point([length], ends.numel(), |i, piece| ends.at([piece]).at_most(i[0])).to(repeats.dtype())
+    ends_passed(ends, length).to(repeats.dtype())
 repeat_interleave.self_Tensor:
   body: |
     let (x, dim) = dim.map_or_else(|| (self.reshaped([self.numel()]), 0), |dim| (self, dim));

@@ -1,4 +1,4 @@
-# Linear algebra on small dense matrices: helpers/matrices.rs and helpers/spectra.rs.
+# Linear algebra on dense matrices: matrices.rs, factors.rs, reflections.rs and spectra.rs in helpers/.
 # Factorisations whose signs or order LAPACK picks freely (svd, eig, eigh, ldl_factor) have no entry.
 
 linalg_cross:
@@ -37,7 +37,9 @@ vander:
     }
     power.unwrap_or_else(|| matrices::identity(shape, self.dtype()))
 "linalg_matrix_exp, matrix_exp":
-  body: matrices::exponential(self.to(math::widest(self.dtype()))).to(inexact_dtype(self.dtype(), "self"))
+  body: |
+    let dtype = inexact_dtype(self.dtype(), "self");
+    matrices::exponential(matrices::system(self.to_opmath(), "self")).to(dtype)
 
 # Triangular systems and Cholesky
 
@@ -45,14 +47,14 @@ linalg_solve_triangular:
   body: |
     let (a, b) = matrices::operands(self, B);
     let [a, b] = [a, b].map(|x| matrices::transposed_if(!left, x));
-    matrices::transposed_if(!left, matrices::substituted(a, b, upper == left, unitriangular)).to(B.dtype())
+    matrices::transposed_if(!left, factors::substituted(a, b, upper == left, unitriangular)).to(B.dtype())
 triangular_solve:
   body: |
     let a = matrices::operands(A, self).0.to(A.dtype());
     (aten::linalg_solve_triangular(matrices::transposed_if(transpose, a), self, upper != transpose, true, unitriangular), a)
 linalg_cholesky_ex:
   body: |
-    let (lower, info) = matrices::cholesky(matrices::transposed_if(upper, matrices::operand(self, "self")));
+    let (lower, info) = matrices::cholesky(matrices::transposed_if(upper, matrices::system(self, "self")));
     let info = matrices::checked_info(info, check_errors, "the matrix is not positive definite");
     (matrices::transposed_if(upper, lower).to(self.dtype()), info)
 linalg_cholesky:
@@ -76,7 +78,7 @@ _linalg_check_errors:
 linalg_lu_factor_ex:
   body: |
     require(pivot, "LU without pivoting is not defined on the CPU");
-    let lu = matrices::Lu::of(matrices::operand(A, "A"));
+    let lu = matrices::Lu::of(matrices::system(A, "A"));
     (lu.factors.to(A.dtype()), lu.pivots, lu.info(check_errors))
 _lu_with_info:
   body: aten::linalg_lu_factor_ex(self, pivot, false)
@@ -118,7 +120,7 @@ linalg_solve:
   body: aten::linalg_solve_ex(A, B, left, true).0
 linalg_inv_ex:
   body: |
-    let lu = matrices::Lu::of(matrices::operand(A, "A"));
+    let lu = matrices::Lu::of(matrices::system(A, "A"));
     (lu.inverse().to(A.dtype()), lu.info(check_errors))
 linalg_inv:
   body: aten::linalg_inv_ex(A, true).0
@@ -138,7 +140,7 @@ linalg_tensorsolve:
     aten::linalg_solve(a.reshaped([shape.product(); 2]), other.reshaped([other.numel()]), true).reshaped(shape)
 _linalg_det:
   body: |
-    let lu = matrices::Lu::of(matrices::operand(A, "A"));
+    let lu = matrices::Lu::of(matrices::system(A, "A"));
     (lu.over_diagonal(BinaryOp::Multiply, |pivot| pivot).to(A.dtype()), lu.factors.to(A.dtype()), lu.pivots)
 linalg_det:
   body: aten::_linalg_det(A).0
@@ -146,7 +148,7 @@ det:
   same_as: linalg_det
 _linalg_slogdet:
   body: |
-    let lu = matrices::Lu::of(matrices::operand(A, "A"));
+    let lu = matrices::Lu::of(matrices::system(A, "A"));
     let sign = lu.over_diagonal(BinaryOp::Multiply, math::sign);
     let size = lu.over_diagonal(BinaryOp::Add, |pivot| pivot.abs().log());
     (sign.to(A.dtype()), size.to(A.dtype().part()), lu.factors.to(A.dtype()), lu.pivots)
@@ -168,27 +170,28 @@ logdet:
 
 linalg_householder_product:
   body: |
-    let vectors = matrices::operand(input, "input");
+    let vectors = matrices::system(input, "input");
     require(vectors.size(-1).at_most(vectors.size(-2)), "`input` must not have more columns than rows");
     let start = matrices::identity(vectors.shape(), vectors.dtype());
-    matrices::reflected(vectors, source_for(input, tau), start, false).to(input.dtype())
+    reflections::reflected(vectors, source_for(input, tau), start, false).to(input.dtype())
 geqrf:
   body: |
-    let (packed, scales) = matrices::householder(matrices::operand(self, "self"));
+    let (packed, scales) = reflections::householder(matrices::system(self, "self"));
     (packed.to(self.dtype()), scales.to(self.dtype()))
 linalg_qr:
   body: |
     require(["reduced", "complete", "r"].contains(&mode.as_str()), "`mode` must be \"reduced\", \"complete\" or \"r\"");
-    let (packed, scales) = matrices::householder(matrices::operand(A, "A"));
+    let (packed, scales) = reflections::householder(matrices::system(A, "A"));
     let inner = if mode == "complete" { A.size(-2) } else { matrices::shorter_side(A) };
-    let q = matrices::reflected(packed, scales, matrices::identity(A.shape().with(-1, inner), packed.dtype()), false);
+    let q = reflections::reflected(packed, scales, matrices::identity(A.shape().with(-1, inner), packed.dtype()), false);
     (if_asked(mode != "r", q.to(A.dtype())), aten::triu(packed.narrowed(-2, 0, inner), 0).to(A.dtype()))
 orgqr:
   same_as: linalg_householder_product
 ormqr:
   body: |
-    let x = matrices::adjoint_if(!left, matrices::operand(source_for(self, input3), "other"));
-    let x = matrices::reflected(matrices::operand(self, "input"), source_for(self, input2), x, transpose == left);
+    let vectors = matrices::system(self, "input");
+    let x = matrices::adjoint_if(!left, source_for(self, input3).of_rank(2..=usize::MAX, "other").to(vectors.dtype()));
+    let x = reflections::reflected(vectors, source_for(self, input2), x, transpose == left);
     matrices::adjoint_if(!left, x).to(self.dtype())
 
 # Singular values

@@ -1,4 +1,4 @@
-# Sorting, order statistics and searching. Every sort is stable. See helpers/ordering.rs.
+# Sorting, order statistics and searching. Every sort is stable. See helpers/ordering.rs, sorting.rs and selection.rs.
 
 "sort, sort.stable":
   body: sorted_along(self, dim, descending)
@@ -18,17 +18,17 @@ kthvalue:
   body: |
     let length = self.size(dim);
     require((k - 1).within(length), format!("k is {k}, out of range for a dimension of size {length}"));
-    SortedRows::new(self, dim, keepdim).pick(|_| k - 1)
+    of_rank_along(self, dim, keepdim, &|_| (k - 1).into())
 median:
   body: median_of_all(self, false)
 nanmedian:
   body: median_of_all(self, true)
 median.dim:
-  body: SortedRows::new(self, dim, keepdim).median(false)
+  body: median_along(self, dim, keepdim, false)
 nanmedian.dim:
-  body: SortedRows::new(self, dim, keepdim).median(true)
+  body: median_along(self, dim, keepdim, true)
 mode:
-  body: SortedRows::new(self, dim, keepdim).mode()
+  body: mode_along(self, dim, keepdim)
 quantile:
   body: quantiles(self, q, dim, keepdim, &interpolation, false)
 nanquantile:

@@ -11,6 +11,7 @@ mod deployment;
 mod entries;
 mod gpu;
 mod hosts;
+mod large_steps;
 mod layering;
 mod linalg_text;
 mod linking;

@@ -1,6 +1,8 @@
 //! Results whose size the data decides: the true elements of a mask, distinct values, repeats.
 
-use super::{cumulative, index_tensor, over_dim, rows_along, sorted_along};
+use super::{
+    cumulative, ends_passed, index_tensor, over_dim, partition_point, rows_along, sorted_along,
+};
 use crate::ops::prelude::*;
 
 /// The elements of a mask that are not zero, in row-major order.
@@ -28,7 +30,8 @@ impl Compaction {
     pub(crate) fn first_positions(&self, length: SymInt) -> Tensor {
         full([length], -1, DType::I64).scatter(self.counts.shape(), |position, _| {
             let before = self.counts.at_or([position[0] - 1], 0);
-            let is_kept = self.counts.at(position).greater(before) & before.less(length);
+            // Of the positions that write one place, the last is the one that counts.
+            let is_kept = before.less(self.total().minimum(length));
             (is_kept, [before.to_index()].into(), position[0].into())
         })
     }
@@ -69,9 +72,43 @@ pub(crate) fn index_matrix(columns: &[Tensor], length: SymInt) -> Tensor {
     concat(&columns, 1)
 }
 
+/// All of `x` in rising order: by counting each value, if they span a short range.
+fn sorted_integers(x: Tensor) -> Tensor {
+    let (length, flat) = (x.numel(), x.reshaped([x.numel()]));
+    let value = |index: Dims| flat.at(index).to(DType::I64);
+    let [low, high] =
+        [BinaryOp::Min, BinaryOp::Max].map(|op| over_dim(flat, 0, false).apply(op, value).item());
+    let counted = || {
+        let span = extent(high - low + 1, 1, SymInt::MAX_SIZE);
+        let counts = full([span], 0, DType::I64).scatter([length], |index, old| {
+            (
+                true.into(),
+                [(value(index) - low).to_index()].into(),
+                old + 1,
+            )
+        });
+        let ends = cumulative(BinaryOp::Add, counts, 0, None);
+        vec![ends_passed(ends, length).map(|passed| (low + passed).to(x.dtype()))]
+    };
+    // A difference that overflows is negative.
+    branch((high - low).within(length * 12), counted, || {
+        vec![sorted_along(flat, 0, false).0]
+    })[0]
+}
+
 /// The distinct slices of `x` along `dim`, or its distinct elements, with the group that each
 /// belongs to and the groups' sizes. If it `sorts`, equal ones need not be neighbours.
 pub(crate) fn distinct(x: Tensor, dim: Option<i64>, sorts: bool) -> (Tensor, Tensor, Tensor) {
+    /// Fewer integers are sorted as any values are.
+    const FEWEST_COUNTED: i64 = 1024;
+    let is_whole = x.dtype().is_integer() && x.dtype() != DType::U64;
+    if dim.is_none() && sorts && is_whole && !x.numel().is_at_most(FEWEST_COUNTED) {
+        let (values, _, sizes) = distinct(sorted_integers(x), None, false);
+        let groups = partition_point(x.shape(), values.numel(), |index, group| {
+            values.at([group]).less(x.at(index))
+        });
+        return (values, groups, sizes);
+    }
     let Some(dim) = dim else {
         let (values, groups, sizes) = distinct(x.reshaped([x.numel()]), Some(0), sorts);
         return (values, groups.reshaped(x.shape()), sizes);

@@ -12,7 +12,12 @@ pub(crate) fn norm(
 ) -> Tensor {
     let size = |index, step| {
         let term: Element = term(index, step);
-        term.to(term.dtype().or_float()).abs()
+        let term = term.to(term.dtype().or_float());
+        if p == 2.0 && term.dtype().is_float() {
+            term
+        } else {
+            term.abs()
+        }
     };
     let raised = |x: Element, power: f64| math::simplified_power(x, power.into());
     match p {

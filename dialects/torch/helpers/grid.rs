@@ -81,17 +81,30 @@ impl Axis {
     }
 }
 
-/// The weighted sum over every choice of one tap for each axis that `index` does not have yet.
-fn blend(input: Tensor, index: Dims, taps: &[Vec<(Element, Element)>]) -> Element {
-    let Some((own, others)) = taps.split_first() else {
-        return input.at_or(index, 0);
+/// Every choice of one tap for each axis: its position in a plane of these `sizes`, or -1 if it
+/// lies outside, and its weight.
+fn corners(sizes: Dims, taps: &[Vec<(Element, Element)>]) -> Vec<(Element, Element)> {
+    let dtype = if sizes.product().is_at_most(1 << 24) {
+        DType::I32
+    } else {
+        DType::I64
     };
-    let term = |&(pixel, weight): &(Element, Element)| {
-        blend(input, index.then([pixel.to_index()]), others) * weight
-    };
-    own[1..]
-        .iter()
-        .fold(term(&own[0]), |sum, tap| sum + term(tap))
+    let mut corners = vec![(Element::zero(dtype), Element::from(1))];
+    for (size, taps) in sizes.into_iter().zip(taps) {
+        let joined = |&(position, weight): &(Element, Element)| {
+            taps.iter().map(move |&(pixel, own)| {
+                let pixel = pixel
+                    .within(size)
+                    .select(pixel, -1)
+                    .to(dtype)
+                    .minimum(size - 1);
+                let is_inside = (position | pixel).at_least(0);
+                (is_inside.select(position * size + pixel, -1), weight * own)
+            })
+        };
+        corners = corners.iter().flat_map(joined).collect();
+    }
+    corners
 }
 
 /// `grid_sample`. The modes are ATen's numbers: bilinear, nearest, bicubic; zeros, border, reflection.
@@ -123,30 +136,51 @@ pub(crate) fn sample(
         2 => Beyond::Reflection,
         _ => refuse!("`padding_mode` must be 0, 1 or 2, found {padding_mode}"),
     };
-    map(
-        Dims::from([batch, input.size(1)]).then(grid.shape().without(-1).tail(rank)),
-        |i| {
-            let taps = |(axis, size): (usize, SymInt)| {
-                // A grid lists the innermost axis first.
-                let coordinate = grid
-                    .at(i.without(1).then([rank - 1 - axis]))
-                    .to(dtype.opmath());
-                Axis {
-                    size: Element::from(size).to(dtype.opmath()),
-                    beyond,
-                    align_corners,
-                    in_volume: rank == 3,
-                }
-                .taps(coordinate, mode)
-            };
-            blend(
-                input,
-                i.head(2),
-                &sizes.into_iter().enumerate().map(taps).collect::<Vec<_>>(),
-            )
-            .to(dtype)
+    let points = Dims::from([batch]).then(grid.shape().without(-1).tail(rank));
+    let corners = |point: Dims| {
+        let taps = |(axis, size): (usize, SymInt)| {
+            // A grid lists the innermost axis first.
+            let coordinate = grid.at(point.then([rank - 1 - axis])).to(dtype.opmath());
+            Axis {
+                size: Element::from(size).to(dtype.opmath()),
+                beyond,
+                align_corners,
+                in_volume: rank == 3,
+            }
+            .taps(coordinate, mode)
+        };
+        corners(
+            sizes,
+            &sizes.into_iter().enumerate().map(taps).collect::<Vec<_>>(),
+        )
+    };
+    // All the channels share these tables.
+    let count = corners(vec![0; points.len()].into()).len();
+    let table = |part: &dyn Fn((Element, Element)) -> Element| {
+        map(points.inserted(1, count), |i| {
+            let values = corners(i.without(1)).into_iter().map(part).enumerate();
+            let chosen = values
+                .reduce(|(_, earlier), (at, value)| (at, i[1].equals(at).select(value, earlier)));
+            chosen.expect("there is a corner").1
+        })
+    };
+    let positions = table(&|corner| corner.0);
+    let weights = table(&|corner| corner.1.to(dtype.opmath()));
+    let planes = input.reshaped(input.shape().head(2).then([sizes.product()]));
+    let sums = reduce(
+        BinaryOp::Add,
+        points.inserted(1, input.size(1)),
+        [count],
+        |i, corner| {
+            let (position, weight) = (
+                positions.at(i.with(1, corner[0])),
+                weights.at(i.with(1, corner[0])),
+            );
+            let value = planes.at(i.head(2).then([position.maximum(0).to_index()]));
+            position.less(0).select(0, value.to(dtype.opmath())) * weight
         },
-    )
+    );
+    sums.to(dtype)
 }
 
 /// `affine_grid`: where `theta` sends the centre of each pixel of a tensor of this `shape`.

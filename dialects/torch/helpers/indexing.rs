@@ -173,6 +173,8 @@ pub(crate) struct Selection {
     source: Dims,
     /// For each dimension of the source, its positions, or `None` if it is taken whole.
     positions: Vec<Option<Tensor>>,
+    /// The dimensions whose positions come from a mask, and so are in range.
+    masked: Vec<usize>,
     /// The shape that the positions broadcast to.
     picked: Dims,
     /// Where that lies in the result: in their place if they are adjacent, else first.
@@ -181,11 +183,12 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(crate) fn new(source: Dims, indices: &[Option<Tensor>]) -> Self {
-        let mut positions = Vec::new();
+        let (mut positions, mut masked) = (Vec::new(), Vec::new());
         for &index in indices {
             match index {
                 Some(mask) if is_mask(mask) => {
                     require_mask_fits(mask, source, positions.len());
+                    masked.extend(positions.len()..positions.len() + mask.rank());
                     positions.extend(Compaction::of(mask).coordinates().into_iter().map(Some));
                 }
                 _ => positions.push(index.map(|index| index_tensor(index, "indices"))),
@@ -209,6 +212,7 @@ impl Selection {
         Self {
             source,
             positions,
+            masked,
             picked,
             place: if are_adjacent { first } else { 0 },
         }
@@ -250,7 +254,10 @@ impl Selection {
         let (before, rest) = point.split_at(self.place);
         let (picked, after) = rest.split_at(self.picked.len());
         let mut whole = before.iter().chain(after).copied();
-        let position = |(size, index): (SymInt, &Option<Tensor>)| match index {
+        let position = |(axis, (size, index)): (usize, (SymInt, &Option<Tensor>))| match index {
+            Some(index) if self.masked.contains(&axis) => {
+                Some(index.at_broadcast(picked.into(), self.picked).to_index())
+            }
             Some(index) => Some(resolve(
                 index.at_broadcast(picked.into(), self.picked),
                 size,
@@ -260,6 +267,7 @@ impl Selection {
         self.source
             .into_iter()
             .zip(&self.positions)
+            .enumerate()
             .filter_map(position)
             .collect()
     }

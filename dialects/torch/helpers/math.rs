@@ -264,13 +264,17 @@ pub(crate) fn greatest_common_divisor(a: Tensor, b: Tensor) -> Tensor {
     let [a, b] = broadcast([a, b], dtype);
     // Euclid's slowest operands are Fibonacci numbers, which gain a bit every 1.44 steps.
     let steps = i64::from(dtype.bits()) * 3 / 2 + 1;
-    let step = |_, _, [a, b]: [Element; 2]| [b.equals(0).select(a, b), a % b];
-    fold(
-        a.shape(),
-        [steps],
-        |index| [a.at(index).abs(), b.at(index).abs()],
-        step,
-    )[0]
+    let sizes = [a, b].map(|x| x.map(Element::abs));
+    repeat_while(steps, true.into(), &sizes, |_, pair| {
+        let larger = map(a.shape(), |i| {
+            pair[1].at(i).equals(0).select(pair[0].at(i), pair[1].at(i))
+        });
+        let rest = map(a.shape(), |i| pair[0].at(i) % pair[1].at(i));
+        (
+            !holds_everywhere(rest.map(|x| x.equals(0))),
+            vec![larger, rest],
+        )
+    })[0]
 }
 
 /// The probability that a standard normal variable is below `x`.

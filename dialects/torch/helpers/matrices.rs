@@ -1,20 +1,39 @@
-//! Dense linear algebra on batches of small matrices, by the textbook loops.
+//! Dense linear algebra on batches of matrices. The blocked factorisations are in `factors`.
 //!
-//! The work is done in f64 and rounded once, so results are at least as accurate as LAPACK's.
-//! Nothing is blocked: a large matrix is far slower than it is there.
+//! The work is done in f64 and rounded once, so results are at least as accurate as LAPACK's. Only
+//! a large matrix is factored and solved in its own precision, as it is there.
 
+use super::factors::{eliminated, lower_factor, substituted};
 use super::{math, over_dim};
 use crate::ops::prelude::*;
 
-/// A matrix argument in f64. LAPACK, and so PyTorch, takes only f32 and f64, real or complex.
-pub(crate) fn operand(x: Tensor, name: &str) -> Tensor {
+/// A matrix argument. LAPACK, and so PyTorch, takes only f32 and f64, real or complex.
+fn argument(x: Tensor, name: &str) -> Tensor {
     if !matches!(x.dtype().part(), DType::F32 | DType::F64) {
         refuse!("`{name}` must be f32 or f64, found {}", x.dtype());
     }
-    x.of_rank(2..=usize::MAX, name).to(math::widest(x.dtype()))
+    x.of_rank(2..=usize::MAX, name)
 }
 
-/// Two matrix arguments of one dtype, in f64 and with one batch shape.
+/// A matrix argument in f64.
+pub(crate) fn operand(x: Tensor, name: &str) -> Tensor {
+    argument(x, name).to(math::widest(x.dtype()))
+}
+
+/// Whether the matrices `x` are sure to be large enough for their arithmetic to take the time.
+pub(crate) fn is_large(x: Tensor) -> bool {
+    shorter_side(x).is_at_least(17)
+}
+
+/// A matrix argument to factor or to solve with: in f64, unless it is sure to be large.
+pub(crate) fn system(x: Tensor, name: &str) -> Tensor {
+    match is_large(argument(x, name)) {
+        true => x,
+        false => operand(x, name),
+    }
+}
+
+/// A [`system`] and its other side, with one dtype and one batch shape.
 pub(crate) fn operands(a: Tensor, b: Tensor) -> (Tensor, Tensor) {
     if a.dtype() != b.dtype() {
         refuse!(
@@ -23,7 +42,8 @@ pub(crate) fn operands(a: Tensor, b: Tensor) -> (Tensor, Tensor) {
             b.dtype()
         );
     }
-    batched_alike(operand(a, "A"), operand(b, "B"))
+    let a = system(a, "A");
+    batched_alike(a, argument(b, "B").to(a.dtype()))
 }
 
 fn batched_alike(a: Tensor, b: Tensor) -> (Tensor, Tensor) {
@@ -93,28 +113,6 @@ pub(crate) fn product(a: Tensor, b: Tensor) -> Tensor {
     sums.to(a.dtype())
 }
 
-/// `X` such that `A X = B`, reading only one triangle of `A`, and not its diagonal if `is_unit`.
-pub(crate) fn substituted(a: Tensor, b: Tensor, is_upper: bool, is_unit: bool) -> Tensor {
-    let size = require_equal(side(a), b.size(-2), "the row counts of the two sides,");
-    let place = |step: SymInt| if is_upper { size - 1 - step } else { step };
-    repeat(size, &[b], |step, x| {
-        let (row, rows) = (place(step), b.shape().with(-2, 1));
-        let known = reduce(BinaryOp::Add, rows, [step], |index, earlier| {
-            a.cell(index.without_tail(2), row, place(earlier[0]))
-                * x[0].at(index.with(-2, place(earlier[0])))
-        });
-        let solved = map(rows, |index| {
-            let rest = b.at(index.with(-2, row)) - known.at(index);
-            if is_unit {
-                rest
-            } else {
-                rest / a.cell(index.without_tail(2), row, row)
-            }
-        });
-        vec![x[0].overwritten(solved, |index| index.with(-2, row))]
-    })[0]
-}
-
 /// LAPACK's `info`: for each matrix, the first diagonal element that `is_bad`, from 1, or else 0.
 fn first_bad_pivot(x: Tensor, is_bad: impl FnOnce(Element) -> Element) -> Tensor {
     let first = reduce(BinaryOp::Min, batch(x), [shorter_side(x)], |batch, step| {
@@ -136,30 +134,7 @@ pub(crate) fn checked_info(info: Tensor, is_checked: bool, message: &str) -> Ten
 
 /// The lower Cholesky factor, from the lower triangle of `a`, and its `info`.
 pub(crate) fn cholesky(a: Tensor) -> (Tensor, Tensor) {
-    let factor = repeat(
-        side(a),
-        &[full(a.shape(), 0, a.dtype())],
-        |column, factor| {
-            let known = reduce(
-                BinaryOp::Add,
-                a.shape().with(-1, 1),
-                [column],
-                |index, earlier| {
-                    let index = index.with(-1, earlier[0]);
-                    factor[0].at(index) * factor[0].at(index.with(-2, column)).conjugate()
-                },
-            );
-            let next = build(known.shape(), |batch, row, zero| {
-                let rest = |row| a.cell(batch, row, column) - known.cell(batch, row, zero);
-                let pivot = rest(column).real();
-                row.less(column).select(
-                    0,
-                    row.equals(column).select(pivot, rest(row)) / pivot.sqrt(),
-                )
-            });
-            vec![factor[0].overwritten(next, |index| index.with(-1, column))]
-        },
-    )[0];
+    let factor = lower_factor(a);
     (
         factor,
         first_bad_pivot(factor, |pivot| !pivot.real().greater(0)),
@@ -265,39 +240,8 @@ pub(crate) fn ldl_solved(factors: Tensor, pivots: Tensor, b: Tensor, is_hermitia
 impl Lu {
     /// Gaussian elimination with partial pivoting.
     pub(crate) fn of(a: Tensor) -> Self {
-        let (steps, rows) = (shorter_side(a), a.shape().without(-1));
-        let done = repeat(
-            steps,
-            &[a, full(rows.with(-1, steps), 0, DType::I32)],
-            |step, state| {
-                let sizes = map(rows, |index| {
-                    // LAPACK measures a complex pivot by the sum of its parts' sizes.
-                    let entry = state[0].at(index.then([step]));
-                    (index.at(-1).less(step))
-                        .select(-1, entry.real().abs() + entry.imaginary().abs())
-                });
-                let best = over_dim(sizes, -1, true).position_of(BinaryOp::Max, sizes);
-                let factors = build(a.shape(), |batch, row, column| {
-                    let at = |row, column| {
-                        state[0].cell(batch, swapped(row, step, best.at(batch.then([0]))), column)
-                    };
-                    let (own, pivot) = (at(row, column), at(step, step));
-                    let ratio = at(row, step) / pivot.equals(0).select(1, pivot);
-                    let eliminated = column
-                        .equals(step)
-                        .select(ratio, own - ratio * at(step, column));
-                    (row.greater(step) & column.at_least(step)).select(eliminated, own)
-                });
-                vec![
-                    factors,
-                    state[1].overwritten(best.map(|row| row + 1), |index| index.with(-1, step)),
-                ]
-            },
-        );
-        Self {
-            factors: done[0],
-            pivots: done[1],
-        }
+        let (factors, pivots) = eliminated(a);
+        Self { factors, pivots }
     }
 
     /// From a caller's tensors; `factors` may have been broadcast.
@@ -402,7 +346,7 @@ impl Lu {
 
 /// `torch.linalg.solve`, with the factorisation that it used.
 pub(crate) fn solution(a: Tensor, b: Tensor, is_left: bool) -> (Tensor, Lu) {
-    let lu = Lu::of(operand(a, "A"));
+    let lu = Lu::of(system(a, "A"));
     let is_vector = b.rank() == 1 || b.shape() == a.shape().without(-1);
     require(
         is_left || !is_vector,
@@ -431,122 +375,30 @@ pub(crate) fn solution(a: Tensor, b: Tensor, is_left: bool) -> (Tensor, Lu) {
     )
 }
 
-/// `geqrf`: `R`, below it the reflections whose product is `Q`, and their scales. The signs are LAPACK's.
-pub(crate) fn householder(a: Tensor) -> (Tensor, Tensor) {
-    let scales = full(batch(a).then([shorter_side(a)]), 0, a.dtype());
-    let done = repeat(shorter_side(a), &[a, scales], |step, state| {
-        let x = state[0];
-        let below = reduce(BinaryOp::Add, batch(a), [a.size(-2)], |batch, row| {
-            row[0]
-                .greater(step)
-                .select(x.cell(batch, row[0], step).squared_abs(), 0)
-        });
-        // The diagonal element before and after, and whether there is anything to reflect.
-        let ends = |batch: Dims| {
-            let first = x.cell(batch, step, step);
-            let length = (first.squared_abs() + below.at(batch)).sqrt();
-            (
-                first,
-                -length.copysign(first.real()),
-                below.at(batch).differs(0) | first.imaginary().differs(0),
-            )
-        };
-        let scale = map(batch(a).then([1]), |index| {
-            let (first, last, reflects) = ends(index.without(-1));
-            reflects.select((last - first) / last, 0)
-        });
-        let vector = map(a.shape().without(-1), |index| {
-            let (batch, row) = (index.without(-1), index.at(-1));
-            let (first, last, reflects) = ends(batch);
-            (row.greater(step) & reflects)
-                .select(x.cell(batch, row, step) / (first - last), row.equals(step))
-        });
-        let dots = reduce(
-            BinaryOp::Add,
-            a.shape().without(-2),
-            [a.size(-2)],
-            |index, row| {
-                vector.at(index.with(-1, row[0])).conjugate() * x.at(index.inserted(-2, row[0]))
-            },
-        );
-        let next = build(a.shape(), |batch, row, column| {
-            let (own, part) = (x.cell(batch, row, column), vector.at(batch.then([row])));
-            let moved =
-                own - scale.at(batch.then([0])).conjugate() * part * dots.at(batch.then([column]));
-            let is_stored = column.equals(step) & row.greater(step);
-            is_stored.select(
-                part,
-                (column.at_least(step) & row.at_least(step)).select(moved, own),
-            )
-        });
-        vec![
-            next,
-            state[1].overwritten(scale, |index| index.with(-1, step)),
-        ]
-    });
-    (done[0], done[1])
-}
-
-/// `Q X`, or `Qᴴ X`, where `Q` is the product of the reflections that `geqrf` stores.
-pub(crate) fn reflected(vectors: Tensor, scales: Tensor, x: Tensor, is_transposed: bool) -> Tensor {
-    require_same_shape(
-        batch(vectors),
-        scales.of_rank(1..=usize::MAX, "tau").shape().without(-1),
-        "the batches of the reflectors and `tau`",
-    );
-    require_same_shape(
-        vectors.shape().without(-1),
-        x.shape().without(-1),
-        "the reflectors and the matrix, but for their columns,",
-    );
-    let count = scales.size(-1);
-    require(
-        count.at_most(shorter_side(vectors)),
-        "`tau` has more scales than there are reflectors",
-    );
-    let scales = if is_transposed {
-        scales.conjugate()
-    } else {
-        scales
-    };
-    repeat(count, &[x], |step, x| {
-        let (x, own) = (
-            x[0],
-            if is_transposed {
-                step
-            } else {
-                count - 1 - step
-            },
-        );
-        let vector = |batch, row: SymInt| {
-            row.greater(own)
-                .select(vectors.cell(batch, row, own), row.equals(own))
-        };
-        let dots = reduce(
-            BinaryOp::Add,
-            x.shape().without(-2),
-            [x.size(-2)],
-            |index, row| {
-                vector(index.without(-1), row[0]).conjugate() * x.at(index.inserted(-2, row[0]))
-            },
-        );
-        vec![build(x.shape(), |batch, row, column| {
-            x.cell(batch, row, column)
-                - scales.at(batch.then([own])) * vector(batch, row) * dots.at(batch.then([column]))
-        })]
-    })[0]
-}
-
 /// The matrix exponential: a Taylor series of `A / 2^s`, squared `s` times.
 pub(crate) fn exponential(a: Tensor) -> Tensor {
-    /// The scaled norm is at most 1, and `1 / 19!` is below the precision of f64.
-    const TERMS: i64 = 18;
+    /// Each group is four terms. The scaled norm is at most 1, and `1 / 21!` is below the
+    /// precision of f64.
+    const GROUPS: i64 = 5;
     let unit = identity(a.shape().with(-1, side(a)), a.dtype());
     let norms = aten::linalg_vector_norm(a, 2, [-2, -1], true, None);
     let halvings = norms.map(|norm| norm.log2().ceil().to(DType::I64).maximum(0));
-    let scaled = a * halvings.map(|count| Element::from(0.5).powf(count.to(DType::F64)));
-    let series = repeat(TERMS, &[unit], |step, sum| {
-        vec![unit + product(scaled, sum[0]) / (TERMS - step)]
+    let mut powers = vec![
+        (a * halvings.map(|count| Element::from(0.5).powf(count.to(DType::F64)))).to(a.dtype()),
+    ];
+    for _ in 1..4 {
+        powers.push(product(powers[powers.len() - 1], powers[0]));
+    }
+    // Horner's rule in the fourth power takes one product for each group.
+    let series = repeat(GROUPS, &[unit], |group, sum| {
+        let terms = [powers[0], powers[1], powers[2], product(powers[3], sum[0])];
+        vec![map(a.shape(), |index| {
+            let inward = |rest: Element, at: usize| {
+                let order = (GROUPS - 1 - group) * 4 + at + 1;
+                (terms[at].at(index) + rest) * (1.0 / Element::from(order).to(a.dtype().part()))
+            };
+            unit.at(index) + (0..4).rev().fold(Element::zero(a.dtype()), inward)
+        })]
     });
     let most = over_dim(halvings, None, false).apply(BinaryOp::Max, |index| halvings.at(index));
     repeat(

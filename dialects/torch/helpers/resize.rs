@@ -135,7 +135,7 @@ impl Axis {
         let tables: Vec<(Tensor, Tensor)> = (0..taps(0.into()).len())
             .map(|tap| {
                 (
-                    self.table(&|at| taps(at)[tap].0),
+                    self.table(&|at| self.clamped(taps(at)[tap].0).into()),
                     self.table(&|at| taps(at)[tap].1),
                 )
             })
@@ -143,7 +143,7 @@ impl Axis {
         map(input.shape().with(self.dim, self.to), |i| {
             let term = |(pixels, weights): &(Tensor, Tensor)| {
                 let position = [i[self.dim]];
-                input.at(i.with(self.dim, self.clamped(pixels.at(position)))) * weights.at(position)
+                input.at(i.with(self.dim, pixels.at(position).to_index())) * weights.at(position)
             };
             tables[1..]
                 .iter()
@@ -153,15 +153,24 @@ impl Axis {
 
     /// A weighted sum of the pixels `starts..ends`, of which `weights` has room for the most.
     fn filter(self, input: Tensor, starts: Tensor, ends: Tensor, weights: Tensor) -> Tensor {
+        // A window moves back to fit, so that its pixels are read side by side.
+        let longest = weights.size(1);
+        let firsts = starts.map(|start| start.minimum(self.from - longest).maximum(0));
+        let pixel = |i: Dims| firsts.at([i[0]]) + i[1];
+        let is_used = map(weights.shape(), |i| {
+            (pixel(i).at_least(starts.at([i[0]])) & pixel(i).less(ends.at([i[0]]))).to(DType::I32)
+        });
+        let moved = weights.view(weights.shape(), |i| {
+            i.with(1, (pixel(i) - starts.at([i[0]])).maximum(0).to_index())
+        });
         reduce(
             BinaryOp::Add,
             input.shape().with(self.dim, self.to),
-            [weights.size(1)],
+            [longest],
             |i, k| {
-                let (position, pixel) = (i[self.dim], starts.at([i[self.dim]]) + k[0]);
-                let term =
-                    input.at(i.with(self.dim, self.clamped(pixel))) * weights.at([position, k[0]]);
-                pixel.less(ends.at([position])).select(term, 0.0)
+                let tap = Dims::from([i[self.dim], k[0]]);
+                let term = input.at(i.with(self.dim, pixel(tap).to_index())) * moved.at(tap);
+                is_used.at(tap).differs(0).select(term, 0.0)
             },
         )
     }
@@ -264,7 +273,7 @@ impl Resize {
             to: sizes[axis],
             factor: factors[axis].filter(|&factor| factor > 0.0),
         };
-        // The innermost axis goes first, as in PyTorch's sums.
+        // The innermost axis comes first.
         Self {
             input,
             axes: (0..rank).rev().map(axis).collect(),
@@ -322,9 +331,9 @@ impl Resize {
             if let Some(growth) = axis.doubling() {
                 return input.view(shape, |i| i.with(axis.dim, i[axis.dim] / growth));
             }
-            let pixels = axis.table(&|at| pixel(axis, at));
+            let pixels = axis.table(&|at| axis.clamped(pixel(axis, at)).into());
             input.view(shape, |i| {
-                i.with(axis.dim, axis.clamped(pixels.at([i[axis.dim]])))
+                i.with(axis.dim, pixels.at([i[axis.dim]]).to_index())
             })
         };
         self.axes.iter().fold(self.input, resized)
@@ -367,9 +376,11 @@ impl Resize {
 
     fn separably(&self, resized: &dyn Fn(Axis, Tensor) -> Tensor) -> Tensor {
         let dtype = shared_float_dtype(&[self.input]);
-        self.axes
-            .iter()
-            .fold(self.input.to_opmath(), |input, &axis| resized(axis, input))
+        // Whole rows are blended fastest, so the innermost axis goes when there are fewest of them.
+        let (shrinking, others): (Vec<Axis>, Vec<Axis>) =
+            (self.axes.iter()).partition(|axis| (axis.to + 1).is_at_most(axis.from));
+        (shrinking.into_iter().rev().chain(others))
+            .fold(self.input.to_opmath(), |input, axis| resized(axis, input))
             .to(dtype)
     }
 

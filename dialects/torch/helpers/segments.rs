@@ -1,8 +1,8 @@
 //! Reductions over groups that the data marks out: embedding bags, segments and histogram bins.
 
 use super::{
-    Update, factory, float_dtype, identity_of, index_tensor, math, over_dim, over_dims,
-    partition_point, piece_ends, source_for,
+    Update, ends_passed, factory, float_dtype, identity_of, index_tensor, math, over_dim,
+    over_dims, partition_point, piece_ends, source_for,
 };
 use crate::ops::prelude::*;
 
@@ -46,10 +46,7 @@ impl Bags {
             );
         }
         let count = offsets.numel() - i64::from(has_end);
-        let later = partition_point([length], count, |position, bag| {
-            offsets.at([bag]).at_most(position[0])
-        });
-        let owners = later.map(|later| later - 1);
+        let owners = ends_passed(offsets.narrowed(0, 0, count), length).map(|later| later - 1);
         Self {
             weight,
             indices: indices.to(dtype),
@@ -135,7 +132,9 @@ impl Bags {
             full(shape, 0, self.weight.dtype()),
             |old, position, weight| {
                 let first = firsts.at([self.owners.at([position]).to_index()]);
-                (first.equals(position) | weight.greater(old)).select(weight, old)
+                first
+                    .equals(position)
+                    .select(weight, weight.greater(old).select(weight, old))
             },
         );
         let places = full(shape, i64::MAX, DType::I64).scatter(
@@ -240,9 +239,7 @@ pub(crate) fn reduced_segments(
         );
         end - start
     });
-    let passed = partition_point(data.shape().head(axis + 1), count + 1, |index, segment| {
-        offset(index, segment).at_most(index[axis])
-    });
+    let passed = ends_passed(offsets, length);
     let update = Update::named(name, &["sum", "prod", "mean", "max", "min", "amax", "amin"]);
     let op = if let Update::Combine(op) = update {
         op

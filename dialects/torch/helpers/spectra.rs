@@ -1,9 +1,13 @@
 //! Singular values by one-sided Jacobi rotations, and what follows from them whatever the signs
 //! and the order of the singular vectors: matrix norms, ranks, pseudo-inverses and roots.
+//!
+//! Where only the values of a large matrix are wanted, they are bisected in a banded form instead.
 
 use super::matrices::{
-    adjoint_if, batch, build, identity, operand, product, shorter_side, side, transposed_if,
+    adjoint_if, batch, build, identity, is_large, operand, product, shorter_side, side,
+    transposed_if,
 };
+use super::reflections::{bidiagonal, tridiagonal};
 use super::{math, norm_operand, over_dim, over_dims, sorted_along};
 use crate::ops::prelude::*;
 
@@ -52,21 +56,69 @@ fn once_each(values: Tensor, a: Tensor, count: SymInt) -> Tensor {
     })
 }
 
+/// The real form of `a`, which must be finite, over its greatest element; and that element.
+fn normalised(a: Tensor) -> (Tensor, Tensor) {
+    let a = embedded(a);
+    require(
+        math::holds_everywhere(a.map(math::is_finite)),
+        "the matrix must be finite",
+    );
+    let greatest = over_dims(a, vec![-2, -1], true).apply(BinaryOp::Max, |index| a.at(index).abs());
+    let scale = greatest.map(|size| size.maximum(f64::MIN_POSITIVE));
+    (a / scale, scale)
+}
+
+/// The greatest `count` eigenvalues, least first and times `scale`, of the symmetric tridiagonal
+/// matrices with this `diagonal` and what lies `beside` it. As many lie below a guess as there are
+/// negative pivots once it is taken from the diagonal.
+fn bisected([diagonal, beside]: [Tensor; 2], count: SymInt, scale: Tensor) -> Tensor {
+    /// A pivot is kept this far from zero.
+    const TINY: f64 = 1e-290;
+    let (shape, size) = (diagonal.shape().with(-1, count), diagonal.size(-1));
+    let before = map(diagonal.shape(), |index| {
+        beside.at_or(index.with(-1, index.at(-1) - 1), 0)
+    });
+    let bound = over_dim(diagonal, -1, true).apply(BinaryOp::Max, |index| {
+        diagonal.at(index).abs() + before.at(index).abs() + beside.at_or(index, 0).abs()
+    });
+    let found = repeat(
+        i64::from(f64::MANTISSA_DIGITS) + 2,
+        &[full(shape, 0, DType::F64)],
+        |halving, guess| {
+            let initial = |_| [1.0, 0.0].map(|first| Element::from(first).to(DType::F64));
+            let [_, below] = fold(shape, [size], initial, |index, row, [pivot, below]| {
+                let at = index.with(-1, row[0]);
+                let pivot =
+                    diagonal.at(at) - guess[0].at(index) - before.at(at) * before.at(at) / pivot;
+                let pivot = pivot.abs().less(TINY).select(-TINY, pivot);
+                [pivot, pivot.less(0).select(below + 1.0, below)]
+            });
+            vec![map(shape, |index| {
+                let stride =
+                    bound.at(index.with(-1, 0)) / (Element::from(2) << halving).to(DType::F64);
+                guess[0].at(index)
+                    + below
+                        .at(index)
+                        .greater(size - count + index.at(-1))
+                        .select(-stride, stride)
+            })]
+        },
+    );
+    found[0] * scale.reshaped(shape.with(-1, 1))
+}
+
 impl Svd {
     pub(crate) fn of(a: Tensor) -> Self {
-        let (is_embedded, a) = (a.dtype().is_complex(), embedded(a));
-        require(
-            math::holds_everywhere(a.map(math::is_finite)),
-            "the matrix must be finite",
-        );
+        let (is_embedded, (a, scale)) = (a.dtype().is_complex(), normalised(a));
         let (rows, columns) = (a.size(-2), a.size(-1));
-        let greatest =
-            over_dims(a, vec![-2, -1], true).apply(BinaryOp::Max, |index| a.at(index).abs());
-        let scale = greatest.map(|size| size.maximum(f64::MIN_POSITIVE));
-        // The identity below the matrix undergoes the same rotations, and so becomes `V`.
+        // The identity below the matrix undergoes the same rotations, and so becomes `V`. Each
+        // column is kept as a row, which lies together.
         let stacked = concat(
-            &[a / scale, identity(a.shape().with(-2, columns), a.dtype())],
-            -2,
+            &[
+                transposed_if(true, a),
+                identity(a.shape().with(-2, columns), a.dtype()),
+            ],
+            -1,
         );
         let stacked = repeat_while(MOST_SWEEPS, true.into(), &[stacked], |_, before| {
             let after = repeat(columns, &before, |round, x| {
@@ -77,6 +129,7 @@ impl Svd {
                 after,
             )
         })[0];
+        let stacked = transposed_if(true, stacked);
         let left = stacked.narrowed(-2, 0, rows);
         let lengths = over_dim(left, -2, true).norm(left, 2.0) * scale;
         let values = lengths.reshaped(batch(a).then([columns]));
@@ -113,7 +166,8 @@ impl Svd {
 
     /// `U Vᵀ`, which is unique only at full rank.
     pub(crate) fn orthogonal(&self) -> Tensor {
-        let limits = self.limits(None, None, DType::F64);
+        let height = self.scaled.size(-2) / (1 + i64::from(self.is_embedded));
+        let limits = limits(self.values, height, [None; 2], DType::F64);
         self.recombined(self.scaled, |batch, value| {
             require(
                 value.greater(limits.at(batch)),
@@ -122,43 +176,46 @@ impl Svd {
             1.0 / value
         })
     }
+}
 
-    /// For each matrix of `dtype`, the size up to which a singular value counts as zero.
-    fn limits(&self, absolute: Option<Tensor>, relative: Option<Tensor>, dtype: DType) -> Tensor {
-        let shape = batch(self.scaled);
-        let given = |limit: Tensor| limit.to(DType::F64).broadcast_to(shape);
-        let (absolute, relative) = (absolute.map(given), relative.map(given));
-        let greatest =
-            over_dim(self.values, -1, false).apply(BinaryOp::Max, |index| self.values.at(index));
-        let epsilon = if dtype.part() == DType::F32 {
-            f32::EPSILON.into()
-        } else {
-            f64::EPSILON
-        };
-        let longer =
-            self.scaled.size(-2).max(self.scaled.size(-1)) / (1 + i64::from(self.is_embedded));
-        let usual = Element::from(longer).to(DType::F64) * epsilon;
-        map(shape, |batch| {
-            let absolute = absolute.map_or(0.0.into(), |limits| limits.at(batch));
-            let relative = relative.map_or(absolute.greater(0).select(0, usual), |limits| {
-                limits.at(batch)
-            });
-            absolute.maximum(relative * greatest.at(batch))
-        })
-    }
+/// For each matrix of `dtype`, with these singular `values` and this `longer` side, the size up to
+/// which they count as zero.
+fn limits(
+    values: Tensor,
+    longer: SymInt,
+    [absolute, relative]: [Option<Tensor>; 2],
+    dtype: DType,
+) -> Tensor {
+    let shape = values.shape().without(-1);
+    let given = |limit: Tensor| limit.to(DType::F64).broadcast_to(shape);
+    let (absolute, relative) = (absolute.map(given), relative.map(given));
+    let greatest = over_dim(values, -1, false).apply(BinaryOp::Max, |index| values.at(index));
+    let epsilon = if dtype.part() == DType::F32 {
+        f32::EPSILON.into()
+    } else {
+        f64::EPSILON
+    };
+    let usual = Element::from(longer).to(DType::F64) * epsilon;
+    map(shape, |batch| {
+        let absolute = absolute.map_or(0.0.into(), |limits| limits.at(batch));
+        let relative = relative.map_or(absolute.greater(0).select(0, usual), |limits| {
+            limits.at(batch)
+        });
+        absolute.maximum(relative * greatest.at(batch))
+    })
 }
 
 /// One round of a sweep, which makes orthogonal the first `rows` of the columns `j` and `round - j`.
+/// They are the rows of `x`.
 fn rotated(x: Tensor, rows: SymInt, round: SymInt) -> Tensor {
-    let partner = |column: SymInt| (round - column) % x.size(-1);
+    let partner = |column: SymInt| (round - column) % x.size(-2);
     let dots = |other: &dyn Fn(SymInt) -> SymInt| {
         reduce(
             BinaryOp::Add,
-            x.shape().without(-2),
+            x.shape().without(-1),
             [rows],
             |index, row| {
-                let index = index.inserted(-2, row[0]);
-                x.at(index) * x.at(index.with(-1, other(index.at(-1))))
+                x.at(index.then(row)) * x.at(index.with(-1, other(index.at(-1))).then(row))
             },
         )
     };
@@ -179,10 +236,10 @@ fn rotated(x: Tensor, rows: SymInt, round: SymInt) -> Tensor {
                 .greater(ORTHOGONAL * (a * b).sqrt() + NEGLIGIBLE);
         turns.select(own.less(other).select(tangent, -tangent), 0)
     });
-    build(x.shape(), |batch, row, column| {
-        let tangent = tangents.at(batch.then([column]));
-        (x.cell(batch, row, column) - tangent * x.cell(batch, row, partner(column)))
-            / (1.0 + tangent * tangent).sqrt()
+    let cosines = tangents.map(|tangent| 1.0 / (1.0 + tangent * tangent).sqrt());
+    build(x.shape(), |batch, column, row| {
+        let [tangent, cosine] = [tangents, cosines].map(|it| it.at(batch.then([column])));
+        (x.cell(batch, column, row) - tangent * x.cell(batch, partner(column), row)) * cosine
     })
 }
 
@@ -193,7 +250,20 @@ fn is_wide(a: Tensor) -> bool {
 
 /// The singular values of `a`, greatest first.
 pub(crate) fn singular_values(a: Tensor) -> Tensor {
-    let values = Svd::of(transposed_if(is_wide(a), a)).values;
+    let tall = transposed_if(is_wide(a), a);
+    let values = if is_large(a) && tall.size(-1).is_at_most(tall.size(-2)) {
+        // Beside a diagonal of zeros, the band has the singular values and their negatives.
+        let (tall, scale) = normalised(tall);
+        let band = bidiagonal(tall);
+        bisected(
+            [full(band.shape(), 0, DType::F64), band],
+            tall.size(-1),
+            scale,
+        )
+        .map(Element::abs)
+    } else {
+        Svd::of(tall).values
+    };
     once_each(sorted_along(values, -1, true).0, a, shorter_side(a))
 }
 
@@ -208,30 +278,30 @@ pub(crate) fn mirrored(a: Tensor) -> Tensor {
     })
 }
 
-/// The eigenvalues of the symmetric `a`, least first. They are its singular values once a shift
-/// has made them all positive.
+/// The eigenvalues of the symmetric `a`, least first. Those of a small one are its singular values
+/// once a shift has made them all positive.
 pub(crate) fn eigenvalues(a: Tensor) -> Tensor {
+    if is_large(a) {
+        let (real, scale) = normalised(a);
+        return once_each(
+            bisected(tridiagonal(real), real.size(-1), scale),
+            a,
+            side(a),
+        );
+    }
     let shift = aten::sum_dim_intlist(a.map(Element::abs), [-1], true, None);
     let shift = over_dims(shift, vec![-2], true).apply(BinaryOp::Max, |index| shift.at(index));
     let values = Svd::of(a + shift * identity(a.shape(), a.dtype())).values;
     once_each(sorted_along(values, -1, false).0, a, side(a)) - shift.reshaped(batch(a).then([1]))
 }
 
-/// The decomposition behind `pinv` and `matrix_rank`, its limits, and whether it is of `xᴴ`.
-fn truncated(
-    x: Tensor,
-    absolute: Option<Tensor>,
-    relative: Option<Tensor>,
-    is_symmetric: bool,
-) -> (Svd, Tensor, bool) {
-    let a = if is_symmetric {
-        mirrored(operand(x, "self"))
-    } else {
-        operand(x, "self")
-    };
-    let svd = Svd::of(adjoint_if(is_wide(a), a));
-    let limits = svd.limits(absolute, relative, x.dtype());
-    (svd, limits, is_wide(a))
+/// The argument of `pinv` or `matrix_rank`, and its longer side.
+fn truncated(x: Tensor, is_symmetric: bool) -> (Tensor, SymInt) {
+    let a = operand(x, "self");
+    (
+        if is_symmetric { mirrored(a) } else { a },
+        a.size(-2).max(a.size(-1)),
+    )
 }
 
 pub(crate) fn pseudo_inverse(
@@ -240,7 +310,9 @@ pub(crate) fn pseudo_inverse(
     relative: Option<Tensor>,
     is_symmetric: bool,
 ) -> Tensor {
-    let (svd, limits, is_transposed) = truncated(x, absolute, relative, is_symmetric);
+    let (a, longer) = truncated(x, is_symmetric);
+    let svd = Svd::of(adjoint_if(is_wide(a), a));
+    let limits = limits(svd.values, longer, [absolute, relative], x.dtype());
     let left = build(svd.scaled.shape(), |batch, row, column| {
         let value = svd.values.at(batch.then([column]));
         value
@@ -250,7 +322,7 @@ pub(crate) fn pseudo_inverse(
     let inverse = svd.recombined(left, |batch, value| {
         value.greater(limits.at(batch)).select(1.0 / value, 0)
     });
-    adjoint_if(!is_transposed, inverse).to(x.dtype())
+    adjoint_if(!is_wide(a), inverse).to(x.dtype())
 }
 
 pub(crate) fn rank(
@@ -259,14 +331,15 @@ pub(crate) fn rank(
     relative: Option<Tensor>,
     is_symmetric: bool,
 ) -> Tensor {
-    let (Svd { values, .. }, limits, _) = truncated(x, absolute, relative, is_symmetric);
-    let counts = over_dim(values, -1, false).sum(|index| {
+    let (a, longer) = truncated(x, is_symmetric);
+    let values = singular_values(a);
+    let limits = limits(values, longer, [absolute, relative], x.dtype());
+    over_dim(values, -1, false).sum(|index| {
         values
             .at(index)
             .greater(limits.at(index.without(-1)))
             .to(DType::I64)
-    });
-    counts.map(|count| (count / (1 + i64::from(x.dtype().is_complex()))).minimum(shorter_side(x)))
+    })
 }
 
 /// The norm of the matrices in two `dims` of `x`: the nuclear one, or that of an `order`.

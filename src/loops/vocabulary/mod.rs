@@ -22,7 +22,7 @@ pub(crate) use checks::{broadcast_shapes, extent, require, require_equal, requir
 pub(crate) use control::{branch, repeat, repeat_while, try_branch};
 pub(crate) use gradient::{pull_back, transpose};
 pub(crate) use pointwise::{Pointwise, Promotion, result_type};
-pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan_along};
+pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan, scan_along};
 pub(crate) use random::{random_key, set_seed};
 pub(crate) use recorder::{
     Broadcasting, default_float, forget_checks, input, node_count, output, placeholder, record,

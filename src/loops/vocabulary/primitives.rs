@@ -114,7 +114,7 @@ pub(crate) fn fold<const N: usize>(
 }
 
 /// As [`fold`], but keeps every step: the results' shape is `shape` followed by `steps`.
-fn scan<const N: usize>(
+pub(crate) fn scan<const N: usize>(
     shape: impl Into<Dims>,
     steps: impl Into<Dims>,
     initial: impl FnOnce(Dims) -> [Element; N],
@@ -144,6 +144,9 @@ pub(crate) fn scan_along<const N: usize>(
         |_| initial,
         |outer, step, running| update(whole(outer, step), running),
     );
+    if axis + 1 == shape.len() {
+        return results;
+    }
     results.map(|result| {
         map(shape, |index| {
             result.at(index.without(axis).then([index.at(axis)]))
@@ -261,6 +264,19 @@ impl Tensor {
     pub(crate) fn overwritten(self, value: Tensor, index: impl FnOnce(Dims) -> Dims) -> Self {
         self.record_scatter(value.shape(), true, |point, _| {
             (true.into(), index(point), value.at(point))
+        })
+    }
+
+    /// A copy in which the block of `shape` at `corner` holds `value(point, old)`.
+    pub(crate) fn updated(
+        self,
+        corner: Dims,
+        shape: Dims,
+        value: impl FnOnce(Dims, Element) -> Element,
+    ) -> Self {
+        self.record_scatter(shape, true, |point, old| {
+            let index = point.into_iter().zip(corner).map(|(at, start)| at + start);
+            (true.into(), index.collect(), value(point, old))
         })
     }
 
