@@ -10,7 +10,7 @@ CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build wheel mlir vulkan gpu-check cuda conformance conformance-slice interop bench bench-architectures bench-quantised bench-generation
+.PHONY: run test build wheel mlir vulkan gpu-check cuda conformance conformance-slice interop bench bench-architectures bench-quantised bench-generation bench-steps bench-ops
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -86,6 +86,14 @@ bench-generation: build
 	$(GENERATION) --threads 1
 	$(GENERATION) --threads 2
 	OPSMITH_BIN=$(RELEASE) PYTHONPATH=python $(PYTHON) benches/conversations.py
+
+# Single steps that real models contain, beside eager PyTorch.
+bench-steps: build
+	OPSMITH_CACHE=off $(PYTHON) benches/yardstick/cliffs.py $(CASES) --runner $(RELEASE) --max-ratio 1.5
+
+# A large sample of each OpInfo operator, beside eager PyTorch. Its cases take about 3 GB.
+bench-ops: build
+	OPSMITH_CACHE=off PYTHONPATH=benches/yardstick $(PYTHON) benches/large_ops.py $(CASES) --runner $(RELEASE)
 
 # Installs MLIR 22 if it is missing.
 mlir:
