@@ -35,7 +35,7 @@ ln -sf "$("$compiler" -print-file-name=libstdc++.a)" "$conda/lib/libz.a" "$conda
 "$compiler" -dumpspecs > "$root/specs"
 cat > "$root/link" << END
 #!/bin/sh
-exec "$compiler" -specs="$root/specs" -L"$root/static" "\$@"
+exec "$compiler" -specs="$root/specs" -Wl,--sysroot="$("$compiler" -print-sysroot)" -L"$root/static" "\$@"
 END
 chmod +x "$root/link"
 
@@ -43,6 +43,6 @@ rm -f dist/opsmith-*.whl
 CARGO_ENCODED_RUSTFLAGS=$(printf '%s\037%s' "-Clinker=$root/link" "--remap-path-prefix=$HOME=~") \
     MLIR_SYS_220_PREFIX=$conda CARGO_TARGET_DIR=$root \
     "$root/tools/bin/maturin" build --release --target x86_64-unknown-linux-gnu \
-    --compatibility manylinux_2_28 --auditwheel check --out dist "$@"
+    --compatibility manylinux_2_28 --auditwheel check --out dist "$@" -- -Clinker-flavor=gcc
 "$root/tools/bin/auditwheel" show dist/opsmith-*.whl
 ls -l dist/opsmith-*.whl
