@@ -1,5 +1,10 @@
+import os
+
 import pytest
 import torch
+
+# ONNX Runtime otherwise reports to its makers, from the moment that it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(autouse=True)
