@@ -66,7 +66,8 @@ def checked_call(case: Case, producer: str) -> Callable[[], object]:
     results = function(*inputs)
     results = results if isinstance(results, tuple) else (results,)
     for i in range(len(expected)):
-        if not np.allclose(results[i], expected[f"output_{i}"], case.rtol, case.atol):
+        found, wanted = np.array(results[i]), expected[f"output_{i}"]
+        if not np.allclose(found, wanted, case.rtol, case.atol):
             sys.exit(f"{case.folder.name}: output {i} of {producer}'s text is wrong")
     return lambda: function(*inputs)
 

@@ -64,6 +64,28 @@ impl Scratch {
     }
 }
 
+/// What MLIR's own tool prints for `text`, which it must accept.
+#[track_caller]
+pub fn mlir_opt(text: &str, flags: &[&str]) -> String {
+    let prefix = option_env!("MLIR_SYS_220_PREFIX");
+    let tool = prefix.map_or("mlir-opt".to_owned(), |prefix| {
+        format!("{prefix}/bin/mlir-opt")
+    });
+    let scratch = Scratch::new();
+    scratch.write("model.mlir", text);
+    let output = Command::new(tool)
+        .arg(scratch.path("model.mlir"))
+        .args(flags)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{:.2000}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap()
+}
+
 pub fn floats(shape: &[usize], values: &[f32]) -> Tensor {
     Tensor::from_slice(shape, values).unwrap()
 }

@@ -15,6 +15,7 @@ mod large_steps;
 mod layering;
 mod linalg_text;
 mod linking;
+mod mlir_output;
 mod numerics;
 mod onnx;
 mod onnx_files;

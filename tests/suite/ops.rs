@@ -20,6 +20,10 @@ const FORMAT: u32 = 1;
 
 type Outcome = Result<(), String>;
 
+type Reread<'a> = &'a dyn Fn(&Model) -> Option<Model>;
+
+const REFUSED: &str = "refused";
+
 /// A range of the family's bytes.
 type Place = [usize; 2];
 
@@ -154,6 +158,43 @@ impl Family {
         })
     }
 
+    /// Compares the model that `reread` makes of the case's text, unless there is none. `None` too for
+    /// a case whose text takes other tensors than the model does.
+    fn check_text(&self, case: &Case, reread: Reread<'_>) -> Option<Outcome> {
+        let scratch = Scratch::new();
+        let path = scratch.path("model.pt2");
+        self.write_model(case, &path);
+        let options = Options::new().pipeline(Pipeline::Reference);
+        let model = Model::load(path).ok()?;
+        let signature = model.check(&options).ok()?;
+        let stored = case
+            .calls
+            .iter()
+            .flat_map(|it| it.inputs.iter().chain(&it.outputs));
+        let is_respelled = |it: &Stored| {
+            ["uint", "complex", "float8"]
+                .iter()
+                .any(|name| it.dtype.starts_with(name))
+        };
+        if stored.into_iter().any(is_respelled) || signature.random {
+            return None;
+        }
+        let Some(model) = reread(&model) else {
+            return Some(Err(REFUSED.to_owned()));
+        };
+        // A buffer is one more argument.
+        (model.check(&options).unwrap().inputs.len() == signature.inputs.len()).then_some(())?;
+        Some((|| {
+            let model = model.compile(&options).map_err(|error| error.to_string())?;
+            case.calls.iter().try_for_each(|call| {
+                let outputs = model
+                    .run(&mut self.tensors(&call.inputs))
+                    .map_err(|error| error.to_string())?;
+                self.compare("output", &outputs[..call.outputs.len()], &call.outputs)
+            })
+        })())
+    }
+
     fn compare(&self, what: &str, found: &[Tensor], expected: &[Stored]) -> Outcome {
         if found.len() != expected.len() {
             return Err(format!(
@@ -232,30 +273,49 @@ fn difference(found: &Tensor, expected: &Tensor, [relative, absolute]: [f64; 2])
     })
 }
 
-pub fn check_all(options: &Options) {
-    let filter = std::env::var("OPS").unwrap_or_default();
-    let (mut count, mut failures) = (0, Vec::new());
+/// The outcome of one case in `every`, or of those that `OPS` names. Only refusals may be errors.
+fn outcomes(every: usize, check: impl Fn(&Family, &Case) -> Option<Outcome>) -> Vec<Outcome> {
+    let filter = std::env::var("OPS").ok();
+    let (mut outcomes, mut failures) = (Vec::new(), Vec::new());
     for (name, source) in sources() {
         let family = Family::read(&name, &source);
-        let named = family
-            .cases
-            .iter()
-            .map(|case| (format!("{name}/{}", case.name), case));
-        let chosen: Vec<_> = named.filter(|(name, _)| name.contains(&filter)).collect();
-        count += chosen.len();
-        failures.extend(chosen.iter().filter_map(|(name, case)| {
-            let outcome = catch_unwind(AssertUnwindSafe(|| family.check(case, options)));
-            let cause = outcome.unwrap_or(Err("panicked".into())).err()?;
-            Some(format!("{name}: {cause}"))
-        }));
+        for case in &family.cases {
+            let name = format!("{name}/{}", case.name);
+            let is_drawn = (crc32fast::hash(name.as_bytes()) as usize).is_multiple_of(every);
+            if filter
+                .as_ref()
+                .map_or(is_drawn, |filter| name.contains(filter))
+            {
+                let outcome = catch_unwind(AssertUnwindSafe(|| check(&family, case)));
+                let outcome = outcome.unwrap_or(Some(Err("panicked".into())));
+                let cause = outcome
+                    .clone()
+                    .and_then(Result::err)
+                    .filter(|cause| cause != REFUSED);
+                failures.extend(cause.map(|cause| format!("{name}: {cause}")));
+                outcomes.extend(outcome);
+            }
+        }
     }
-    assert!(count > 0, "no case's name holds `{filter}`");
+    assert!(!outcomes.is_empty(), "no case's name holds {filter:?}");
     assert!(
         failures.is_empty(),
-        "{} of {count} cases failed:\n{}",
+        "{} of {} cases failed:\n{}",
         failures.len(),
+        outcomes.len(),
         failures.join("\n")
     );
+    outcomes
+}
+
+pub fn check_all(options: &Options) {
+    outcomes(1, |family, case| Some(family.check(case, options)));
+}
+
+/// Compares one case in `every` by way of some text, and gives the share that was not refused.
+pub fn check_as_text(every: usize, reread: impl Fn(&Model) -> Option<Model>) -> f64 {
+    let outcomes = outcomes(every, |family, case| family.check_text(case, &reread));
+    outcomes.iter().flatten().count() as f64 / outcomes.len() as f64
 }
 
 #[test]

@@ -7,7 +7,6 @@ use opsmith_runtime::{Result, bail, error};
 use super::Model;
 use super::options::{Options, Pipeline};
 use super::source::{Part, Source, in_model};
-use super::text::{self, Text};
 use crate::back::mlir::{self, Foreign, Program};
 use crate::back::schedule::{Settings, gpu, schedule_entry, tied_tables};
 use crate::front::import::pt2;
@@ -244,7 +243,8 @@ impl Model {
         )
     }
 
-    pub(super) fn torch_text(&self, options: &Options) -> Result<Text> {
+    /// The entry function, in a module that meets the backend contract.
+    pub(super) fn torch_function(&self, options: &Options) -> Result<(Module, Op)> {
         if options.quantization.is_some() {
             bail!(Unsupported; "torch text cannot hold weights that opsmith quantises; linalg text can");
         }
@@ -259,7 +259,7 @@ impl Model {
                 ir::Attribute::String(name.as_str().into()),
             );
         }
-        text::of_torch(module, function, options)
+        Ok((module, function))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::back::package;
 use crate::ir::{Attribute, Module, Op, PrintOptions};
 
 /// The text, and the weights that it takes as its last arguments.
-pub(super) type Text = (String, Vec<Tensor>);
+type Text = (String, Vec<Tensor>);
 
 impl Emit {
     fn dialect(self) -> Option<Dialect> {
@@ -53,7 +53,7 @@ impl Options {
 }
 
 /// `module` as it prints, once the large literals of `function` are arguments if `options` say so.
-pub(super) fn of_torch(mut module: Module, function: Op, options: &Options) -> Result<Text> {
+fn of_torch(mut module: Module, function: Op, options: &Options) -> Result<Text> {
     let (body, mut weights) = (module.body(function, 0), Vec::new());
     for op in (module.walk(body).into_iter()).filter(|_| options.separate_weights) {
         let literal = (module.results(op).first()).and_then(|&value| module.literal(value));
@@ -84,7 +84,8 @@ fn is_ours(start: &[u8]) -> bool {
 impl Model {
     pub(super) fn text(&self, kind: Emit, options: &Options) -> Result<Text> {
         let Some(dialect) = kind.dialect() else {
-            return self.torch_text(options);
+            let (module, function) = self.torch_function(options)?;
+            return of_torch(module, function, options);
         };
         let choices = options.text_options();
         match self.lower(options, &format!("{dialect} text"))?.1 {

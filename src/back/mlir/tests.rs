@@ -1,6 +1,7 @@
 //! Compiled loop graphs against the interpreter, and the rules of a call.
 
 mod dots;
+mod written;
 
 use std::thread;
 

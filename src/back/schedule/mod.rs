@@ -36,7 +36,7 @@ pub(crate) use attention::{MIN_PART, shift};
 pub(crate) use constants::uniform_value;
 pub(crate) use describe::picture;
 pub(crate) use estimate::{estimate, stride};
-pub(crate) use functions::scaled_erfc;
+pub(crate) use functions::{scaled_erfc, without_libm};
 pub(crate) use layout::{column_loads, tied_tables};
 pub(crate) use plan::*;
 pub(crate) use print::text;

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use opsmith::{Device, Emit, Model, Options, Pipeline};
 
-use crate::common::{Scratch, example, opsmith};
+use crate::common::{Scratch, example, mlir_opt, opsmith};
 use crate::numerics;
 use crate::pt2::{fixture, replay};
 
@@ -117,24 +117,10 @@ fn a_missing_device_is_an_error() {
 
 #[test]
 fn mlir_accepts_the_gpu_dialect() {
-    let prefix = option_env!("MLIR_SYS_220_PREFIX");
-    let tool = prefix.map_or("mlir-opt".to_owned(), |prefix| {
-        format!("{prefix}/bin/mlir-opt")
-    });
-    let scratch = Scratch::new();
     for name in PROGRAMS {
         let text = text(&program(name), Emit::Gpu);
         assert!(text.contains("gpu.launch_func"), "{text}");
-        scratch.write("model.mlir", &text);
-        let output = Command::new(&tool)
-            .arg(scratch.path("model.mlir"))
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "{name}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        mlir_opt(&text, &[]);
     }
 }
 

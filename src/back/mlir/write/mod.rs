@@ -17,7 +17,7 @@ use std::fmt;
 use opsmith_runtime::{Error, Result, Tensor, byte_count};
 
 use super::program::Messages;
-use crate::loops::{Graph, Node, Operation, catch};
+use crate::loops::{Element, Graph, Node, Operation, catch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {
@@ -51,6 +51,12 @@ pub(crate) struct Function {
     /// The constants that became arguments, in order.
     pub weights: Vec<Tensor>,
     pub has_status: bool,
+}
+
+/// Whether `value` depends on what tensors hold.
+fn is_from_data(value: impl Into<Element>) -> bool {
+    let uses = value.into().uses();
+    uses.accumulator || !uses.loads.is_empty()
 }
 
 fn can_fail(nodes: &[Node]) -> bool {

@@ -9,6 +9,7 @@ use super::structure::{
     Convolution, Move, Pooling, Product, Window, as_bytes, frame_shape, products,
 };
 use crate::back::mlir::scalar::{Type, list, literal};
+use crate::back::schedule::without_libm;
 use crate::loops::{
     BinaryOp, Dims, Element, Kind, Number, Predicate, SymInt, TensorType, UnaryOp, Variable,
 };
@@ -171,6 +172,13 @@ impl Target for StableHlo {
     fn expand(&self, element: Element) -> Option<Element> {
         Some(match element.kind() {
             Kind::Unary(UnaryOp::Trunc, x) => x.less(0).select(x.ceil(), x.floor()),
+            Kind::Unary(UnaryOp::Exp | UnaryOp::Log, _) | Kind::Binary(BinaryOp::Power, ..) => {
+                return None;
+            }
+            // Few back ends have the other functions in f64. IREE's CPU code does not link with them.
+            _ if element.dtype() == DType::F64 && without_libm(element) != element => {
+                without_libm(element)
+            }
             Kind::Unary(UnaryOp::Log2, x) => x.log() / LN_2,
             Kind::Unary(UnaryOp::Log10, x) => x.log() / LN_10,
             Kind::Binary(BinaryOp::CopySign, x, sign) => {

@@ -31,7 +31,7 @@ pub(super) fn vectorised(element: Element) -> Element {
 }
 
 /// For a GPU. No call is left.
-pub(super) fn without_libm(element: Element) -> Element {
+pub(crate) fn without_libm(element: Element) -> Element {
     use UnaryOp::{Erf, Exp, Expm1, Log, Log1p, Log2, Tanh};
     match element.kind() {
         // These need neither f64 nor libm. The others are more accurate through f64.

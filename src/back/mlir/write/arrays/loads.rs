@@ -2,6 +2,7 @@
 
 use opsmith_runtime::DType;
 
+use super::super::is_from_data;
 use super::super::structure::{Access, Move, View, variable_of};
 use super::ops::Array;
 use super::{Field, Stored, Writer};
@@ -43,7 +44,7 @@ impl Table {
 
     /// The position, which is in range even where it `is_doubtful` or comes from data.
     pub(super) fn safe_position(&self, is_doubtful: bool) -> SymInt {
-        match is_doubtful || !Element::from(self.position).uses().loads.is_empty() {
+        match is_doubtful || is_from_data(self.position) {
             true => self.position.clamp(0, self.length - 1),
             false => self.position,
         }

@@ -6,9 +6,10 @@
 use opsmith_runtime::{DType, Result};
 use rustc_hash::FxHashSet;
 
+use super::super::is_from_data;
 use super::Writer;
 use crate::back::mlir::scalar::Value;
-use crate::loops::{Dims, Element, Graph, Load, Node, Operation, SymInt, Uses};
+use crate::loops::{Dims, Element, Graph, Node, Operation, SymInt, Uses};
 
 /// In the reference pipeline up to this many stay where they are, and so keep their order.
 const MAX_APART: usize = 8;
@@ -33,10 +34,6 @@ fn of_sizes_first(nodes: &[Node]) -> (Vec<&Node>, Vec<&Node>) {
     })
 }
 
-fn is_from_data(value: impl Into<Element>) -> bool {
-    !value.into().uses().loads.is_empty()
-}
-
 /// `index`, kept inside `shape` wherever it comes from data.
 pub(super) fn clamped(index: Dims, shape: Dims) -> Dims {
     let safe = |(index, size): (SymInt, SymInt)| match is_from_data(index) {
@@ -56,7 +53,10 @@ pub(super) fn can_go_on(graph: &Graph) -> bool {
     };
     graph.all_nodes().into_iter().all(|node| {
         let loads = Uses::of(node.operation.elements()).loads;
-        (loads.into_iter().filter(Load::is_lookup)).all(|load| has_room(load.tensor))
+        (loads
+            .into_iter()
+            .filter(|it| it.index.into_iter().any(is_from_data)))
+        .all(|load| has_room(load.tensor))
             && match &node.operation {
                 Operation::Extent { .. } | Operation::Loop(_) => {
                     let is_open =

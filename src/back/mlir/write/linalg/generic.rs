@@ -93,7 +93,7 @@ impl Writer<'_> {
         {
             return Some((operand, load.index));
         }
-        if let Some((source, view)) = self.view(load.element()) {
+        if let Some((source, view)) = self.view(load.element(), loops) {
             return Some((self.moved(source, &view.moves), view.frame));
         }
         let mut pairs = load.index.into_iter().zip(operand.ty.shape);
@@ -226,7 +226,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn map(&mut self, axes: &[Variable], value: Element, ty: TensorType) -> Operand {
-        if let Some((source, view)) = self.view(value).filter(|_| !is_empty(axes)) {
+        if let Some((source, view)) = self.view(value, axes).filter(|_| !is_empty(axes)) {
             return self.moved(source, &view.arranged(Dims::of_variables(axes)).moves);
         }
         let empty = self.empty(ty);

@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::super::structure::{Access, Move, View};
 use super::{Operand, Writer, extract, tensor_type, typed};
 use crate::back::mlir::scalar::list;
-use crate::loops::{Dims, Element, SymInt, TensorType};
+use crate::back::schedule::mentions;
+use crate::loops::{Dims, Element, SymInt, TensorType, Variable};
 
 /// Where both shapes can be cut so that the parts before have equally many elements. The first and
 /// the last cut are their ends.
@@ -21,10 +22,14 @@ fn common_cuts(from: Dims, to: Dims) -> Vec<[usize; 2]> {
 }
 
 impl Writer<'_> {
-    /// The view of a tensor that `value` is, with that tensor.
-    pub(super) fn view(&self, value: Element) -> Option<(Operand, View)> {
+    /// The view of a tensor that `value` is over `loops`, with that tensor.
+    pub(super) fn view(&self, value: Element, loops: &[Variable]) -> Option<(Operand, View)> {
         let Access { load, fill } = Access::of(value, self.tensors.graph)?;
         let source = self.tensors.get(load.tensor);
+        // The index need not be in bounds if the nest is empty, but the view would still be read.
+        let is_reached = |it: &Variable| it.extent.is_at_least(1) || mentions(value, *it);
+        let is_inside = || load.index.inside(source.ty.shape).as_bool() == Some(true);
+        (fill.is_some() || loops.iter().all(is_reached) || is_inside()).then_some(())?;
         let view = View::of(load.index, source.ty.shape, fill)?;
         (!source.ty.shape.product().is(0)).then_some((source, view))
     }

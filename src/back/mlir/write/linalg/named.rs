@@ -59,7 +59,7 @@ impl Writer<'_> {
 
     /// `value` as a tensor with a dimension for each group.
     fn grouped(&mut self, value: Element, groups: &Groups<'_>) -> Operand {
-        let (source, view) = self.view(value).unwrap_or_else(|| {
+        let (source, view) = self.view(value, &[]).unwrap_or_else(|| {
             let (axes, dtype) = (groups.concat(), value.dtype());
             let shape = Dims::of_extents(&axes);
             let whole = self.map(&axes, value, TensorType { dtype, shape });

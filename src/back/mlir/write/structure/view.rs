@@ -248,7 +248,23 @@ impl View {
             .or_else(|| self.by_digits(digits))
     }
 
+    /// Reverses each dimension that is read backwards in strides. IREE fails to compile a reversal
+    /// that comes after such a slice.
+    fn turn_strides(&mut self) {
+        let is_backwards = |&axis: &usize| {
+            Run::of(self.frame[axis]).is_some_and(|it| it.stride > 1 && !it.reversed.is_empty())
+        };
+        let axes: Vec<_> = (0..self.frame.len()).filter(is_backwards).collect();
+        for &axis in &axes {
+            self.frame = self
+                .frame
+                .with(axis, self.shape()[axis] - 1 - self.frame[axis]);
+        }
+        self.push(Move::Reverse(axes));
+    }
+
     fn by_dimension(mut self) -> Option<Self> {
+        self.turn_strides();
         let runs: Vec<Run> = self.frame.into_iter().map(Run::of).collect::<Option<_>>()?;
         let groups: Vec<_> = runs.iter().map(|run| &run.variables[..]).collect();
         let all = groups.concat();

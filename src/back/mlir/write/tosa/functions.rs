@@ -206,7 +206,9 @@ fn from_bits(bits: Element) -> Element {
             .differs(0)
             .select(size * 2f64.powi(step), size);
     }
-    let special = mantissa.equals(0).select(f64::INFINITY, f64::NAN).to(F32);
+    let special = mantissa
+        .equals(0)
+        .select(Element::from(f64::INFINITY).to(F32), f64::NAN);
     let size = exponent.equals(255).select(special, size);
     bits.less(0).select(-size, size)
 }

@@ -83,6 +83,14 @@ fn without_bools<const N: usize>(
     casts::direct(writer, result, Bool)
 }
 
+/// A table of `I64`s takes no narrower positions.
+fn positions_in(writer: &mut Writer, table: Array, positions: Array) -> Array {
+    match table.ty.dtype.size() == I64.size() {
+        true => casts::direct(writer, positions, I64),
+        false => positions,
+    }
+}
+
 /// The factors as TOSA's products take them, if it has one of their type.
 fn factors_of(factors: [Element; 2]) -> Option<[Element; 2]> {
     Some(as_bytes(factors))
@@ -268,6 +276,7 @@ impl Target for Tosa {
         let (outer, row) = (positions.ty.shape, table.ty.shape.without(0));
         let matrix = writer.reshaped(table, [1.into(), table.ty.shape[0], row.product()]);
         let list = writer.reshaped(positions, [1.into(), outer.product()]);
+        let list = positions_in(writer, table, list);
         let rows = without_bools(writer, [matrix], |writer, [matrix]| {
             let ty = matrix.shaped(list.ty.shape.then([row.product()]));
             writer.op("tosa.gather", &[matrix, list], "", ty)
@@ -278,6 +287,7 @@ impl Target for Tosa {
     fn put(&self, writer: &mut Writer, operands: [Array; 3], _: Option<BinaryOp>) -> Array {
         let [table, positions, rows] =
             operands.map(|it| writer.reshaped(it, it.ty.shape.inserted(0, 1)));
+        let positions = positions_in(writer, table, positions);
         let result = without_bools(writer, [table, rows], |writer, [table, rows]| {
             writer.op("tosa.scatter", &[table, positions, rows], "", table.ty)
         });
