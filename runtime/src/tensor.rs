@@ -20,6 +20,10 @@ pub trait Backing: Send + Sync + RefUnwindSafe + 'static {
 
     /// Lets the system drop the pages of `range`, if they can be read again on demand.
     fn release(&self, _range: Range<usize>) {}
+
+    fn is_in_huge_pages(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone)]
@@ -198,6 +202,10 @@ impl Tensor {
         self.shape.extend(self.dtype.is_complex().then_some(2));
         self.dtype = self.dtype.part();
         self
+    }
+
+    pub(crate) fn is_in_huge_pages(&self) -> bool {
+        matches!(&self.storage, Storage::Mapped(memory) if memory.is_in_huge_pages())
     }
 
     /// Lets the system drop the pages of a mapped tensor. They are read again on demand.

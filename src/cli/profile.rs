@@ -59,6 +59,8 @@ pub fn json(profile: &Profile) -> Value {
             "ms": kernel.milliseconds,
             "operations": kernel.operations,
             "integer": kernel.is_integer,
+            "pieces": kernel.pieces,
+            "barriers": kernel.barriers,
         })
     };
     let kernels: Vec<Value> = profile.kernels.iter().map(kernel).collect();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
-use opsmith::{Cache, Model, Options, Pipeline, Tensor};
+use opsmith::{Cache, Emit, Model, Options, Pipeline, Tensor};
 
 use crate::common::{Scratch, example, floats, opsmith};
 
@@ -43,9 +43,18 @@ fn compiles(scratch: &Scratch, addend: u8, options: Options, max_bytes: u64) -> 
     compiled.load(Ordering::Relaxed)
 }
 
-fn entries(scratch: &Scratch) -> Vec<PathBuf> {
+fn files(scratch: &Scratch) -> Vec<PathBuf> {
     let listing = fs::read_dir(scratch.path("cache")).into_iter().flatten();
     listing.map(|item| item.unwrap().path()).collect()
+}
+
+/// The files of whole models, and those of code alone.
+fn kinds(scratch: &Scratch) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    (files(scratch).into_iter()).partition(|path| path.extension().unwrap() != "opsmith-code")
+}
+
+fn entries(scratch: &Scratch) -> Vec<PathBuf> {
+    kinds(scratch).0
 }
 
 #[test]
@@ -103,12 +112,12 @@ fn a_damaged_entry_is_replaced() {
 fn the_bound_evicts_the_stalest_entry_and_what_killed_writers_left() {
     let scratch = Scratch::new();
     assert!(compiles(&scratch, 1, Options::new(), 10));
-    assert_eq!(entries(&scratch).len(), 0);
-    assert!(compiles(&scratch, 1, Options::new(), u64::MAX));
-    let bound = fs::metadata(&entries(&scratch)[0]).unwrap().len() * 5 / 2;
+    assert_eq!(files(&scratch).len(), 0);
+    assert!([1, 2].map(|addend| compiles(&scratch, addend, Options::new(), u64::MAX)) == [true; 2]);
+    let length = |path: &PathBuf| fs::metadata(path).unwrap().len();
+    let bound = files(&scratch).iter().map(length).sum::<u64>() + length(&entries(&scratch)[0]) / 2;
     let compiles = |addend| compiles(&scratch, addend, Options::new(), bound);
-    assert!(compiles(2));
-    for path in entries(&scratch) {
+    for path in files(&scratch) {
         let earlier = SystemTime::now() - Duration::from_secs(100);
         File::open(path).unwrap().set_modified(earlier).unwrap();
     }
@@ -193,4 +202,52 @@ fn a_cached_library_is_the_same_library() {
         ["", ".h", ".weights"].map(|end| fs::read(scratch.path(&format!("{name}{end}"))).unwrap())
     });
     assert!(files[0] == files[1] && entries(&scratch).len() == 1);
+}
+
+#[test]
+fn a_model_with_other_weights_finds_its_code() {
+    let scratch = Scratch::new();
+    let options = Options::new().cache(Some(Cache::new(scratch.path("cache"), u64::MAX)));
+    let mut first = None;
+    for (position, weights) in [[1.0_f32, 2.0, 3.0], [5.0, -1.0, 0.5]]
+        .into_iter()
+        .enumerate()
+    {
+        scratch.write("model.mlir", format!(
+            "func.func @f(%x: !torch.vtensor<[3],f32>) -> !torch.vtensor<[3],f32> {{
+  %w = torch.vtensor.literal(dense<{weights:?}> : tensor<3xf32>) : !torch.vtensor<[3],f32>
+  %0 = torch.aten.mul.Tensor %x, %w : !torch.vtensor<[3],f32>, !torch.vtensor<[3],f32> -> !torch.vtensor<[3],f32>
+  return %0 : !torch.vtensor<[3],f32>
+}}"));
+        let model = Model::load(scratch.path("model.mlir")).unwrap();
+        let (twos, expected) = (
+            floats(&[3], &[2.0; 3]),
+            [floats(&[3], &weights.map(|it| 2.0 * it))],
+        );
+        assert_eq!(
+            model
+                .compile(&options)
+                .unwrap()
+                .run(&mut [twos.clone()])
+                .unwrap(),
+            expected
+        );
+        for is_separate in [false, true] {
+            let path = scratch.path(&format!("lib{position}{is_separate}.so"));
+            model
+                .save(
+                    Emit::Shared,
+                    &path,
+                    &options.clone().separate_weights(is_separate),
+                )
+                .unwrap();
+            // SAFETY: opsmith wrote the library.
+            let library = unsafe { opsmith_runtime::Model::load(&path, &Default::default()) };
+            assert_eq!(library.unwrap().run(&mut [twos.clone()]).unwrap(), expected);
+        }
+        let (entries, code) = kinds(&scratch);
+        assert_eq!(entries.len(), 3 * (position + 1));
+        assert_eq!(code.len(), *first.get_or_insert(code.len()));
+        assert!(code.len() >= 3);
+    }
 }

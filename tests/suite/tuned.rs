@@ -3,7 +3,7 @@
 use opsmith::dialect::{Builder, aten};
 use opsmith::{DType, Emit, Model, Options, Quantization, Tensor};
 
-use crate::common::{Scratch, floats, noise};
+use crate::common::{Scratch, assert_near, floats, noise};
 use crate::gpu::on_gpu;
 
 fn causal_attention(length: &str) -> String {
@@ -175,4 +175,75 @@ fn a_weight_that_is_decoded_once_for_many_rows_gives_what_the_tile_does() {
         outputs.unwrap()[0].values::<f32>().unwrap()[..5 * 53].to_vec()
     });
     assert_eq!(few, many);
+}
+
+/// Its steps take several functions, which hand on buffers, a size that the data decides, and a failure.
+#[test]
+fn a_long_model_runs_in_parts() {
+    const LAYERS: usize = 150;
+    let mut function = Builder::new("f");
+    let x = function.argument("x", DType::F32, &[Some(6)]);
+    let index = function.argument("index", DType::I64, &[Some(2)]);
+    let zero = function.int(0);
+    let is_kept = aten::gt_scalar(&mut function, x, zero);
+    let kept = aten::masked_select(&mut function, x, is_kept);
+    let mut y = kept;
+    for _ in 0..LAYERS {
+        let largest = aten::max(&mut function, y);
+        let lowered = aten::sub_tensor(&mut function, y, largest, None);
+        y = aten::add_tensor(&mut function, lowered, kept, None);
+    }
+    let chosen = aten::index_select(&mut function, y, zero, index);
+    let model = Model::from_module(function.finish(&[kept, chosen]).unwrap(), "model");
+    let model = model.compile(&Options::new()).unwrap();
+    let run = |index: [i64; 2]| {
+        let x = floats(&[6], &[1.0, -1.0, 4.0, 0.0, 2.0, -3.0]);
+        model.run(&mut [x, Tensor::from_slice(&[2], &index).unwrap()])
+    };
+    // Each layer lowers a value by its distance from the largest.
+    let last = |value: f32| value + LAYERS as f32 * (value - 4.0);
+    let expected = [
+        floats(&[3], &[1.0, 4.0, 2.0]),
+        floats(&[2], &[last(2.0), last(1.0)]),
+    ];
+    assert_eq!(run([2, 0]).unwrap(), expected);
+    assert!(run([0, 3]).unwrap_err().to_string().contains("index"));
+}
+
+/// Odd sizes, and counts of threads whose shares begin and end inside a panel.
+#[test]
+fn a_product_with_a_long_epilogue_is_shared_out_tile_by_tile() {
+    let (rows, depth, columns) = (83, 300, 75);
+    // Eighths, whose sums are exact.
+    let eighths =
+        |count, seed| Vec::from_iter(noise(count, seed).iter().map(|it| (it * 8.0).round() / 8.0));
+    let (left, right) = (eighths(rows * depth, 0.3), eighths(columns * depth, 0.7));
+    let mut function = Builder::new("f");
+    let x = function.argument("x", DType::F32, &[Some(rows), Some(depth)]);
+    let weight = function.tensor(floats(&[columns, depth], &right));
+    let y = aten::linear(&mut function, x, weight, None);
+    let y = aten::silu(&mut function, y);
+    let model = Model::from_module(function.finish(&[y]).unwrap(), "model");
+    let mut inputs = [floats(&[rows, depth], &left)];
+    let exact = |at: usize| {
+        let pairs = left[at / columns * depth..][..depth]
+            .iter()
+            .zip(&right[at % columns * depth..]);
+        let sum: f64 = pairs.map(|(&a, &b)| f64::from(a) * f64::from(b)).sum();
+        (sum / (1.0 + (-sum).exp())) as f32
+    };
+    let results = [1, 2, 7].map(|threads| {
+        let model = model.compile(&Options::new().threads(threads)).unwrap();
+        model.run(&mut inputs).unwrap().remove(0)
+    });
+    assert_near(
+        results[0].values().unwrap(),
+        &Vec::from_iter((0..rows * columns).map(exact)),
+    );
+    assert!(results[0] == results[1] && results[0] == results[2]);
+    let kernels = model.profile(&Options::new(), &inputs, 1).unwrap().kernels;
+    assert!(
+        kernels.iter().any(|it| it.barriers == 1 && it.pieces >= 14),
+        "{kernels:?}"
+    );
 }

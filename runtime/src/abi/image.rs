@@ -8,7 +8,7 @@ use crate::signature::Entry;
 use crate::tensor::Tensor;
 
 /// Object files, and the data that they were compiled for.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Image {
     pub objects: Vec<Vec<u8>>,
     pub entries: Vec<Entry>,

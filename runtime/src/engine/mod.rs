@@ -4,7 +4,7 @@ pub mod fork;
 pub(crate) mod library;
 pub mod linked;
 mod outputs;
-mod pages;
+pub mod pages;
 pub mod seed;
 
 use std::time::{Duration, Instant};

@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use super::key::Key;
 
-const MAGIC: &[u8; 16] = b"opsmith cache 2\n";
+const MAGIC: &[u8; 16] = b"opsmith cache 3\n";
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
-    entries: Description,
+    /// `None` for code that is kept apart from its model.
+    entries: Option<Description>,
     behaviours: Vec<Behaviour>,
     state: StateLayout,
     /// The lengths of the objects, and of the weights.
@@ -38,7 +39,7 @@ impl<'a> Writer<'a> {
             image.weights.iter().map(Tensor::bytes).collect(),
         ];
         let json = serde_json::to_vec(&Contents {
-            entries: Description::of(&image.entries),
+            entries: (!image.entries.is_empty()).then(|| Description::of(&image.entries)),
             behaviours: image.behaviours.clone(),
             state: image.state.clone(),
             lengths: (groups.each_ref()).map(|group| group.iter().map(|it| it.len()).collect()),
@@ -89,7 +90,10 @@ pub(super) fn read(file: &Arc<Snapshot>, key: Key) -> Option<Image> {
     });
     Some(Image {
         objects: objects?.iter().map(|it| it.bytes().to_vec()).collect(),
-        entries: contents.entries.into_entries().ok()?,
+        entries: (contents
+            .entries
+            .map_or(Ok(Vec::new()), Description::into_entries))
+        .ok()?,
         behaviours: contents.behaviours,
         weights: weights?,
         state: contents.state,

@@ -19,7 +19,10 @@ use opsmith_runtime::abi::Image;
 use opsmith_runtime::files::{Keep, Snapshot, is_within_size_limit};
 use opsmith_runtime::{Result, bail};
 
+use crate::back::mlir::CodeStore;
+
 const ENTRY_SUFFIX: &str = ".opsmith-entry";
+const CODE_SUFFIX: &str = ".opsmith-code";
 const PARTIAL_SUFFIX: &str = ".opsmith-partial";
 const DEFAULT_MEBIBYTES: u64 = 4096;
 /// A writer locks its file just after making it, and this long is surely enough for that.
@@ -28,6 +31,7 @@ const TIME_TO_LOCK: Duration = Duration::from_secs(60);
 /// A folder that keeps compiled models, so that compiling one again is quick.
 ///
 /// Entries are keyed on the model's content, the build of the compiler, the options and the CPU.
+/// Machine code is also kept apart, for models that differ only in their weights.
 /// Any number of processes may share a folder.
 ///
 /// ```
@@ -82,10 +86,19 @@ impl Cache {
         make_key: impl FnOnce() -> Option<Key>,
         compile: impl FnOnce() -> Result<Image>,
     ) -> Result<Image> {
-        let Some(key) = make_key() else {
+        self.recall(make_key(), ENTRY_SUFFIX, compile)
+    }
+
+    fn recall(
+        &self,
+        key: Option<Key>,
+        suffix: &str,
+        compile: impl FnOnce() -> Result<Image>,
+    ) -> Result<Image> {
+        let Some(key) = key else {
             return compile();
         };
-        let path = self.folder.join(format!("{key}{ENTRY_SUFFIX}"));
+        let path = self.folder.join(format!("{key}{suffix}"));
         let find = || {
             // An entry is machine code, so one that another user made is not to be trusted.
             // SAFETY: the call has no arguments and cannot fail.
@@ -133,7 +146,7 @@ impl Cache {
             };
             let (name, used) = (item.file_name(), metadata.modified()?);
             let has_suffix = |suffix: &str| name.as_encoded_bytes().ends_with(suffix.as_bytes());
-            if has_suffix(ENTRY_SUFFIX) {
+            if has_suffix(ENTRY_SUFFIX) || has_suffix(CODE_SUFFIX) {
                 entries.push((used, metadata.len(), item.path()));
             } else if has_suffix(PARTIAL_SUFFIX) && metadata.is_file() {
                 let was_locked =
@@ -153,5 +166,20 @@ impl Cache {
             total -= bytes;
         }
         Ok(())
+    }
+}
+
+impl CodeStore for Cache {
+    fn get_or_insert(
+        &self,
+        recipe: &str,
+        compile: &mut dyn FnMut() -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
+        let alone = |object| Image {
+            objects: vec![object],
+            ..Image::default()
+        };
+        let image = self.recall(Key::new(recipe, &[]), CODE_SUFFIX, || compile().map(alone))?;
+        Ok(image.objects.concat())
     }
 }

@@ -270,6 +270,7 @@ pub(super) fn program(
 ) -> Result<Program> {
     options.progress.begin("scheduling");
     let mut program = Program::default();
+    program.store = (options.cache.clone()).map(|cache| Box::new(cache) as _);
     if let Some(settings) = gpu {
         for (name, function) in entries {
             mlir::gpu::add(

@@ -39,6 +39,10 @@ pub struct KernelProfile {
     pub operations: u64,
     /// Whether those are done by the CPU's integer dot product.
     pub is_integer: bool,
+    /// How many threads of a CPU could work on it at once.
+    pub pieces: u64,
+    /// How often a CPU's threads wait for each other at its end.
+    pub barriers: u64,
 }
 
 impl Model {
@@ -74,17 +78,20 @@ impl Model {
             Ok((mlir::link(image, threads)?, rows))
         })?;
         let cells = measure(&model, inputs, runs)?;
-        let median = |cell: usize| middle(&cells[cell]);
+        let (cells, _) = cells.as_chunks::<{ tuned::COLUMNS }>();
         let peak = |row: usize| {
-            threads as f64 * median(2 * row + 1) as f64 / cells[2 * row][0].max(1) as f64
+            let [times, operations, ..] = &cells[row];
+            threads as f64 * middle(operations) as f64 / times[0].max(1) as f64
         };
         let mut profile = Profile {
             peak_gflops: peak(0),
             peak_integer_gops: peak(1),
             kernels: Vec::new(),
         };
-        for (position, row) in rows.into_iter().enumerate() {
-            let milliseconds = median(2 * position) as f64 / 1e6;
+        for (row, cells) in rows.into_iter().zip(cells) {
+            let [time, operations, barriers, tasks] = cells.each_ref().map(|it| middle(it) as u64);
+            let (milliseconds, pieces) =
+                (time as f64 / 1e6, tasks.checked_div(barriers).unwrap_or(1));
             match row {
                 Row::Peak => {}
                 Row::Kernel {
@@ -96,7 +103,9 @@ impl Model {
                     loops,
                     ops,
                     milliseconds,
-                    operations: median(2 * position + 1) as u64,
+                    operations,
+                    pieces,
+                    barriers,
                 }),
                 Row::Group { members } => {
                     let first = profile.kernels.len() - members;
@@ -104,7 +113,9 @@ impl Model {
                     let total: f64 = members.iter().map(|kernel| kernel.milliseconds).sum();
                     for kernel in members.iter_mut().filter(|_| total > 0.0) {
                         kernel.milliseconds *= milliseconds / total;
+                        kernel.pieces = pieces;
                     }
+                    (members.last_mut().into_iter()).for_each(|last| last.barriers = barriers);
                 }
             }
         }
@@ -143,6 +154,8 @@ impl Model {
                 milliseconds: own as f64 / 1e6,
                 operations: operations as u64,
                 is_integer: false,
+                pieces: 1,
+                barriers: 0,
             })
         };
         Ok(Profile {

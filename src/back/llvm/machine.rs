@@ -146,9 +146,9 @@ impl LlvmModule {
         self.add_attribute("target-features", "", &is_chosen);
     }
 
-    /// Compiles one function as [`Effort::Minimal`] would.
-    pub(crate) fn leave_unoptimized(&mut self, name: &str) {
-        for (function, _) in self.definitions().into_iter().filter(|it| it.1 == name) {
+    /// Compiles the chosen functions as [`Effort::Minimal`] would.
+    pub(crate) fn leave_unoptimized(&mut self, is_chosen: impl Fn(&str) -> bool) {
+        for (function, _) in self.definitions().into_iter().filter(|it| is_chosen(&it.1)) {
             for word in ["optnone", "noinline"] {
                 // SAFETY: the word's length is given, and the function is live.
                 unsafe {

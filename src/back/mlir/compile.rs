@@ -1,6 +1,8 @@
 //! The compile driver: units of MLIR text in, object files or one module out.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -10,7 +12,7 @@ use opsmith_runtime::{ErrorKind, Result};
 
 use super::bufferize;
 use super::instance::Instance;
-use super::program::{Lowering, Messages, Unit};
+use super::program::{CodeStore, Lowering, Messages, Unit};
 use crate::back::llvm::{Effort, Machine};
 use crate::back::progress::Progress;
 use crate::back::targets::Target;
@@ -18,6 +20,8 @@ use crate::back::threads::{big_thread, join};
 
 /// Text that takes about as long to compile as a module takes to set up, many times over.
 const BYTES_PER_MODULE: usize = 16 << 10;
+/// The same for text that is not optimised.
+const BRIEF_BYTES_PER_MODULE: usize = 256 << 10;
 
 const SCALAR_PASSES: &str = "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts";
 const VECTOR_PASSES: &str = "convert-scf-to-cf,convert-math-to-llvm{approximate-log1p=false},\
@@ -71,10 +75,12 @@ fn group(units: &[Unit], threads: usize) -> Vec<Vec<&Unit>> {
     }
     let mut groups = Vec::new();
     for mut kind in kinds {
-        let count = match kind[0].effort {
-            Effort::Minimal => 1,
-            _ => (size(&kind) / BYTES_PER_MODULE).clamp(1, kind.len().min(4 * threads)),
+        let count = match (kind[0].effort, &kind[0].lowering) {
+            (Effort::Minimal, Lowering::Vector) => size(&kind).div_ceil(BRIEF_BYTES_PER_MODULE),
+            (Effort::Minimal, _) => 1,
+            _ => (size(&kind) / BYTES_PER_MODULE).min(4 * threads),
         };
+        let count = count.clamp(1, kind.len());
         let mut bins = vec![(0, Vec::new()); count];
         kind.sort_by_key(|unit| Reverse(unit.text.len()));
         for unit in kind {
@@ -89,6 +95,23 @@ fn group(units: &[Unit], threads: usize) -> Vec<Vec<&Unit>> {
     groups
 }
 
+/// All that decides the code of `units`, unless lowering them also adds to the messages.
+pub(super) fn recipe<'a>(
+    units: impl IntoIterator<Item = &'a Unit>,
+    target: &Target,
+) -> Option<String> {
+    let mut recipe = format!("{:?}", target.processor());
+    for unit in units {
+        let passes = match unit.lowering {
+            Lowering::Scalar => SCALAR_PASSES,
+            Lowering::Vector => VECTOR_PASSES,
+            Lowering::Tensors { .. } => return None,
+        };
+        recipe += &format!("\0{:?} {passes}\0{}", unit.effort, unit.text);
+    }
+    Some(recipe)
+}
+
 /// Compiles `units` side by side on up to `threads` threads, to object files.
 ///
 /// The calling thread takes part, so it needs a large stack.
@@ -98,18 +121,33 @@ pub(super) fn objects(
     target: &Target,
     threads: usize,
     progress: &Progress,
+    store: Option<&dyn CodeStore>,
 ) -> Result<Vec<Vec<u8>>> {
     let groups = group(units, threads.max(1));
     let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
     progress.report("generating code", 0, groups.len());
     let work = || -> Result<Vec<Vec<u8>>> {
         let instance = std::cell::LazyCell::new(Instance::new);
+        // Setting one up takes as long as a small kernel does.
+        let mut machines = BTreeMap::new();
         let mut objects = Vec::new();
         while let Some(group) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let mut module = instance.translate(&lower(&instance, group, messages)?)?;
-            let machine = Machine::new(target.processor(), group[0].effort)?;
-            machine.optimize(&mut module)?;
-            objects.push(machine.object(module)?);
+            let effort = group[0].effort;
+            let mut compile = || {
+                let mut module = instance.translate(&lower(&instance, group, messages)?)?;
+                let machine = match machines.entry(effort) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(place) => place.insert(Machine::new(target.processor(), effort)?),
+                };
+                machine.optimize(&mut module)?;
+                machine.object(module)
+            };
+            objects.push(
+                match store.and_then(|it| Some((it, recipe(group.iter().copied(), target)?))) {
+                    Some((store, recipe)) => store.get_or_insert(&recipe, &mut compile)?,
+                    None => compile()?,
+                },
+            );
             let done = done.fetch_add(1, Ordering::Relaxed) + 1;
             progress.report("generating code", done, groups.len());
         }

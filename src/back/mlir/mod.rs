@@ -21,7 +21,7 @@ pub use link::library::Abi;
 pub(crate) use link::library::{Form, Library, Placement, check_function_name};
 pub(crate) use link::process::{generate, link, link_to_device};
 pub(crate) use link::signature::signature;
-pub(crate) use program::Program;
+pub(crate) use program::{CodeStore, Program};
 pub(crate) use read::foreign::{Foreign, reprint};
 pub(crate) use read::raise::raise;
 pub(crate) use write::{Dialect, TextOptions, WEIGHT_ATTRIBUTE, is_large, text, weight_name};

@@ -17,6 +17,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexSet;
+use opsmith_runtime::Result;
 
 use super::weights::Weights;
 use crate::back::llvm::Effort;
@@ -39,6 +40,17 @@ pub(crate) struct Program {
     pub(super) needs: Needs,
     /// If the entries run on a GPU: what they launch. `kernels` then has the functions' text.
     pub(super) gpu: Option<Launched>,
+    pub store: Option<Box<dyn CodeStore>>,
+}
+
+/// Keeps machine code apart from weights, so that a model with other weights finds it again.
+pub(crate) trait CodeStore: Send + Sync {
+    /// The object file that was kept for `recipe`, or else the one that `compile` makes.
+    fn get_or_insert(
+        &self,
+        recipe: &str,
+        compile: &mut dyn FnMut() -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>>;
 }
 
 /// What a device must know of a program's kernels.
@@ -110,6 +122,11 @@ impl Body {
 
     pub(super) fn symbol(entry: usize) -> String {
         format!("opsmith_body_{entry}")
+    }
+
+    /// Whether the function `name` is the one called `body`, or runs some of its steps.
+    pub(super) fn is_part(name: &str, body: &str) -> bool {
+        (name.strip_prefix(body)).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
     }
 
     /// The line that opens the function of `entry`.

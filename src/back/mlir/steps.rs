@@ -16,7 +16,7 @@ pub(super) trait Host: Sized {
     /// Ends the call with `message` unless `condition` holds.
     fn check(&mut self, condition: Value, message: &str);
 
-    /// Hears of each size that a step works out.
+    /// Hears of each size or count that a step works out.
     fn note(&mut self, _: Symbol, _: Value) {}
 
     /// Prints a step that reserves memory or starts work.
@@ -68,6 +68,7 @@ pub(super) fn walk(host: &mut impl Host, step: &Step) {
             code.label(format_args!("{test}({current}: i64)"));
             code.enter_scope();
             code.bind_atom(Atom::Symbol(*counter), current);
+            host.note(*counter, current);
             let proceed = host.scalar(*proceed);
             let code = host.code();
             let remains = code.compare(Predicate::Less, current, count);

@@ -36,7 +36,6 @@ pub(super) fn form(plan: &mut Plan, settings: Settings) {
         buffers: &mut plan.buffers,
         settings,
         users,
-        formed: 0,
     }
     .block(&mut plan.steps);
 }
@@ -46,7 +45,6 @@ struct Grouper<'a> {
     settings: Settings,
     /// How many steps touch each buffer.
     users: FxHashMap<TensorId, usize>,
-    formed: usize,
 }
 
 /// Kernels whose outer loops correspond, and which pass data only within one point of them.
@@ -59,6 +57,8 @@ struct Group {
     /// How many members touch each buffer, by its owner.
     touched: FxHashMap<TensorId, usize>,
     weight_bytes: i64,
+    /// How many times the members' innermost bodies run.
+    points: i64,
     /// The tallest register tile, if there is a contraction.
     tile_rows: Option<i64>,
 }
@@ -233,6 +233,7 @@ impl Grouper<'_> {
             .into_iter()
             .for_each(|buffer| *group.touched.entry(buffer).or_insert(0) += 1);
         group.members.push((position, shared));
+        group.points = group.points.saturating_add(estimate(kernel.points()));
         Some(())
     }
 
@@ -250,8 +251,9 @@ impl Grouper<'_> {
 
     /// How much of the innermost shared loop a block takes, if the group is worth forming.
     fn block_rows(&self, group: &Group) -> Option<i64> {
-        /// So that a few threads each get one. More would shorten the blocks on every machine.
-        const ENOUGH_BLOCKS: i64 = 4;
+        /// So that each of many threads gets one, as long as that is a few microseconds of work.
+        const ENOUGH_BLOCKS: [i64; 2] = [4, 64];
+        const POINTS_PER_BLOCK: i64 = 128 << 10;
         let [(_, shared), _, ..] = &group.members[..] else {
             return None;
         };
@@ -291,7 +293,8 @@ impl Grouper<'_> {
         let Some(length) = extent.as_constant() else {
             return Some(most.min(length) / unit * unit).filter(|&rows| rows > 0);
         };
-        let for_threads = (ENOUGH_BLOCKS * length / points).min(length / (2 * unit));
+        let enough = (group.points / POINTS_PER_BLOCK).clamp(ENOUGH_BLOCKS[0], ENOUGH_BLOCKS[1]);
+        let for_threads = (enough * length / points).min(length / (2 * unit));
         let blocks = ((length + most - 1) / most).max(for_threads).max(1);
         // Equal blocks keep every size static.
         let even = (blocks..=blocks * 3 / 2).find(|blocks| length % blocks == 0);
@@ -305,8 +308,8 @@ impl Grouper<'_> {
         let extents = Dims::of_extents(&group.members[0].1);
         let blocks = extents.with(-1, extents.size(-1).ceil_div(rows));
         let last = (blocks.product().range().max - 1).clamp(0, SymInt::MAX_SIZE.into()) as i64;
-        self.formed += 1;
-        let counter = Symbol::new(&format!("block#{}", self.formed), 0, last);
+        // Groups do not nest, and with one name the kernels of repeated layers are equal.
+        let counter = Symbol::new("block#", 0, last);
         let block = blocks.unflatten(counter.into());
         let corner = block.with(-1, block.at(-1) * rows);
         let length = (extents.size(-1) - corner.at(-1)).min(rows);

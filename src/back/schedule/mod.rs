@@ -24,6 +24,7 @@ mod print;
 mod quantised;
 mod ranges;
 mod repeats;
+mod scales;
 mod state;
 mod traversal;
 mod unpack;
@@ -124,6 +125,7 @@ pub(crate) fn schedule_entry(
         layout::choose(&mut plan, settings, tables)?;
         group::form(&mut plan, settings);
         flatten::flatten(&mut plan);
+        scales::lift(&mut plan)?;
         one_row::add_kernels(&mut plan.steps, settings);
         unpack::add_kernels(&mut plan.steps, &mut plan.buffers);
         traversal::choose(&mut plan.steps, settings);

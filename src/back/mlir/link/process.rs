@@ -16,7 +16,12 @@ use crate::back::targets::Target;
 use crate::back::threads::default_threads;
 
 /// Compiles `program` to objects that [`link`] can load.
-pub(crate) fn generate(program: Program, target: &Target, progress: &Progress) -> Result<Image> {
+pub(crate) fn generate(
+    mut program: Program,
+    target: &Target,
+    progress: &Progress,
+) -> Result<Image> {
+    let store = program.store.take();
     let whole = Whole::new(program, Caller::Own, target)?;
     let objects = objects(
         &whole.units,
@@ -24,6 +29,7 @@ pub(crate) fn generate(program: Program, target: &Target, progress: &Progress) -
         target,
         default_threads(),
         progress,
+        store.as_deref(),
     )?;
     Ok(whole.into_image(objects))
 }

@@ -116,5 +116,6 @@ pub(super) fn weights(block: &WeightBlock, positions: &[usize]) -> String {
     words("opsmith_offsets", &offsets)
         + &address_function("opsmith_weight_offsets", "opsmith_offsets")
         + &constant_function("opsmith_weight_count", [offsets.len() as u64])
-        + &constant_function("opsmith_weight_header", block.header)
+        + &words("opsmith_header", &block.header.map(|word| word as usize))
+        + &address_function("opsmith_header_words", "opsmith_header")
 }

@@ -9,11 +9,16 @@ use opsmith_runtime::DType;
 
 use super::clamped::Clamped;
 use super::{Code, Scope, Style, Value};
-use crate::loops::{Atom, BinaryOp, Element, Kind, Load, Predicate, SymInt, UnaryOp};
+use crate::loops::{Atom, BinaryOp, Element, Kind, Load, Predicate, SymInt, Symbol, UnaryOp};
 
 /// Prints a load. It may call [`Code::index`] with itself, and must respect [`Code::mask`].
 pub(crate) trait Loader {
     fn load(&mut self, code: &mut Code, load: Load) -> Value;
+
+    /// Prints a symbol that is not bound.
+    fn symbol(&mut self, _: &mut Code, symbol: Symbol) -> Value {
+        unreachable!("{symbol:?} is not bound")
+    }
 }
 
 /// For formulas of sizes, which load nothing.
@@ -219,7 +224,8 @@ impl Code {
             Atom::Symbol(symbol) if let Some(formula) = symbol.definition() => {
                 self.index(formula, loader)
             }
-            Atom::Symbol(_) | Atom::Variable(_) => unreachable!("{atom} is not bound"),
+            Atom::Symbol(symbol) => loader.symbol(self, symbol),
+            Atom::Variable(_) => unreachable!("{atom} is not bound"),
             Atom::Min(left, right) => both("arith.minsi", left, right),
             Atom::Max(left, right) => both("arith.maxsi", left, right),
             Atom::FloorDiv(left, right) => self.divide(left, right, false, loader),

@@ -1,5 +1,7 @@
 //! The model's own function: reserves memory, checks, branches, loops and launches the kernels.
 
+use std::mem;
+
 use indexmap::IndexSet;
 use opsmith_runtime::DType;
 use rustc_hash::FxHashMap;
@@ -12,31 +14,90 @@ use super::profile::{Row, Table};
 use crate::back::llvm::Effort;
 use crate::back::mlir::explain::noted_symbols;
 use crate::back::mlir::program::{self, DECLARATIONS, Lowering, Messages, Needs, Program, Unit};
-use crate::back::mlir::scalar::{Code, Name, Style, Value};
-use crate::back::mlir::steps::{Host, is_countable};
+use crate::back::mlir::scalar::{Code, Style, Value, list};
+use crate::back::mlir::steps::{Host, is_countable, walk};
 use crate::back::mlir::weights::Weights;
 use crate::back::schedule::{Place, Plan, Settings, Step};
-use crate::loops::{Atom, Element, Graph, SymInt, Symbol, TensorId};
+use crate::loops::{Atom, Element, Graph, Predicate, SymInt, Symbol, TensorId};
 
 struct Body<'a> {
-    printer: Printer,
+    /// The function that is being printed.
+    part: Part,
     launcher: Launcher<'a>,
+    interface: &'a Graph,
+    entry: usize,
+    /// How many functions the entry's own has been relieved by.
+    parts: usize,
     messages: &'a mut Messages,
     needs: &'a mut Needs,
     noted: IndexSet<Symbol>,
     weights: &'a mut Weights,
     /// Where among those each constant is.
     positions: FxHashMap<TensorId, usize>,
-    called: Vec<usize>,
-    /// The argument block, and the most words that anything has put in it.
-    words: (Name, usize),
+    /// Where in the frame each reserved buffer's pointer is. A slot's word has the slot's number.
+    homes: FxHashMap<TensorId, usize>,
+    frame_words: usize,
+    has_launches: bool,
 }
 
-/// Lowering a launch's branches moves all the rest of its block, so blocks are kept short.
-const LAUNCHES_PER_BLOCK: usize = 32;
+/// A function that runs some of the steps. What it leaves for later ones, it keeps in `%frame`.
+struct Part {
+    printer: Printer,
+    called: Vec<usize>,
+    /// The declarations of the parts that it calls.
+    inner: String,
+    /// The most words that anything has put in its argument block, `%words`.
+    words: usize,
+}
 
-/// Stands for the size of the argument block until that is known.
+/// MLIR's and LLVM's time grows faster than a function does, so a longer block is cut into parts.
+const STEPS_PER_PART: usize = 96;
+
+const PARAMETERS: &str = "(!llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32";
+
+/// Stand for the sizes of the argument block and of the frame until those are known.
 const WORDS: &str = "?words";
+const FRAME: &str = "?frame";
+
+fn allocate(code: &mut Code, name: &str, count: &str) {
+    let count = code.assign(format_args!("arith.constant {count} : i64"));
+    code.line(format_args!(
+        "{name} = llvm.alloca {count} x i64 : (i64) -> !llvm.ptr"
+    ));
+}
+
+impl Part {
+    fn open(head: String, interface: &Graph) -> Self {
+        let mut code = Code::new(Style::Plain);
+        code.open(head);
+        allocate(&mut code, "%words", WORDS);
+        code.bind_symbols(interface);
+        Self {
+            printer: Printer {
+                code,
+                memory: Memory::default(),
+            },
+            called: Vec::new(),
+            inner: String::new(),
+            words: 1,
+        }
+    }
+
+    fn close(self, launcher: &Launcher<'_>) -> Unit {
+        let mut code = self.printer.code;
+        let success = code.integer(DType::I32, 0);
+        code.line(format_args!("return {success} : i32"));
+        let status = code.failed_block();
+        code.line(format_args!("return {status} : i32"));
+        code.close("}");
+        let own = code.finish().replacen(WORDS, &self.words.to_string(), 1);
+        Unit {
+            text: launcher.declarations(self.called) + DECLARATIONS + &self.inner + &own,
+            lowering: Lowering::Vector,
+            effort: Effort::Minimal,
+        }
+    }
+}
 
 pub(super) fn emit(
     program: &mut Program,
@@ -46,56 +107,45 @@ pub(super) fn emit(
     settings: Settings,
     table: Option<Table>,
 ) -> Vec<Row> {
-    let mut code = Code::new(Style::Plain);
-    code.open(program::Body::head(program.bodies.len()));
-    let count = code.assign(format_args!("arith.constant {WORDS} : i64"));
-    let words = code.assign(format_args!(
-        "llvm.alloca {count} x i64 : (i64) -> !llvm.ptr"
-    ));
-    code.bind_symbols(&interface);
+    let entry = program.bodies.len();
+    let mut part = Part::open(program::Body::head(entry), &interface);
+    allocate(&mut part.printer.code, "%frame", FRAME);
     let mut body = Body {
-        printer: Printer {
-            code,
-            memory: Memory::default(),
-        },
+        part,
         launcher: Launcher {
             buffers: &plan.buffers,
             settings,
             functions: &mut program.kernels,
             units: &mut program.units,
+            printed: FxHashMap::default(),
             table: None,
         },
+        interface: &interface,
+        entry,
+        parts: 0,
         messages: &mut program.messages,
         needs: &mut program.needs,
         noted: noted_symbols(&interface),
         weights: &mut program.weights,
         positions: FxHashMap::default(),
-        called: Vec::new(),
-        words: (words, 1),
+        homes: FxHashMap::default(),
+        frame_words: plan.slots,
+        has_launches: false,
     };
     if let Some(table) = table {
         body.reserve(table.buffer, 0);
-        table.begin(&mut body.printer);
+        body.scoped(|body| {
+            body.find([table.buffer].into_iter());
+            table.begin(&mut body.part.printer);
+        });
         body.launcher.table = Some(table);
     }
     body.block(&plan.steps);
-    let mut code = body.printer.code;
-    let success = code.integer(DType::I32, 0);
-    code.line(format_args!("return {success} : i32"));
-    let status = code.failed_block();
-    code.line(format_args!("return {status} : i32"));
-    code.close("}");
+    let mut unit = body.part.close(&body.launcher);
+    unit.text = (unit.text).replacen(FRAME, &body.frame_words.max(1).to_string(), 1);
 
-    let is_brief = !body.called.is_empty();
-    let text = body.launcher.declarations(body.called)
-        + DECLARATIONS
-        + &code.finish().replacen(WORDS, &body.words.1.to_string(), 1);
-    let rows = body.launcher.table.map(|table| table.rows);
-    program.units.push(Unit {
-        text,
-        lowering: Lowering::Vector,
-        effort: Effort::Minimal,
-    });
+    let (is_brief, rows) = (body.has_launches, body.launcher.table.map(|it| it.rows));
+    program.units.push(unit);
     program.needs.halves |= interface.has_halves();
     program.bodies.push(program::Body {
         slots: plan.slots,
@@ -109,13 +159,13 @@ pub(super) fn emit(
 
 impl Host for Body<'_> {
     fn code(&mut self) -> &mut Code {
-        &mut self.printer.code
+        &mut self.part.printer.code
     }
 
     fn scalar(&mut self, element: Element) -> Value {
         self.scoped(|body| {
             body.find(element.uses().loads.iter().map(|load| load.tensor));
-            body.printer.element(element)
+            body.part.printer.element(element)
         })
     }
 
@@ -125,9 +175,24 @@ impl Host for Body<'_> {
     }
 
     fn note(&mut self, symbol: Symbol, value: Value) {
-        if let Some(position) = self.noted.get_index_of(&symbol) {
-            let address = self.printer.code.word("%symbols", position);
-            self.printer.code.store_number(value, address);
+        let (spare, Printer { code, memory }) = (self.new_word(), &mut self.part.printer);
+        let home = *memory.kept.entry(symbol).or_insert(spare);
+        let noted = self.noted.get_index_of(&symbol);
+        for (array, position) in [("%frame", Some(home)), ("%symbols", noted)] {
+            if let Some(position) = position {
+                let address = code.word(array, position);
+                code.store_number(value, address);
+            }
+        }
+    }
+
+    fn block(&mut self, steps: &[Step]) {
+        match steps.len() > STEPS_PER_PART {
+            true => {
+                let length = steps.len().div_ceil(STEPS_PER_PART).max(STEPS_PER_PART);
+                steps.chunks(length).for_each(|steps| self.set_apart(steps));
+            }
+            false => steps.iter().for_each(|step| walk(self, step)),
         }
     }
 
@@ -141,17 +206,18 @@ impl Host for Body<'_> {
             }
             Step::Attend(attention) => self.scoped(|body| {
                 body.find(attention.loads().iter().map(|load| load.tensor));
-                let callee = body.launcher.attention(&mut body.printer, attention);
+                let callee = body.launcher.attention(&mut body.part.printer, attention);
                 body.launch(&callee);
             }),
             &Step::Compare { symbol, buffers } => {
                 self.find(buffers.into_iter());
-                let Printer { code, memory } = &mut self.printer;
+                let Printer { code, memory } = &mut self.part.printer;
                 let [first, second] = buffers.map(|it| memory.pointers[&it]);
                 let is_same = format!("llvm.icmp \"eq\" {first}, {second} : !llvm.ptr");
                 let is_same = code.pure(DType::Bool, is_same);
                 let value = code.cast(is_same, DType::I64);
                 code.bind_atom(Atom::Symbol(symbol), value);
+                self.note(symbol, value);
             }
             Step::Parallel {
                 counter,
@@ -174,44 +240,71 @@ impl Host for Body<'_> {
 
 impl Body<'_> {
     fn scoped<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.printer.code.enter_scope();
+        self.part.printer.code.enter_scope();
         let result = work(self);
-        self.printer.code.leave_scope();
+        self.part.printer.code.leave_scope();
         result
     }
 
-    /// Fetches the pointers of the inputs and weights among `buffers`, close to their use.
+    fn new_word(&mut self) -> usize {
+        self.frame_words += 1;
+        self.frame_words - 1
+    }
+
+    /// Runs `steps` in a function of their own.
+    fn set_apart(&mut self, steps: &[Step]) {
+        self.parts += 1;
+        let name = format!("@{}_{}", program::Body::symbol(self.entry), self.parts);
+        let arguments = ["%context", "%inputs", "%weights", "%symbols", "%frame"];
+        let typed = list(arguments.map(|argument| format!("{argument}: !llvm.ptr")));
+        let head = format!("func.func private {name}({typed}) -> i32 {{");
+        let outer = self.switch(Part::open(head, self.interface));
+        self.block(steps);
+        let unit = self.switch(outer).close(&self.launcher);
+        self.launcher.units.push(unit);
+
+        self.part.inner += &format!("func.func private {name}{PARAMETERS}\n");
+        let (code, arguments) = (&mut self.part.printer.code, list(arguments));
+        let (status, success) = (code.fresh(DType::I32), code.integer(DType::I32, 0));
+        code.line(format_args!(
+            "{status} = func.call {name}({arguments}) : {PARAMETERS}"
+        ));
+        let went_well = code.compare(Predicate::Equal, status, success);
+        code.exit_unless(went_well, status);
+    }
+
+    /// Goes on printing in `next`, and gives the part that is left.
+    fn switch(&mut self, mut next: Part) -> Part {
+        next.printer.memory.kept = mem::take(&mut self.part.printer.memory.kept);
+        mem::replace(&mut self.part, next)
+    }
+
+    /// Fetches the pointers of `buffers`, close to their use.
     fn find(&mut self, buffers: impl Iterator<Item = TensorId>) {
+        let Printer { code, memory } = &mut self.part.printer;
         for buffer in buffers {
             let word = match &self.launcher.buffers[buffer].place {
-                Place::Input(position) => self.printer.code.word("%inputs", *position),
+                Place::Input(position) => code.word("%inputs", *position),
                 Place::Constant(data) => {
-                    let position = self
-                        .positions
-                        .entry(buffer)
-                        .or_insert_with(|| self.weights.add(data));
-                    self.printer.code.word("%weights", *position)
+                    let known = self.positions.entry(buffer);
+                    code.word("%weights", *known.or_insert_with(|| self.weights.add(data)))
                 }
-                _ => continue,
+                _ => code.word("%frame", self.homes[&buffer]),
             };
-            let pointer = self.printer.code.load_pointer(word);
-            self.printer.memory.pointers.insert(buffer, pointer);
+            memory.pointers.insert(buffer, code.load_pointer(word));
         }
     }
 
     fn launch(&mut self, callee: &Callee) {
-        self.called.push(callee.number);
+        self.has_launches = true;
+        self.part.called.push(callee.number);
         self.needs.threads |= callee.shares().as_bool() != Some(false);
-        self.words.1 = self.words.1.max(Parameters::len(&callee.parameters));
+        self.part.words = self.part.words.max(Parameters::len(&callee.parameters));
+        let table = self.launcher.table.as_ref().map(|table| table.buffer);
         self.scoped(|body| {
-            body.find(callee.parameters.buffers.iter().copied());
-            callee.call(&mut body.printer, body.words.0, true);
+            body.find(callee.parameters.buffers.iter().copied().chain(table));
+            callee.call(&mut body.part.printer, "%words", true);
         });
-        if self.called.len().is_multiple_of(LAUNCHES_PER_BLOCK) {
-            let [next] = self.printer.code.labels();
-            self.printer.code.line(format_args!("cf.br ^{next}"));
-            self.printer.code.label(next);
-        }
     }
 
     fn remember(&mut self, [buffer, positions, values]: [TensorId; 3], length: SymInt) {
@@ -219,8 +312,8 @@ impl Body<'_> {
         let count = self.launcher.buffers[positions].shape.product();
         let bytes = length * self.launcher.buffers[values].dtype.size();
         self.scoped(|body| {
-            body.find([buffer].into_iter());
-            let printer = &mut body.printer;
+            body.find([buffer, positions, values].into_iter());
+            let printer = &mut body.part.printer;
             let [buffer, positions, values] = [buffer, positions, values].map(|it| printer.memory.pointers[&it]);
             let (count, element) = (printer.index(count), printer.index(bytes));
             printer.code.line(format_args!(
@@ -231,8 +324,8 @@ impl Body<'_> {
     }
 
     fn exit_unless(&mut self, condition: Value, status: i32) {
-        let status = self.scoped(|body| body.printer.code.integer(DType::I32, status.into()));
-        self.printer.code.exit_unless(condition, status);
+        let status = self.scoped(|body| body.part.printer.code.integer(DType::I32, status.into()));
+        self.part.printer.code.exit_unless(condition, status);
     }
 
     fn reserve(&mut self, id: TensorId, slot: usize) {
@@ -243,7 +336,7 @@ impl Body<'_> {
             self.exit_unless(fits, Messages::OUT_OF_MEMORY);
         }
         self.needs.threads |= matches!(buffer.place, Place::Scratch);
-        let (words, printer) = (self.words.0, &mut self.printer);
+        let (words, printer) = ("%words", &mut self.part.printer);
         let pointer = printer.scoped(|printer| {
             if let Place::Output(position) = buffer.place {
                 for (axis, size) in buffer.shape.into_iter().enumerate() {
@@ -264,9 +357,17 @@ impl Body<'_> {
             let slot = printer.index(slot);
             printer.code.assign(format_args!("func.call @opsmith_reserve(%context, {slot}, {bytes}) : (!llvm.ptr, i64, i64) -> !llvm.ptr"))
         });
-        printer.memory.pointers.insert(id, pointer);
-        self.words.1 = self.words.1.max(buffer.shape.len());
-        let is_there = self.scoped(|body| body.printer.code.is_not_null(pointer));
+        self.part.words = self.part.words.max(buffer.shape.len());
+        let home = match buffer.place {
+            Place::Output(_) => self.new_word(),
+            _ => slot,
+        };
+        self.homes.insert(id, home);
+        let is_there = self.part.printer.code.scoped(|code| {
+            let word = code.word("%frame", home);
+            code.store_pointer(pointer, word);
+            code.is_not_null(pointer)
+        });
         self.exit_unless(is_there, Messages::OUT_OF_MEMORY);
     }
 }

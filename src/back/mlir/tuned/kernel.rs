@@ -72,7 +72,7 @@ fn function(
         )
     });
     code.open(format_args!(
-        "llvm.func internal {NAME}_loops({}) {{",
+        "llvm.func internal {NAME}_loops({}) attributes {{always_inline}} {{",
         list(declared)
     ));
     for (&symbol, &value) in parameters.symbols.iter().zip(&integers) {

@@ -2,7 +2,9 @@
 
 use indexmap::IndexSet;
 use opsmith_runtime::DType;
+use rustc_hash::FxHashMap;
 
+use super::form::Form;
 use super::function::{Function, NAME, Parameters};
 use super::kernel;
 use super::memory::Memory;
@@ -10,7 +12,7 @@ use super::printer::Printer;
 use super::profile::{self, Meter, Table};
 use crate::back::llvm::Effort;
 use crate::back::mlir::program::{Lowering, Unit};
-use crate::back::mlir::scalar::{Code, Name, Style};
+use crate::back::mlir::scalar::{Code, Style};
 use crate::back::schedule::{Attention, Buffer, Buffers, Kernel, Place, Settings, Strategy};
 use crate::loops::{Atom, Element, SymInt, Symbol, Uses, Variable};
 
@@ -27,6 +29,8 @@ pub(super) struct Launcher<'a> {
     /// The text of each function, whose position gives its name.
     pub functions: &'a mut IndexSet<String>,
     pub units: &'a mut Vec<Unit>,
+    /// The number and the tasks of each kernel so far, so that one that repeats is not printed again.
+    pub printed: FxHashMap<Form, (usize, SymInt)>,
     /// Where calls are timed, if they are.
     pub table: Option<Table>,
 }
@@ -95,9 +99,20 @@ impl Launcher<'_> {
         } else {
             Effort::Scheduled
         };
+        let parameters = Parameters::of(kernel);
+        let form = Form::of(kernel, &parameters);
+        let (number, tasks) = self.printed.get(&form).copied().unwrap_or_else(|| {
+            let callee = self.name(kernel::emit(kernel, self.settings), effort, is_heavy);
+            let known = (callee.number, callee.tasks);
+            self.printed.insert(form, known);
+            known
+        });
         Callee {
+            number,
+            parameters,
+            tasks,
+            is_heavy,
             meter: self.table.as_mut().map(|table| table.kernel(kernel)),
-            ..self.name(kernel::emit(kernel, self.settings), effort, is_heavy)
         }
     }
 
@@ -170,7 +185,7 @@ impl Launcher<'_> {
             printer.code.bind_atom(Atom::Symbol(counter), value);
             members
                 .iter()
-                .for_each(|member| member.call(printer, words, false));
+                .for_each(|member| member.call(printer, &words.to_string(), false));
         });
         printer.code.line("llvm.return");
         printer.code.close("}");
@@ -193,14 +208,14 @@ impl Callee {
     }
 
     /// Fills the argument block `words` and runs every task, on the pool if `may_share` and it pays.
-    pub(super) fn call(&self, printer: &mut Printer, words: Name, may_share: bool) {
+    pub(super) fn call(&self, printer: &mut Printer, words: &str, may_share: bool) {
         match self.meter {
             Some(meter) => meter.around(printer, |printer| self.run(printer, words, may_share)),
             None => self.run(printer, words, may_share),
         }
     }
 
-    fn run(&self, printer: &mut Printer, words: Name, may_share: bool) {
+    fn run(&self, printer: &mut Printer, words: &str, may_share: bool) {
         let Parameters { buffers, symbols } = &self.parameters;
         for (position, buffer) in buffers.iter().enumerate() {
             let word = printer.code.word(words, position);
@@ -218,6 +233,7 @@ impl Callee {
         let (number, zero, tasks) = (self.number, printer.index(0), printer.index(self.tasks));
         let shares = self.shares() & may_share;
         printer.only_if(shares, |printer| {
+            (self.meter.iter()).for_each(|meter| meter.count_shared(printer, tasks));
             let function = printer.code.assign(format_args!(
                 "llvm.mlir.addressof @kernel_{number} : !llvm.ptr"
             ));

@@ -5,13 +5,15 @@ use rustc_hash::FxHashMap;
 
 use crate::back::mlir::scalar::{Code, Loader, Name, Type, Value, list};
 use crate::back::schedule::Store;
-use crate::loops::{Atom, Element, Load, Number, Predicate, SymInt, TensorId, Variable};
+use crate::loops::{Atom, Element, Load, Number, Predicate, SymInt, Symbol, TensorId, Variable};
 
 const AVX_BYTES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Memory {
     pub pointers: FxHashMap<TensorId, Name>,
+    /// The symbols whose values are in `%frame`, with their words.
+    pub kept: FxHashMap<Symbol, usize>,
     /// The variable that counts the lanes of a vector.
     pub lane: Option<Variable>,
     /// The mask of a loop's last, partial vector. Its first lane is always on.
@@ -253,6 +255,11 @@ impl Memory {
 }
 
 impl Loader for Memory {
+    fn symbol(&mut self, code: &mut Code, symbol: Symbol) -> Value {
+        let word = code.word("%frame", self.kept[&symbol]);
+        code.load_number(DType::I64, word)
+    }
+
     fn load(&mut self, code: &mut Code, load: Load) -> Value {
         if let Some(value) = self.load_spaced(code, load) {
             return value;

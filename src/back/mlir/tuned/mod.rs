@@ -2,6 +2,8 @@
 
 mod attention;
 mod body;
+mod chains;
+mod form;
 mod function;
 mod kernel;
 mod launch;
@@ -12,7 +14,7 @@ mod profile;
 mod shuffles;
 mod tile;
 
-pub(crate) use profile::Row;
+pub(crate) use profile::{COLUMNS, Row};
 
 use super::program::Program;
 use crate::back::schedule::{Plan, Settings};

@@ -6,6 +6,9 @@ use super::memory::Memory;
 use crate::back::mlir::scalar::{Code, Value, list};
 use crate::loops::{Atom, Dims, Element, Predicate, SymInt, TensorId, Variable};
 
+/// A loop that carries so many values has no register to spare, and needs all of LLVM's care.
+const MANY_SUMS: usize = 8;
+
 /// The state of printing one function.
 pub(super) struct Printer {
     pub code: Code,
@@ -27,6 +30,15 @@ impl Printer {
         let result = work(self);
         self.code.leave_scope();
         result
+    }
+
+    /// An integer, in a form that LLVM cannot see through.
+    ///
+    /// Its search for the best way to step a loop's addresses would take half of the compile time,
+    /// and gains nothing in most loops. It passes over those whose counter is hidden.
+    pub(super) fn hidden(&mut self, value: Value) -> Value {
+        let nothing = format!(r#"llvm.inline_asm "", "=r,0" {value} : (i64) -> i64"#);
+        self.code.pure(DType::I64, nothing)
     }
 
     /// Gives `variable` the value of `index`.
@@ -96,6 +108,10 @@ impl Printer {
                 list(&results)
             ));
         }
+        let counter = match carried.len() < MANY_SUMS {
+            true => self.hidden(counter),
+            false => counter,
+        };
         self.code.bind_atom(Atom::Variable(variable), counter);
         self.memory.loops.push(variable);
         [inner, results]

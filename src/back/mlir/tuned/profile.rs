@@ -9,8 +9,9 @@ use crate::back::mlir::scalar::{Code, Name, Style, Type, Value, list};
 use crate::back::schedule::{Attention, Kernel, Plan, Settings, Step, Strategy, Words};
 use crate::loops::{Atom, BinaryOp, Graph, Summand, SymInt, TensorId, Uses, Variable};
 
-/// Each row of the table holds nanoseconds and then floating-point operations.
-const COLUMNS: usize = 2;
+/// Each row of the table holds nanoseconds, floating-point operations, how often the threads were
+/// given the work, and in how many pieces in all.
+pub(crate) const COLUMNS: usize = 4;
 /// The probe of the multiply-add peak runs for about a tenth of a millisecond.
 const PEAK_TURNS: i64 = 40_000;
 /// Enough independent sums to fill four pipelines, yet few enough for sixteen registers.
@@ -151,6 +152,17 @@ impl Table {
 }
 
 impl Meter {
+    /// Counts a call whose `tasks` go to the pool. Only the model's own thread makes those.
+    pub(super) fn count_shared(self, printer: &mut Printer, tasks: Value) {
+        let (table, code) = (printer.memory.pointers[&self.table], &mut printer.code);
+        for (column, amount) in [(2, code.integer(I64, 1)), (3, tasks)] {
+            let cell = code.word(table, COLUMNS * self.row + column);
+            let before = code.load_number(I64, cell);
+            let after = code.simple("arith.addi", before, amount);
+            code.store_number(after, cell);
+        }
+    }
+
     pub(super) fn around(self, printer: &mut Printer, call: impl FnOnce(&mut Printer)) {
         let start: Name = printer.code.assign("llvm.call @profile_now() : () -> i64");
         call(printer);

@@ -130,14 +130,15 @@ impl Fuser<'_> {
         let sizes = rows.iter().filter_map(|it| it.extent.as_constant());
         let members = sizes.fold(1, i64::saturating_mul).clamp(1, 32);
         let tiles = (members + 3) / 4;
-        // Each task copies its keys and values, so there are no more than the threads need.
-        let fewest = Dims::of_extents(&[batch, rows].concat())
-            .product()
-            .range()
-            .min;
+        // Each task copies its keys and values, so there are no more than many threads need.
+        let all = Dims::of_extents(&[batch, rows].concat()).product().range();
         Blocking {
             lanes,
-            rows: if fewest >= 8 * 192 { 192 } else { 96 },
+            rows: match (all.min >= 32 * 192, all.max < 16 * 96) {
+                (true, _) => 192,
+                (_, true) => 48,
+                _ => 96,
+            },
             keys: 1 << (BLOCK_FLOATS / (depth + columns)).clamp(64, 256).ilog2(),
             few_rows: members.max(8),
             heights: [(members + tiles - 1) / tiles, registers * 3 / 8],

@@ -155,6 +155,16 @@ pub(super) fn register_tile(settings: Settings, rows: i64, columns: i64) -> (i64
     (height, vectors * lanes)
 }
 
+/// How wide the panels of a weight of f32 values are, if it meets so many `rows`.
+pub(super) fn panel_width(settings: Settings, rows: i64, column: Variable) -> i64 {
+    let rows = if settings.shares_weights {
+        MANY_ROWS
+    } else {
+        rows
+    };
+    register_tile(settings, rows, estimate(column.extent)).1
+}
+
 /// Where windows slide over something that is not plain memory, such as a reflected border, stores
 /// that once instead of once for each tap. Returns the kernels that do so.
 pub(super) fn store_windowed(

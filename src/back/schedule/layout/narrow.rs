@@ -1,11 +1,11 @@
 //! Packs the constants that a weight is decoded from, each in the width that it has.
 
-use opsmith_runtime::{DType, Result, Tensor};
+use opsmith_runtime::{DType, Result};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::order::is_constant;
-use super::pack::{Packer, Panels, Strided, zeros};
+use super::pack::{Packer, Panels, Strided};
 use crate::back::schedule::quantised::{byte_range, is_byte};
 use crate::back::schedule::{Buffers, estimate, mentions};
 use crate::back::threads::in_parallel;
@@ -120,7 +120,7 @@ impl Packer {
         let shape = (Dims::of_extents(&batch).then([column.extent.ceil_div(panels.width)]))
             .then(before)
             .then([(depth + unit - 1) / unit, panels.width, group]);
-        let mut data = zeros(least.map_or(load.dtype, |_| DType::U8), shape)?;
+        let dtype = least.map_or(load.dtype, |_| DType::U8);
         let sizes = [
             estimate(column.extent),
             estimate(before.product()),
@@ -128,13 +128,15 @@ impl Packer {
             panels.width,
             group,
         ];
-        fill(&mut data, &source, sizes.map(|size| size as usize), least);
+        let buffer = self.make(buffers, (dtype, shape), |bytes| {
+            fill(bytes, &source, sizes.map(|size| size as usize), least);
+        })?;
         source.data.release_pages();
 
         let index = (Dims::of_variables(&batch).then([column.index() / panels.width]))
             .then(Dims::of_variables(runs))
             .then([last / unit, column.index() % panels.width, last % group]);
-        let stored = Element::load(data.dtype(), self.keep(buffers, data), index);
+        let stored = Element::load(dtype, buffer, index);
         let value = least.map_or(stored, |least| {
             let shift = Element::from(last / group % 2 * 4);
             (Element::binary(BinaryOp::ShiftRight, stored, shift) & 15).to(load.dtype) + least
@@ -144,10 +146,10 @@ impl Packer {
     }
 }
 
-/// Copies `source` into the zeros of `data`: as nibbles above `least`, if that is given.
-fn fill(data: &mut Tensor, source: &Strided, sizes: [usize; 5], least: Option<i64>) {
+/// Copies `source` into the zeros of `all`: as nibbles above `least`, if that is given.
+fn fill(all: &mut [u8], source: &Strided, sizes: [usize; 5], least: Option<i64>) {
     let [columns, runs, depth, width, group] = sizes;
-    let (size, bytes) = (data.dtype().size(), source.data.bytes());
+    let (size, bytes) = (source.data.dtype().size(), source.data.bytes());
     let unit = if least.is_some() { 2 * group } else { group };
     let (words, panels) = (depth.div_ceil(unit), columns.div_ceil(width));
     let [outer, inner] = &source.offsets;
@@ -181,6 +183,5 @@ fn fill(data: &mut Tensor, source: &Strided, sizes: [usize; 5], least: Option<i6
             }
         }
     };
-    let all = data.bytes_mut();
     in_parallel(|| all.par_chunks_mut(length).enumerate().for_each(fill_panel));
 }

@@ -1,11 +1,12 @@
 //! Rearranges constant weights at compile time into the order in which kernels read them.
 
+use opsmith_runtime::engine::pages::Arena;
 use opsmith_runtime::{DType, Result, Tensor};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::back::schedule::access::{address, invert, separate};
-use crate::back::schedule::{Buffer, Buffers, Place};
+use crate::back::schedule::{Buffer, Buffers, Place, estimate};
 use crate::back::threads::in_parallel;
 use crate::loops::interpret::Interpreter;
 use crate::loops::{Dims, Element, Kind, Load, Number, TensorId, Variable};
@@ -45,21 +46,33 @@ impl Strided {
         })
     }
 
-    /// Reads the elements at `base` plus each of `offsets`, as f32. Places outside the data read as
-    /// zero: the kernel guards such loads.
-    pub(super) fn read(&self, base: i64, offsets: &[i64], into: &mut [f32]) {
-        let (dtype, places) = (
-            self.data.dtype(),
-            offsets.iter().map(|offset| (base + offset) as usize),
-        );
+    /// Fills `into`, `width` apart, with a row for each of `bases`: the elements at that plus each
+    /// of `offsets`, as f32. Places outside the data read as zero: the kernel guards such loads.
+    pub(super) fn read(&self, [bases, offsets]: [&[i64]; 2], into: &mut [f32], width: usize) {
+        fn copy(
+            [bases, offsets]: [&[i64]; 2],
+            into: &mut [f32],
+            width: usize,
+            at: impl Fn(usize) -> Option<f32>,
+        ) {
+            for (row, base) in into.chunks_mut(width).zip(bases) {
+                let row = &mut row[..offsets.len()];
+                for lane in 0..offsets.len() {
+                    row[lane] = at((base + offsets[lane]) as usize).unwrap_or(0.0);
+                }
+            }
+        }
+        let (dtype, bytes) = (self.data.dtype(), self.data.bytes());
         match self.data.values::<f32>() {
-            Ok(values) => into
-                .iter_mut()
-                .zip(places)
-                .for_each(|(to, place)| *to = values.get(place).copied().unwrap_or(0.0)),
-            Err(_) => into.iter_mut().zip(places).for_each(|(to, place)| {
-                *to = Number::read(dtype, self.data.bytes(), place)
-                    .map_or(0.0, |value| value.cast(dtype, DType::F32).float() as f32);
+            Ok(values) => copy([bases, offsets], into, width, |place| {
+                values.get(place).copied()
+            }),
+            Err(_) => copy([bases, offsets], into, width, |place| {
+                Some(
+                    Number::read(dtype, bytes, place)?
+                        .cast(dtype, DType::F32)
+                        .float() as f32,
+                )
             }),
         }
     }
@@ -89,7 +102,7 @@ impl Panels<'_> {
     }
 
     /// `[batch.., panel, steps.., width]`, for a group of one.
-    fn shape(&self) -> Dims {
+    pub(super) fn shape(&self) -> Dims {
         let panels = [self.column.extent.ceil_div(self.width)];
         Dims::of_extents(self.batch)
             .then(panels)
@@ -115,6 +128,7 @@ pub(crate) struct Packer {
     made: FxHashMap<(Load, Vec<Variable>, i64), TensorId>,
     pub(super) narrowed: FxHashMap<(Load, Vec<Variable>, [i64; 2]), Element>,
     packed: FxHashSet<TensorId>,
+    arena: Arena,
     /// The constants that some panels hold all of: a variable for each axis, and the load there.
     whole: FxHashMap<TensorId, (Vec<Variable>, Element)>,
 }
@@ -152,10 +166,17 @@ impl Packer {
         packed.substitute(axes, load.index)
     }
 
-    pub(super) fn keep(&mut self, buffers: &mut Buffers, data: Tensor) -> TensorId {
-        let buffer = buffers.push(Buffer::constant(data));
+    /// A new constant of a static shape, whose bytes are zeros until `fill` changes them.
+    pub(super) fn make(
+        &mut self,
+        buffers: &mut Buffers,
+        (dtype, shape): (DType, Dims),
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<TensorId> {
+        let sizes: Vec<usize> = shape.into_iter().map(|it| estimate(it) as usize).collect();
+        let buffer = buffers.push(Buffer::constant(self.arena.tensor(dtype, &sizes, fill)?));
         self.packed.insert(buffer);
-        buffer
+        Ok(buffer)
     }
 
     /// Packs a constant `factor` into zero-padded panels, and returns the load that replaces it.
@@ -168,6 +189,12 @@ impl Packer {
         let Some(load) = loaded(factor) else {
             return Ok(None);
         };
+        if factor == panels.load(DType::F32, load.tensor)
+            && self.is_packed(load.tensor)
+            && buffers[load.tensor].shape == panels.shape()
+        {
+            return Ok(Some(factor));
+        }
         let outer = [panels.batch, &[panels.column]].concat();
         let key = (load, panels.variables(), panels.width);
         if let Some(&buffer) = self.made.get(&key) {
@@ -179,27 +206,18 @@ impl Packer {
         let [columns, steps] = &source.offsets;
         let (width, count) = (
             panels.width as usize,
-            crate::back::schedule::estimate(panels.column.extent) as usize,
+            estimate(panels.column.extent) as usize,
         );
-        let mut packed = zeros(DType::F32, panels.shape())?;
         let groups: Vec<&[i64]> = columns
             .chunks(count)
             .flat_map(|batch| batch.chunks(width))
             .collect();
-        let values: &mut [f32] = bytemuck::cast_slice_mut(packed.bytes_mut());
-        in_parallel(|| {
-            values
-                .par_chunks_mut(steps.len() * width)
-                .zip(groups)
-                .for_each(|(panel, columns)| {
-                    panel
-                        .chunks_mut(width)
-                        .zip(steps)
-                        .for_each(|(row, &step)| source.read(step, columns, row));
-                })
-        });
+        let buffer = self.make(buffers, (DType::F32, panels.shape()), |bytes| {
+            let panels = bytemuck::cast_slice_mut(bytes).par_chunks_mut(steps.len() * width);
+            let fill = |(panel, columns)| source.read([steps, columns], panel, width);
+            in_parallel(|| panels.zip(groups).for_each(fill));
+        })?;
         source.data.release_pages();
-        let buffer = self.keep(buffers, packed);
         if load.dtype == DType::F32 {
             self.note_whole(buffers, load, &key.1, panels.load(DType::F32, buffer));
         }
@@ -226,16 +244,17 @@ impl Packer {
             else {
                 return Ok(None);
             };
-            let (mut permuted, size) = (zeros(load.dtype, shape)?, load.dtype.size());
+            let size = load.dtype.size();
             let places = source.offsets[0]
                 .iter()
                 .flat_map(|base| source.offsets[1].iter().map(move |offset| base + offset));
-            for (to, place) in permuted.bytes_mut().chunks_mut(size).zip(places) {
-                if let Some(from) = source.data.bytes().chunks(size).nth(place as usize) {
-                    to.copy_from_slice(from);
+            let buffer = self.make(buffers, (load.dtype, shape), |bytes| {
+                for (to, place) in bytes.chunks_mut(size).zip(places) {
+                    if let Some(from) = source.data.bytes().chunks(size).nth(place as usize) {
+                        to.copy_from_slice(from);
+                    }
                 }
-            }
-            let buffer = self.keep(buffers, permuted);
+            })?;
             self.made.insert(key.clone(), buffer);
         }
         Ok(Some(Element::load(
@@ -244,13 +263,4 @@ impl Packer {
             Dims::of_variables(variables),
         )))
     }
-}
-
-/// A tensor of a static shape.
-pub(super) fn zeros(dtype: DType, shape: Dims) -> Result<Tensor> {
-    let sizes: Vec<usize> = shape
-        .into_iter()
-        .map(|size| crate::back::schedule::estimate(size) as usize)
-        .collect();
-    Tensor::zeros(dtype, &sizes)
 }

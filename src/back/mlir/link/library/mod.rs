@@ -3,6 +3,7 @@
 mod cpu;
 mod dispatch;
 mod memref;
+mod version;
 
 use std::ffi::CString;
 
@@ -11,15 +12,14 @@ use melior::ir::{Attribute, Module};
 use opsmith_runtime::abi::{Image, WeightBlock};
 use opsmith_runtime::{DType, Result, Tensor, bail, error};
 
-use super::entry::Caller;
-use super::whole::Whole;
+use self::version::Version;
 use super::{support, tables};
 use crate::back::llvm::{Effort, LlvmModule, Machine};
-use crate::back::mlir::compile::single_module;
+use crate::back::mlir::compile::{self, single_module};
 use crate::back::mlir::instance::{
     Instance, editable, has_name, is_declaration, symbol_name, top_level,
 };
-use crate::back::mlir::program::{Body, Program, Unit};
+use crate::back::mlir::program::{Program, Unit};
 use crate::back::mlir::weights::Weights;
 use crate::back::mlir::write::resource_section;
 use crate::back::progress::Progress;
@@ -129,42 +129,6 @@ fn symbol(name: &str, suffix: &str) -> String {
     format!("{name}_{suffix}")
 }
 
-/// A program for one CPU, in the LLVM dialect.
-struct Version<'c> {
-    code: Module<'c>,
-    image: Image,
-    /// The position of each of its weights among those of all versions.
-    weights: Vec<usize>,
-    effort: Effort,
-    /// The functions that are not worth optimising.
-    brief: Vec<String>,
-}
-
-impl<'c> Version<'c> {
-    fn new(
-        instance: &'c Instance,
-        program: Program,
-        target: &Target,
-        common: &mut Weights,
-    ) -> Result<Self> {
-        let whole = Whole::new(program, Caller::Foreign, target)?;
-        // Lowering adds to the messages, so the tables come after it.
-        let code = single_module(instance, &whole.units, &whole.messages)?;
-        let effort = whole.units.iter().map(|unit| unit.effort).max();
-        let brief = (0..whole.bodies.len()).filter(|&entry| whole.bodies[entry].is_brief);
-        let brief = brief.map(Body::symbol).collect();
-        let mut image = whole.into_image(Vec::new());
-        let weights = image.weights.drain(..).map(|it| common.add(&it)).collect();
-        Ok(Self {
-            code,
-            image,
-            weights,
-            effort: effort.unwrap_or(Effort::Loops).max(Effort::Scheduled),
-            brief,
-        })
-    }
-}
-
 impl Library<'_> {
     /// An image whose one object is the library in the chosen form, made from the `program` for
     /// each version of the target. It has the weights unless that object has.
@@ -175,72 +139,118 @@ impl Library<'_> {
     ) -> Result<Image> {
         self.symbols()?;
         let (instance, targets) = (Instance::new(), self.target.versions());
-        let (mut weights, mut versions) = (Weights::default(), Vec::new());
+        let (mut weights, mut versions, mut store) = (Weights::default(), Vec::new(), None);
         for target in &targets {
-            let program = program(target)?;
+            let mut program = program(target)?;
+            store = program.store.take();
             progress.report("generating code", 0, 3);
             versions.push(Version::new(&instance, program, target, &mut weights)?);
         }
-        let block = WeightBlock::new(&weights.tensors);
+        let mut block = WeightBlock::new(&weights.tensors);
         let embedded = (self.weights == Placement::InObject).then(|| embed(&block));
         let (embedded, mut image) = (embedded.transpose()?, versions[0].image.clone());
+        // But for their checksum, such an object is the same whatever the weights hold.
+        let (header, is_general) = (
+            block.header,
+            self.form == Form::Object && embedded.is_none(),
+        );
+        if is_general {
+            block.header[3] = 0;
+        }
+        let names: Vec<_> = (0..targets.len()).map(dispatch::version_name).collect();
+        let part = |(name, target)| Library {
+            name: [self.name, name][usize::from(targets.len() > 1)],
+            target,
+            ..*self
+        };
+        let parts: Vec<_> = names
+            .iter()
+            .map(String::as_str)
+            .zip(&targets)
+            .map(part)
+            .collect();
+        let mut recipe = Some(format!("{} {:?}", self.name, self.abi));
+        for (part, version) in parts.iter().zip(&mut versions) {
+            version.api = part.api(version, &block, embedded.as_ref())?;
+            let own = compile::recipe(version.units.iter().chain(&version.api), part.target);
+            recipe = recipe.zip(own).map(|(recipe, own)| recipe + &own);
+        }
+        let mut compile = || {
+            self.compile(
+                &instance,
+                &parts,
+                &mut versions,
+                embedded.as_ref(),
+                progress,
+            )
+        };
+        let mut bytes = match store.zip(recipe).filter(|_| is_general) {
+            Some((store, recipe)) => store.get_or_insert(&recipe, &mut compile)?,
+            None => compile()?,
+        };
+        if is_general {
+            replace_header(&mut bytes, block.header, header)?;
+        }
+        image.objects.push(bytes);
+        if embedded.is_none() {
+            image.weights = weights.tensors;
+        }
+        Ok(image)
+    }
+
+    /// The library in its form, from the `versions` that these `parts` of it stand for.
+    fn compile<'c>(
+        &self,
+        instance: &'c Instance,
+        parts: &[Library<'_>],
+        versions: &mut [Version<'c>],
+        embedded: Option<&Tensor>,
+        progress: &Progress,
+    ) -> Result<Vec<u8>> {
         progress.report("generating code", 1, 3);
         let (mut modules, mut effort) = (Vec::new(), Effort::Scheduled);
-        for (number, (version, target)) in versions.into_iter().zip(&targets).enumerate() {
-            let own_name = dispatch::version_name(number);
-            let name = [self.name, &own_name][usize::from(targets.len() > 1)];
-            let part = Library {
-                name,
-                target,
-                ..*self
-            };
-            let api = part.api(&instance, &version, &block, embedded.as_ref())?;
-            let module = instance.merge(vec![version.code, api]);
+        for (part, version) in parts.iter().zip(&mut *versions) {
+            let api = single_module(instance, &version.api, &Default::default())?;
+            let module = instance.merge(vec![version.lower(instance)?, api]);
             let exported = part.exported();
-            hide(&instance, &module, &exported)?;
+            hide(instance, &module, &exported)?;
             if self.form == Form::LlvmDialect {
-                image
-                    .objects
-                    .push(module.as_operation().to_string().into_bytes());
-                return Ok(image);
+                return Ok(module.as_operation().to_string().into_bytes());
             }
             let mut module = instance.translate(&module)?;
-            module.keep_to_baseline(target.architecture().baseline(), |symbol| {
+            module.keep_to_baseline(part.target.architecture().baseline(), |symbol| {
                 symbol.starts_with("opsmith_library_") || exported.iter().any(|own| own == symbol)
             });
-            (version.brief.iter()).for_each(|body| module.leave_unoptimized(body));
-            Machine::new(target.processor(), version.effort)?.optimize(&mut module)?;
-            effort = effort.max(version.effort);
+            module.leave_unoptimized(|function| version.is_brief(function));
+            Machine::new(part.target.processor(), version.effort())?.optimize(&mut module)?;
+            effort = effort.max(version.effort());
             modules.push(module);
         }
         // With several versions, each function names its own CPU.
         let (mut module, target) = match <[_; 1]>::try_from(modules) {
             Ok([only]) => (only, self.target.clone()),
             Err(modules) => (
-                self.join(&instance, modules, &image)?,
+                self.join(instance, modules, &versions[0].image)?,
                 self.target.baseline(),
             ),
         };
-        match embedded {
-            Some(data) => module.define_constant(BLOCK, data.bytes())?,
-            None => image.weights = weights.tensors,
+        if let Some(data) = embedded {
+            module.define_constant(BLOCK, data.bytes())?;
         }
         progress.report("generating code", 2, 3);
-        image.objects.push(match self.form {
-            Form::LlvmIr => module.text().into_bytes(),
-            _ => Machine::new(target.processor(), effort)?.object(module)?,
-        });
-        Ok(image)
+        match self.form {
+            Form::LlvmIr => Ok(module.text().into_bytes()),
+            _ => Machine::new(target.processor(), effort)?.object(module),
+        }
     }
 
     /// The exported functions, and the support code and the tables behind them.
-    fn api<'c>(
+    fn api(
         &self,
-        instance: &'c Instance,
         Version { image, weights, .. }: &Version<'_>,
         block: &WeightBlock<'_>,
         embedded: Option<&Tensor>,
-    ) -> Result<Module<'c>> {
+    ) -> Result<Vec<Unit>> {
         let mut units = support::library_units(self.target);
         let texts = [
             self.exports(),
@@ -260,7 +270,7 @@ impl Library<'_> {
         if self.abi == Abi::Memref {
             units.extend(memref::units(self.name, &image.entries[0].signature));
         }
-        single_module(instance, &units, &Default::default())
+        Ok(units)
     }
 
     /// One module of all the `versions`, behind the functions that choose among them.
@@ -392,6 +402,20 @@ pub(crate) fn check_function_name(name: &str) -> Result<()> {
         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     if !is_word || !name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') {
         bail!(InvalidArgument; "the function name {name:?} is not a C identifier");
+    }
+    Ok(())
+}
+
+/// Gives the `object` the `real` header of its weights, wherever it has the `blank` one.
+fn replace_header(object: &mut [u8], blank: [u64; 4], real: [u64; 4]) -> Result<()> {
+    let [blank, real] = [blank, real].map(|header| header.map(u64::to_le_bytes).concat());
+    let starts = (0..object.len()).filter(|&start| object[start..].starts_with(&blank));
+    let starts: Vec<usize> = starts.collect();
+    if starts.is_empty() {
+        bail!(Internal; "internal error: the object lacks the header of its weights");
+    }
+    for start in starts {
+        object[start..][..real.len()].copy_from_slice(&real);
     }
     Ok(())
 }

@@ -11,8 +11,19 @@ llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
 llvm.func @snprintf(!llvm.ptr, i64, !llvm.ptr, ...) -> i32
 llvm.func @munmap(!llvm.ptr, i64) -> i32
 func.func private @opsmith_library_report(i32, !llvm.ptr, !llvm.ptr) -> i32
-// The header that the code was compiled with: magic, version, length, checksum.
-func.func private @opsmith_weight_header() -> (i64, i64, i64, i64)
+func.func private @opsmith_header_words() -> !llvm.ptr
+
+// The header that the code was compiled with: magic, version, length, checksum. It is data, so that
+// code from the cache can be given the checksum of other weights.
+func.func private @opsmith_weight_header() -> (i64, i64, i64, i64) {
+  %words = func.call @opsmith_header_words() : () -> !llvm.ptr
+  %header = llvm.load volatile %words : !llvm.ptr -> !llvm.array<4 x i64>
+  %magic = llvm.extractvalue %header[0] : !llvm.array<4 x i64>
+  %version = llvm.extractvalue %header[1] : !llvm.array<4 x i64>
+  %length = llvm.extractvalue %header[2] : !llvm.array<4 x i64>
+  %checksum = llvm.extractvalue %header[3] : !llvm.array<4 x i64>
+  return %magic, %version, %length, %checksum : i64, i64, i64, i64
+}
 
 llvm.mlir.global private constant @opsmith_text_unreadable("%s: cannot read the weights: %m\00")
 llvm.mlir.global private constant @opsmith_text_not_weights("%s: this is not an opsmith weights file\00")

@@ -7,6 +7,7 @@ mod strips;
 use opsmith_runtime::DType;
 
 use self::pieces::Pieces;
+use super::chains;
 use super::printer::Printer;
 use crate::back::mlir::scalar::{Type, Value, list};
 use crate::back::schedule::{Kernel, Settings, Store, Strategy, estimate, stride};
@@ -381,7 +382,13 @@ fn fused(update: Element) -> Element {
 pub(super) fn store(printer: &mut Printer, stores: &[Store], accumulators: &[Value]) {
     printer.scoped(|printer| {
         printer.bind_accumulators(accumulators);
-        printer.memory.store_all(&mut printer.code, stores);
+        if !chains::are_apart(stores) {
+            return printer.memory.store_all(&mut printer.code, stores);
+        }
+        for stores in stores.chunks(chains::AT_ONCE) {
+            chains::evaluate(printer, &Vec::from_iter(stores.iter().map(|it| it.value)));
+            printer.memory.store_all(&mut printer.code, stores);
+        }
     });
 }
 

@@ -1,14 +1,14 @@
 //! The register-tile kernel, which serves matmul, convolution, Winograd and attention.
 //!
-//! A task is one panel of columns against one block of rows. Each tile of rows is summed in
+//! Each panel of columns meets one block of rows in turn. A task is one tile of those, summed in
 //! registers. A short epilogue runs there too; otherwise a rolled loop runs it from the stack.
 
 mod sum;
 
-use opsmith_runtime::DType::{I64, U8};
+use opsmith_runtime::DType::U8;
 
-use super::nest;
 use super::printer::Printer;
+use super::{chains, nest};
 use crate::back::mlir::scalar::{Name, Type, Value};
 use crate::back::schedule::{Kernel, Settings, Tile, estimate, mentions};
 use crate::loops::{Atom, Dims, Element, Predicate, Rewriter, SymInt, Uses, Variable};
@@ -65,6 +65,8 @@ struct Emitter<'a> {
 struct Epilogue {
     /// With its column as `vector * lanes + lane`.
     kernel: Kernel,
+    /// The rows that its stores take at once, each with an accumulator of its own.
+    rows: Vec<Variable>,
     vector: Variable,
     lane: Variable,
     lanes: usize,
@@ -74,7 +76,7 @@ struct Epilogue {
 }
 
 impl Epilogue {
-    fn new(kernel: &Kernel, column: Variable, shape: Tile, native: i64) -> Self {
+    fn new(kernel: &Kernel, [row, column]: [Variable; 2], shape: Tile, native: i64) -> Self {
         let uses = Uses::of(kernel.stores.iter().map(|store| store.value));
         let is_short = uses.elements.len() <= SHORT_EPILOGUE;
         // A long epilogue is one chain of latencies, unless several registers take it in step.
@@ -86,8 +88,24 @@ impl Epilogue {
         let lane = kernel.fresh_variable(8, lanes.into());
         let (mut kernel, at) = (kernel.clone(), vector.index() * lanes + lane.index());
         kernel.rewrite(Rewriter::new().with_variables(&[column], [at].into()));
+        // A narrow tile has too few such registers in one row.
+        let (mut rows, mut next) = (vec![row], kernel.clone());
+        let (twin, dtype) = (
+            kernel.fresh_variable(11, row.extent),
+            kernel.fold.initial[0].dtype(),
+        );
+        let [first, second] = [0, 1].map(|position| Element::accumulator(dtype, position));
+        let rewriter = Rewriter::new().with_variables(&[row], [twin.index()].into());
+        next.rewrite(rewriter.with_element(first, second));
+        let both = [&kernel.stores[..], &next.stores].concat();
+        let is_narrow = !is_short && lanes <= 2 * native && row.extent.is_at_least(shape.rows);
+        if is_narrow && !kernel.is_masked() && chains::are_apart(&both) {
+            kernel.stores = both;
+            rows.push(twin);
+        }
         Self {
             kernel,
+            rows,
             vector,
             lane,
             lanes: lanes as usize,
@@ -141,7 +159,7 @@ pub(super) fn emit(
         panel,
         first,
         stack,
-        epilogue: Epilogue::new(kernel, *column, shape, lanes),
+        epilogue: Epilogue::new(kernel, [*row, *column], shape, lanes),
     };
     let is_shallow = estimate(Dims::of_extents(&kernel.fold.steps).product()) <= SHALLOW_SUM;
     let is_whole_panel = match (column.extent % shape.columns).is(0) {
@@ -154,55 +172,68 @@ pub(super) fn emit(
     let is_odd = |trip| (SymInt::from(trip) % 2).greater(0);
     let is_reversed = shape.trip.map_or(false.into(), is_odd);
 
-    printer.each_task(
-        &[batch, &[block, panel]].concat(),
-        range,
-        is_reversed,
-        |printer| {
-            let (begin, end) = (
-                block.index() * per_block,
-                ((block.index() + 1) * per_block).min(tiles),
+    // Reversed, a range of tasks must hold whole panels.
+    let each = shape.trip.map_or(tiles.min(per_block), |_| 1.into());
+    let [from, until] = [9, 10].map(|spare| kernel.fresh_variable(spare, SymInt::MAX_SIZE.into()));
+    for (variable, value) in [from, until].into_iter().zip(range) {
+        printer.code.bind_atom(Atom::Variable(variable), value);
+    }
+    let (from, until, outer) = (
+        from.index(),
+        until.index(),
+        [batch, &[block, panel]].concat(),
+    );
+    let range = [from / each.max(1), until.ceil_div(each.max(1))].map(|it| printer.index(it));
+    let earlier = Dims::of_variables(&outer).flatten(Dims::of_extents(&outer)) * each;
+
+    each * printer.each_task(&outer, range, is_reversed, |printer| {
+        let (begin, end) = (
+            block.index() * per_block,
+            ((block.index() + 1) * per_block).min(tiles),
+        );
+        let prefetch = (shape.streams && !tiles.is(1))
+            .then(|| emitter.prefetch(printer, end - begin, per_block.min(estimate(tiles))))
+            .flatten();
+        let (skipped, end) = match each.is(1) {
+            true => (0.into(), end),
+            false => ((from - earlier).max(0), end.min(begin + until - earlier)),
+        };
+        let range = [printer.index(begin + skipped), printer.index(end)];
+        let start = emitter.fetched_by(printer, prefetch, skipped);
+        printer.repeat(tile, range, &[start], |printer, fetched| {
+            let (tall, short) = (heights.tall, heights.short);
+            let later = (tile.index() - tall.0).max(0);
+            printer.bind(first, tile.index() * tall.1 - later * (tall.1 - short.1));
+            let is_tall = tile.index().less(tall.0);
+            let mut fetched = fetched;
+            let kinds = [
+                (is_tall, tall.1, false),
+                (!is_tall, short.1, heights.overhangs),
+            ];
+            for (applies, height, overhangs) in kinds {
+                fetched = printer.when(applies, &fetched, |printer| {
+                    if shape.fetches_results && !overhangs {
+                        emitter.fetch_results(printer, height);
+                    }
+                    let mut sums = emitter.sum(printer, height, overhangs, prefetch, fetched[0]);
+                    let fetched = sums.split_off(sums.len() - 1);
+                    let in_registers = in_registers & !overhangs;
+                    printer.only_if(in_registers, |printer| emitter.finish(printer, &sums));
+                    printer.only_if(!in_registers, |printer| emitter.spill(printer, &sums));
+                    fetched
+                });
+            }
+            printer.only_if(
+                !(in_registers & (is_tall | !heights.overhangs)),
+                |printer| {
+                    let rest = (row.extent - first.index()).min(short.1);
+                    let height = printer.element(is_tall.select(tall.1, rest));
+                    emitter.finish_from_stack(printer, height);
+                },
             );
-            let prefetch = (shape.streams && !tiles.is(1))
-                .then(|| emitter.prefetch(printer, end - begin, per_block.min(estimate(tiles))))
-                .flatten();
-            let (range, start) = ([printer.index(begin), printer.index(end)], printer.index(0));
-            printer.repeat(tile, range, &[start], |printer, fetched| {
-                let (tall, short) = (heights.tall, heights.short);
-                let later = (tile.index() - tall.0).max(0);
-                printer.bind(first, tile.index() * tall.1 - later * (tall.1 - short.1));
-                let is_tall = tile.index().less(tall.0);
-                let mut fetched = fetched;
-                let kinds = [
-                    (is_tall, tall.1, false),
-                    (!is_tall, short.1, heights.overhangs),
-                ];
-                for (applies, height, overhangs) in kinds {
-                    fetched = printer.when(applies, &fetched, |printer| {
-                        if shape.fetches_results && !overhangs {
-                            emitter.fetch_results(printer, height);
-                        }
-                        let mut sums =
-                            emitter.sum(printer, height, overhangs, prefetch, fetched[0]);
-                        let fetched = sums.split_off(sums.len() - 1);
-                        let in_registers = in_registers & !overhangs;
-                        printer.only_if(in_registers, |printer| emitter.finish(printer, &sums));
-                        printer.only_if(!in_registers, |printer| emitter.spill(printer, &sums));
-                        fetched
-                    });
-                }
-                printer.only_if(
-                    !(in_registers & (is_tall | !heights.overhangs)),
-                    |printer| {
-                        let rest = (row.extent - first.index()).min(short.1);
-                        let height = printer.element(is_tall.select(tall.1, rest));
-                        emitter.finish_from_stack(printer, height);
-                    },
-                );
-                fetched
-            });
-        },
-    )
+            fetched
+        });
+    })
 }
 
 impl Emitter<'_> {
@@ -249,27 +280,25 @@ impl Emitter<'_> {
         }
     }
 
-    /// Stores the vector at `position` of the bound row.
-    fn store(&self, printer: &mut Printer, position: SymInt, sum: Value, is_whole: bool) {
+    /// Stores the vector at `position` of each bound row.
+    fn store(&self, printer: &mut Printer, position: SymInt, sums: &[Value], is_whole: bool) {
         let Epilogue { kernel, vector, .. } = &self.epilogue;
         let (stores, lanes) = (&kernel.stores, self.epilogue.lanes);
         printer.scoped(|printer| {
             printer.bind(*vector, self.panel.index() * self.epilogue.count + position);
             let rest = self.column.extent - vector.index() * lanes;
-            let sum = match kernel.is_masked() {
-                true => self.without_hidden_terms(printer, sum, rest),
-                false => sum,
+            let sums = match kernel.is_masked() {
+                true => &[self.without_hidden_terms(printer, sums[0], rest)],
+                false => sums,
             };
             let is_whole = match is_whole || (self.column.extent % lanes).is(0) {
                 true => true.into(),
                 false => rest.greater(lanes - 1),
             };
             // Masked stores are very slow on some cores, so only the last vector has one.
-            printer.only_if(is_whole, |printer| nest::store(printer, stores, &[sum]));
+            printer.only_if(is_whole, |printer| nest::store(printer, stores, sums));
             printer.only_if(!is_whole, |printer| {
-                printer.partial(lanes, rest, |printer, _| {
-                    nest::store(printer, stores, &[sum])
-                });
+                printer.partial(lanes, rest, |printer, _| nest::store(printer, stores, sums));
             });
         });
     }
@@ -294,37 +323,56 @@ impl Emitter<'_> {
             printer.scoped(|printer| {
                 printer.bind(self.row, self.first.index() + offset);
                 for (position, &sum) in sums.iter().enumerate() {
-                    self.store(printer, position.into(), sum, true);
+                    self.store(printer, position.into(), &[sum], true);
                 }
             });
         }
     }
 
     fn finish_from_stack(&self, printer: &mut Printer, height: Value) {
-        let Epilogue { lanes, count, .. } = self.epilogue;
-        let offset = self.kernel.fresh_variable(5, self.shape.rows.into());
-        let position = self.kernel.fresh_variable(6, count.into());
-        let finish = |printer: &mut Printer, position: SymInt| {
-            let (place, code) = (
-                (offset.index() * count + position) * lanes,
-                &mut printer.code,
-            );
-            let place = printer
-                .memory
-                .pointer(code, self.stack, place, self.vector.dtype);
-            let sum = code.read(
-                place,
-                Type {
-                    lanes,
-                    ..self.vector
-                },
-            );
-            self.store(printer, position, sum, false);
+        let Epilogue {
+            lanes,
+            count,
+            ref rows,
+            ..
+        } = self.epilogue;
+        let [turn, position, last] = [(5, self.shape.rows), (6, count), (12, self.shape.rows + 1)]
+            .map(|(spare, extent)| self.kernel.fresh_variable(spare, extent.into()));
+        printer.code.bind_atom(Atom::Variable(last), height);
+        // After an odd count of rows, the last is stored twice.
+        let offset = |member: usize| match turn.index() * rows.len() + member {
+            offset if member == 0 => offset,
+            offset => offset.min(last.index() - 1),
         };
-        let zero = printer.code.integer(I64, 0);
+        let finish = |printer: &mut Printer, position: SymInt| {
+            let read = |member: usize| {
+                let (place, code) = (
+                    (offset(member) * count + position) * lanes,
+                    &mut printer.code,
+                );
+                let place = printer
+                    .memory
+                    .pointer(code, self.stack, place, self.vector.dtype);
+                code.read(
+                    place,
+                    Type {
+                        lanes,
+                        ..self.vector
+                    },
+                )
+            };
+            let sums: Vec<Value> = (0..rows.len()).map(read).collect();
+            self.store(printer, position, &sums, false);
+        };
+        let (zero, turns) = (
+            printer.index(0),
+            printer.index(last.index().ceil_div(rows.len())),
+        );
         printer.vectorise(self.epilogue.lane, lanes);
-        printer.each(offset, [zero, height], |printer| {
-            printer.bind(self.row, self.first.index() + offset.index());
+        printer.each(turn, [zero, turns], |printer| {
+            for (member, &row) in rows.iter().enumerate() {
+                printer.bind(row, self.first.index() + offset(member));
+            }
             if self.epilogue.is_short && (self.column.extent % self.shape.columns).is(0) {
                 return (0..count).for_each(|position| finish(printer, position.into()));
             }

@@ -115,10 +115,12 @@ impl Emitter<'_> {
         let start = Rewriter::new()
             .with_variables(&[self.row, self.column], at)
             .index(outer);
-        let base = printer.memory.pointers[&load.tensor];
-        let start = printer
-            .memory
-            .pointer(&mut printer.code, base, start, dtype);
+        // Rows at a fixed distance share one register.
+        let (base, distance) = (printer.memory.pointers[&load.tensor], start.offset());
+        let start = printer.index(start - distance);
+        let start = printer.hidden(start);
+        let start = printer.code.advance(base, start, dtype);
+        let start = printer.code.advance_by(start, distance, dtype);
         Operand {
             start,
             along,
@@ -207,6 +209,21 @@ impl Emitter<'_> {
             step: printer.index(SymInt::from(bytes).ceil_div(tiles.max(1))),
             lines: (bytes / typical.max(1) + 63) / 64,
         })
+    }
+
+    /// How many bytes of the next panel so many `tiles` fetch.
+    pub(super) fn fetched_by(
+        &self,
+        printer: &mut Printer,
+        prefetch: Option<Prefetch>,
+        tiles: SymInt,
+    ) -> Value {
+        let Some(prefetch) = prefetch else {
+            return printer.index(0);
+        };
+        let turns = Dims::of_extents(&self.kernel.fold.steps).product() / self.turn_length();
+        let turns = printer.index(turns * tiles);
+        printer.code.simple("arith.muli", turns, prefetch.step)
     }
 
     /// The sums of one tile, row by row, and last how many bytes of the next panel have been fetched.

@@ -18,18 +18,18 @@ use crate::loops::{Dims, Element, Fold, Rewriter, SymInt, TensorId};
 /// By how much a tile's largest pixel may exceed the smallest on which a window is centred, for
 /// tiles of side 2, 3 and 4. Larger tiles round worse. In trained ResNets few tiles exceed 8.
 const MAX_CONTRAST: [f64; 3] = [32.0, 16.0, 8.0];
-/// No sum in Winograd's domain exceeds the largest input times a filter's size by more than this.
-const MAX_GAIN: f64 = 16_384.0;
+/// Above this magnitude a transform might overflow: no sum in Winograd's domain exceeds 16,384 times
+/// the largest input times a filter's size.
+const MAX_MAGNITUDE: f64 = f32::MAX as f64 / 16_384.0;
 /// The most that one channel may count for more than another, which keeps magnitudes finite.
 const MAX_EMPHASIS: f64 = 1e12;
 
 pub(super) struct Guard {
     side: usize,
-    /// How much the filters make of each channel, from 1 up. A pixel's magnitude is the sum of its
-    /// channels' sizes, so weighted: a channel in large units must not hide the others.
+    /// How much the filters make of each channel, from the largest filter's size up. A pixel's
+    /// magnitude is the sum of its channels' sizes, so weighted: a channel in large units must not
+    /// hide the others.
     emphasis: Vec<f32>,
-    /// Above this magnitude a transform might overflow.
-    limit: f64,
 }
 
 /// Whether a filter, whose weights' sizes sum to `size`, makes something of all of its window and
@@ -48,7 +48,8 @@ fn is_ordinary(weights: &[f32], size: f64) -> bool {
     // Such as a masked or pruned filter, which has a ninth of zeros if it leaves out one tap.
     let is_sparse = nonzero().count() * 10 < weights.len() * 9;
     // Such as a shift or a near identity, where fewer than eight weights matter.
-    let squares: f64 = nonzero().map(|&weight| f64::from(weight).powi(2)).sum();
+    let squared = |window: &[f32]| window.iter().map(|&it| f64::from(it).powi(2)).sum::<f64>();
+    let squares: f64 = weights.chunks(9).map(squared).sum();
     let is_narrow = size * size < 8.0 * squares;
     size.is_finite() && !is_exact && !is_sparse && !is_narrow
 }
@@ -61,7 +62,7 @@ impl Guard {
         let [taps, columns] = &filters.offsets;
         let sizes_by_channel = |&column: &i64| {
             let mut weights = vec![0.0; taps.len()];
-            filters.read(column, taps, &mut weights);
+            filters.read([&[column], taps], &mut weights, taps.len());
             let size = |window: &[f32]| window.iter().map(|&it| f64::from(it.abs())).sum();
             let sizes: Vec<f64> = weights.chunks(9).map(size).collect();
             let total = sizes.iter().sum();
@@ -77,11 +78,12 @@ impl Guard {
             }
         }
         let unit = shares.iter().copied().fold(f64::MIN_POSITIVE, f64::max) / MAX_EMPHASIS;
-        let emphasis = shares.iter().map(|share| (share / unit).max(1.0) as f32);
+        let emphasis = shares
+            .iter()
+            .map(|share| ((share / unit).max(1.0) * largest) as f32);
         Some(Self {
             side,
             emphasis: emphasis.collect(),
-            limit: f64::from(f32::MAX) / MAX_GAIN / largest,
         })
     }
 
@@ -142,7 +144,7 @@ impl Guard {
                 smallest.minimum(is_centre.select(magnitude, infinity)),
             ],
         };
-        let is_even = largest.at_most((smallest * MAX_CONTRAST[side - 2]).minimum(self.limit));
+        let is_even = largest.at_most((smallest * MAX_CONTRAST[side - 2]).minimum(MAX_MAGNITUDE));
         let (flags, mut kernels) = tabulate(scheduler, original, fold, !is_even)?;
 
         let (column, mut direct) = (convolution.column, original.clone());

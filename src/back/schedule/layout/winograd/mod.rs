@@ -12,11 +12,12 @@ mod transforms;
 use guard::Guard;
 use transforms::{Transforms, transform, transform_filters};
 
-use opsmith_runtime::{DType, Result, Tensor};
+use bytemuck::cast_slice_mut;
+use opsmith_runtime::{DType, Result};
 
 use super::Scheduler;
-use super::contraction::Product;
-use super::pack::{Strided, loaded};
+use super::contraction::{self, Product, panel_width};
+use super::pack::{Panels, Strided, loaded};
 use crate::back::schedule::access::mentions;
 use crate::back::schedule::layout::order::lay_out_results;
 use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, estimate, owner};
@@ -259,13 +260,27 @@ fn by_tiles(
         original.origins.clone(),
     )];
 
-    let shape = Dims::of_extents(&[plane, channel, column]);
-    let mut data = transform_filters(filters, &transforms.filter, shape)?;
-    if factor == DType::I16 {
-        let whole: Vec<i16> = data.values::<f32>()?.iter().map(|&it| it as i16).collect();
-        data = Tensor::from_bytes(factor, data.shape(), bytemuck::cast_slice(&whole))?;
-    }
-    let weights = scheduler.buffers.push(Buffer::constant(data));
+    // Floats go straight into the panels that the contraction will choose.
+    let panels = Panels {
+        batch: &[plane],
+        column,
+        steps: &[channel],
+        width: match factor {
+            DType::F32 => panel_width(scheduler.settings, estimate(tile.extent), column),
+            _ => estimate(column.extent),
+        },
+        group: 1,
+    };
+    let (shape, width, matrix) = (panels.shape(), panels.width as usize, &transforms.filter);
+    let fill = |bytes: &mut [u8]| match factor {
+        DType::F32 => transform_filters(filters, matrix, (cast_slice_mut(bytes), width), |it| {
+            it as f32
+        }),
+        _ => transform_filters(filters, matrix, (cast_slice_mut(bytes), width), |it| {
+            it as i16
+        }),
+    };
+    let weights = (scheduler.packer).make(scheduler.buffers, (factor, shape), fill)?;
     let sum = Element::accumulator(total, 0);
     let store = Store::new(products, index(plane.index(), column), sum);
     let fold = Fold {
@@ -278,18 +293,20 @@ fn by_tiles(
         stores: vec![store],
         ..original.clone()
     };
-    let right = Element::load(
-        factor,
-        weights,
-        Dims::of_variables(&[plane, channel, column]),
-    );
     contraction.set_factors(
         Element::load(factor, spread, index(plane.index(), channel)),
-        right,
+        panels.load(factor, weights),
     );
-    kernels.extend(scheduler.kernel(contraction)?);
-    // Only the packed copy is read from here on.
-    scheduler.buffers[weights] = Buffer::workspace(factor, shape);
+    let contractions = match contraction::recognise(scheduler, &contraction) {
+        Some(product) => contraction::schedule(scheduler, contraction, product)?,
+        None => scheduler.kernel(contraction)?,
+    };
+    let loads = contractions.iter().flat_map(Kernel::loads);
+    if loads.into_iter().all(|load| load.tensor != weights) {
+        // Only a copy in other panels is read.
+        scheduler.buffers[weights] = Buffer::workspace(factor, shape);
+    }
+    kernels.extend(contractions);
 
     let output = transform(&transforms.output, |down, across| {
         Element::load(

@@ -1,11 +1,10 @@
 //! The matrices that take inputs and filters into Winograd's domain, and results out of it.
 
-use opsmith_runtime::{DType, Result, Tensor};
 use rayon::prelude::*;
 
-use crate::back::schedule::layout::pack::{Strided, zeros};
+use crate::back::schedule::layout::pack::Strided;
 use crate::back::threads::in_parallel;
-use crate::loops::{Dims, Element};
+use crate::loops::Element;
 
 /// Interpolation points; infinity is implied. Pairing 2 with -1/2 rounds better than with -2.
 const POINTS: [f64; 5] = [0.0, 1.0, -1.0, 2.0, -0.5];
@@ -122,44 +121,58 @@ pub(super) fn transform(matrix: &Matrix, value: impl Fn(usize, usize) -> Element
         .collect()
 }
 
-/// The filters in the transformed domain, as `[plane, channel, column]`.
-pub(super) fn transform_filters(filters: &Strided, matrix: &Matrix, shape: Dims) -> Result<Tensor> {
-    let [taps, columns] = &filters.offsets;
-    let (width, channels) = (columns.len(), taps.len() / 9);
-    let mut result = zeros(DType::F32, shape)?;
-    let mut rows: Vec<Vec<&mut [f32]>> = (0..channels).map(|_| Vec::new()).collect();
-    for (position, row) in bytemuck::cast_slice_mut(result.bytes_mut())
-        .chunks_mut(width)
-        .enumerate()
-    {
-        rows[position % channels].push(row);
+/// Sums three `rows`, each as long as `into`, by their `weights`.
+#[inline(always)]
+fn combine<T>(weights: &[f64], rows: &[f64], into: &mut [T], finish: impl Fn(f64) -> T) {
+    let (length, [x, y, z]) = (into.len(), [weights[0], weights[1], weights[2]]);
+    let (a, b, c) = (
+        &rows[..length],
+        &rows[length..][..length],
+        &rows[2 * length..][..length],
+    );
+    for at in 0..length {
+        into[at] = finish(x * a[at] + y * b[at] + z * c[at]);
     }
-    in_parallel(|| {
-        rows.into_par_iter()
-            .zip(taps.par_chunks(9))
-            .for_each(|(mut planes, taps)| {
-                let mut values = vec![0.0; 9 * width];
-                values
-                    .chunks_mut(width)
-                    .zip(taps)
-                    .for_each(|(row, &tap)| filters.read(tap, columns, row));
-                let pairs = matrix
-                    .iter()
-                    .flat_map(|down| matrix.iter().map(move |across| (down, across)));
-                for (plane, (down, across)) in planes.iter_mut().zip(pairs) {
-                    let mut sums = vec![0.0; width];
-                    for (tap, row) in values.chunks(width).enumerate() {
-                        let weight = down[tap / 3] * across[tap % 3];
-                        sums.iter_mut()
-                            .zip(row)
-                            .for_each(|(sum, &value)| *sum += weight * f64::from(value));
-                    }
-                    plane
-                        .iter_mut()
-                        .zip(sums)
-                        .for_each(|(to, sum)| *to = sum as f32);
+}
+
+/// Puts the filters in the transformed domain `into` panels of `[plane, panel, channel, width]`.
+pub(super) fn transform_filters<T: Send>(
+    filters: &Strided,
+    matrix: &Matrix,
+    (into, width): (&mut [T], usize),
+    narrow: impl Fn(f64) -> T + Sync,
+) {
+    let [taps, columns] = &filters.offsets;
+    let mut panels: Vec<Vec<&mut [T]>> = columns.chunks(width).map(|_| Vec::new()).collect();
+    let count = panels.len();
+    for (position, panel) in into.chunks_mut(taps.len() / 9 * width).enumerate() {
+        panels[position % count].push(panel);
+    }
+    let fill = |(mut planes, columns): (Vec<&mut [T]>, &[i64])| {
+        let mut window = vec![0.0; 9 * width];
+        let [mut wide, mut half] = [9, 3].map(|rows| vec![0.0; rows * width]);
+        for (channel, taps) in taps.chunks(9).enumerate() {
+            filters.read([taps, columns], &mut window, width);
+            for (wide, &value) in wide.iter_mut().zip(&window) {
+                *wide = value.into();
+            }
+            for (planes, down) in planes.chunks_mut(matrix.len()).zip(matrix) {
+                combine(down, &wide, &mut half, |sum| sum);
+                for (plane, across) in planes.iter_mut().zip(matrix) {
+                    combine(
+                        across,
+                        &half,
+                        &mut plane[channel * width..][..width],
+                        &narrow,
+                    );
                 }
-            })
+            }
+        }
+    };
+    in_parallel(|| {
+        panels
+            .into_par_iter()
+            .zip(columns.par_chunks(width))
+            .for_each(fill)
     });
-    Ok(result)
 }
