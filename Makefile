@@ -10,7 +10,7 @@ CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
 
-.PHONY: run test build wheel mlir vulkan gpu-check cuda conformance conformance-slice interop bench bench-architectures bench-quantised bench-generation bench-steps bench-ops
+.PHONY: run test build wheel mlir vulkan gpu-check cuda conformance conformance-slice interop bench bench-batches bench-architectures bench-quantised bench-generation bench-steps bench-ops
 
 # Compiles a small model, runs it, and checks it against outputs that PyTorch computed.
 run: mlir
@@ -53,7 +53,7 @@ interop: build
 	PYTHONPATH=benches/yardstick $(PYTHON) benches/linalg_on_iree.py $(CASES) --runner $(RELEASE)
 
 # Prints the tables of docs/performance.md, and draws its chart. It needs a quiet machine.
-PEERS ?= eager,onnxruntime,inductor
+PEERS ?= eager,onnxruntime,openvino,inductor
 ROUNDS ?= 3
 SPEED = $(PYTHON) benches/yardstick/speed.py $(CASES) --runner $(RELEASE) --rounds $(ROUNDS)
 SEVEN = --peers $(PEERS) --only '^(distilgpt2|lstm|minilm|mobilenet_v2|resnet18|resnet50|vit_base)$$'
@@ -63,8 +63,14 @@ bench: build
 	$(SPEED) $(SEVEN) --threads 2 --json $(CASES)-2.json
 	$(PYTHON) benches/report.py $(CASES)-1.json $(CASES)-2.json --chart docs/speed.svg
 	PYTHONPATH=benches/yardstick $(PYTHON) benches/twins.py $(CASES) --runner $(RELEASE)
+	PYTHONPATH=benches/yardstick $(PYTHON) benches/cores.py $(CASES) --runner $(RELEASE)
 
-# The same for eight more architectures, beside eager PyTorch and ONNX Runtime.
+# The same for ResNet-50 and MiniLM at batch 16 and 64.
+bench-batches: build
+	test -d $(CASES) || PYTHONPATH=benches/yardstick $(PYTHON) benches/batches.py $(CASES) --formats pt2,onnx
+	$(SPEED) --threads 2
+
+# The same for eight more architectures, beside eager PyTorch, ONNX Runtime and OpenVINO.
 bench-architectures: build
 	test -d $(CASES) || PYTHONPATH=benches/yardstick $(PYTHON) benches/architectures.py $(CASES) --full-size
 	$(SPEED) --threads 1

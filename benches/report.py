@@ -7,12 +7,18 @@ from __future__ import annotations
 
 import argparse
 import json
+import statistics
 from html import escape
 from pathlib import Path
 from typing import Any
 
 Report = dict[str, Any]
-NAMES = {"eager": "PyTorch", "onnxruntime": "ONNX Runtime", "inductor": "Inductor"}
+NAMES = {
+    "eager": "PyTorch",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "inductor": "Inductor",
+}
 COLOURS = ["#2f6fba", "#e08a2e", "#4a9b62", "#a05cb0"]
 # The chart's margin, the width of a ratio of 1, and the height of a bar, in pixels.
 LEFT, UNIT, BAR = 130, 400, 14
@@ -54,13 +60,29 @@ def print_report(report: Report) -> None:
     rows = [
         [
             model["model"],
-            *cells(model, ["opsmith", "inductor"], "compile_s", ".1f"),
+            *cells(model, ["opsmith", "openvino", "inductor"], "compile_s", ".2f"),
             *cells(model, ["opsmith", "onnxruntime"], "peak_rss_mb", ".0f"),
         ]
         for model in models
     ]
-    costs = ["Compile, s", "Inductor's", "Peak memory, MB", "ONNX Runtime's"]
+    costs = [
+        "Compile, s",
+        "OpenVINO's",
+        "Inductor's",
+        "Peak memory, MB",
+        "ONNX Runtime's",
+    ]
     print_table([threads(report), *costs], rows)
+    ratios = [
+        timings["opsmith"]["compile_s"] / timings["openvino"]["compile_s"]
+        for timings in (model["timings"] for model in models)
+        if "openvino" in timings
+    ]
+    if ratios:
+        mean_ratio, worst = statistics.geometric_mean(ratios), max(ratios)
+        print(
+            f"Compiling: {mean_ratio:.2f} of OpenVINO's time, and at most {worst:.2f}\n"
+        )
 
 
 def chart(reports: list[Report]) -> str:
