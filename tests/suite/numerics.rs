@@ -186,21 +186,23 @@ fn a_triangle_of_zeros_hides_nothing() {
     }
 }
 
-/// A 3×3 convolution of one square image, padded to keep its size.
+/// A convolution of one square image, padded to keep its size.
 struct Convolution {
     inputs: usize,
     outputs: usize,
     side: usize,
+    window: usize,
     weights: Vec<f32>,
 }
 
 impl Convolution {
-    fn new(inputs: usize, outputs: usize, side: usize) -> Self {
-        let weights = noise(outputs * inputs * 9, 0.5);
+    fn new(inputs: usize, outputs: usize, side: usize, window: usize) -> Self {
+        let weights = noise(outputs * inputs * window * window, 0.5);
         Self {
             inputs,
             outputs,
             side,
+            window,
             weights,
         }
     }
@@ -208,19 +210,28 @@ impl Convolution {
     /// `side` is how the image's side is declared.
     fn model(&self, side: &str) -> Model {
         let Self {
-            inputs, outputs, ..
+            inputs,
+            outputs,
+            window,
+            ..
         } = self;
+        let margin = window / 2;
         let bytes = self.weights.iter().flat_map(|weight| weight.to_le_bytes());
         let digits: String = bytes.map(|byte| format!("{byte:02X}")).collect();
         let [x, y] = [inputs, outputs].map(|channels| format!("$[1,{channels},{side},{side}]"));
-        let (filters, list) = (format!("$[{outputs},{inputs},3,3]"), "!torch.list<int>");
+        let (filters, list) = (
+            format!("$[{outputs},{inputs},{window},{window}]"),
+            "!torch.list<int>",
+        );
         model(&format!(
             "func.func @f(%x: {x}) -> {y} {{
                %none = torch.constant.none
                %one = torch.constant.int 1
                %ones = torch.prim.ListConstruct %one, %one : (!torch.int, !torch.int) -> {list}
-               %w = torch.vtensor.literal(dense<\"0x{digits}\"> : tensor<{outputs}x{inputs}x3x3xf32>) : {filters}
-               %y = torch.aten.conv2d %x, %w, %none, %ones, %ones, %ones, %one
+               %margin = torch.constant.int {margin}
+               %margins = torch.prim.ListConstruct %margin, %margin : (!torch.int, !torch.int) -> {list}
+               %w = torch.vtensor.literal(dense<\"0x{digits}\"> : tensor<{outputs}x{inputs}x{window}x{window}xf32>) : {filters}
+               %y = torch.aten.conv2d %x, %w, %none, %ones, %margins, %ones, %one
                  : {x}, {filters}, !torch.none, {list}, {list}, {list}, !torch.int -> {y}
                return %y : {y}
              }}"
@@ -241,22 +252,23 @@ impl Convolution {
     #[track_caller]
     fn check(&self, image: &Tensor, result: &Tensor, tolerance: f64) {
         let (side, image, result) = (self.side, values(image), values(result));
+        let (window, area) = (self.window, self.window * self.window);
         for output in [0, self.outputs - 1] {
-            let weights = &self.weights[output * self.inputs * 9..][..self.inputs * 9];
+            let weights = &self.weights[output * self.inputs * area..][..self.inputs * area];
             for (at, &found) in result[output * side * side..][..side * side]
                 .iter()
                 .enumerate()
             {
                 let term = |(tap, &weight): (usize, &f32)| {
-                    let row = (at / side + tap / 3 % 3)
-                        .checked_sub(1)
+                    let row = (at / side + tap / window % window)
+                        .checked_sub(window / 2)
                         .filter(|&it| it < side)?;
-                    let column = (at % side + tap % 3)
-                        .checked_sub(1)
+                    let column = (at % side + tap % window)
+                        .checked_sub(window / 2)
                         .filter(|&it| it < side)?;
                     Some(
                         f64::from(weight)
-                            * f64::from(image[(tap / 9 * side + row) * side + column]),
+                            * f64::from(image[(tap / area * side + row) * side + column]),
                     )
                 };
                 let terms: Vec<f64> = weights.iter().enumerate().filter_map(term).collect();
@@ -277,13 +289,15 @@ impl Convolution {
 #[test]
 fn a_value_stays_in_its_own_windows() {
     // Between them, these have every size of tile, ragged edges and a ragged last panel.
-    for (inputs, outputs, side, declared) in [
-        (48, 45, 30, "30"),
-        (64, 64, 9, "9"),
-        (64, 128, 6, "6"),
-        (32, 40, 13, "?"),
+    for (inputs, outputs, side, window, declared) in [
+        (48, 45, 30, 3, "30"),
+        (64, 64, 9, 3, "9"),
+        (64, 128, 6, 3, "6"),
+        (32, 40, 13, 3, "?"),
+        (32, 45, 15, 5, "15"),
+        (32, 40, 13, 5, "?"),
     ] {
-        let convolution = Convolution::new(inputs, outputs, side);
+        let convolution = Convolution::new(inputs, outputs, side, window);
         let (model, options) = (convolution.model(declared), Options::new().threads(2));
         let compiled = model.compile(&options).unwrap();
         let spike = |place: [usize; 3], spike: f32| {
@@ -306,7 +320,7 @@ fn a_value_stays_in_its_own_windows() {
         }
         let kernels = model.profile(&options, &images[..1], 1).unwrap().kernels;
         let done: u64 = kernels.iter().map(|kernel| kernel.operations).sum();
-        let direct = 2 * 9 * inputs * outputs * side * side;
+        let direct = 2 * window * window * inputs * outputs * side * side;
         assert!(
             done < direct as u64 * 2 / 3,
             "{declared}: Winograd's method was not chosen"
@@ -316,7 +330,7 @@ fn a_value_stays_in_its_own_windows() {
 
 #[test]
 fn a_channel_in_large_units_hides_no_outlier() {
-    let mut convolution = Convolution::new(32, 32, 24);
+    let mut convolution = Convolution::new(32, 32, 24, 3);
     (convolution.weights.chunks_mut(32 * 9))
         .for_each(|filter| filter[..9].iter_mut().for_each(|it| *it *= 1e-8));
     let image = convolution.image(|at, x| match at {
@@ -339,7 +353,7 @@ fn a_filter_that_a_direct_sum_applies_exactly_stays_exact() {
     let sixteenths: Change = |_, x| ((x * 7.0).floor() + 0.5) / 8.0;
     let shift: Change = |tap, _| if tap == 11 { 0.3 } else { 0.0 };
     for change in [whole, sixteenths, shift] {
-        let mut convolution = Convolution::new(32, 32, 24);
+        let mut convolution = Convolution::new(32, 32, 24, 3);
         // One such filter among ordinary ones is enough, and the first and last are checked.
         for filter in [0, 31] {
             let weights = convolution.weights[filter * 32 * 9..][..32 * 9].iter_mut();

@@ -16,7 +16,7 @@ use crate::back::threads::in_parallel;
 use crate::loops::{Dims, Element, Fold, Rewriter, SymInt, TensorId};
 
 /// By how much a tile's largest pixel may exceed the smallest on which a window is centred, for
-/// tiles of side 2, 3 and 4. Larger tiles round worse. In trained ResNets few tiles exceed 8.
+/// tiles that read 4, 5 and 6 pixels each way. Larger tiles round worse. In trained ResNets few tiles exceed 8.
 const MAX_CONTRAST: [f64; 3] = [32.0, 16.0, 8.0];
 /// Above this magnitude a transform might overflow: no sum in Winograd's domain exceeds 16,384 times
 /// the largest input times a filter's size.
@@ -34,7 +34,7 @@ pub(super) struct Guard {
 
 /// Whether a filter, whose weights' sizes sum to `size`, makes something of all of its window and
 /// rounds when it is applied directly.
-fn is_ordinary(weights: &[f32], size: f64) -> bool {
+fn is_ordinary(weights: &[f32], area: usize, size: f64) -> bool {
     let nonzero = || weights.iter().filter(|&&weight| weight != 0.0);
     // The value of the lowest bit that is set.
     let unit = |weight: &f32| {
@@ -45,18 +45,18 @@ fn is_ordinary(weights: &[f32], size: f64) -> bool {
     };
     // Such as whole numbers, or a binomial blur: a direct sum of them over whole inputs is exact.
     let is_exact = nonzero().all(|weight| size <= unit(weight) * f64::from(1 << 24));
-    // Such as a masked or pruned filter, which has a ninth of zeros if it leaves out one tap.
-    let is_sparse = nonzero().count() * 10 < weights.len() * 9;
+    // Such as a masked or pruned filter, even if it leaves out just one tap of the window's `area`.
+    let is_sparse = nonzero().count() * (area + 1) < weights.len() * area;
     // Such as a shift or a near identity, where fewer than eight weights matter.
     let squared = |window: &[f32]| window.iter().map(|&it| f64::from(it).powi(2)).sum::<f64>();
-    let squares: f64 = weights.chunks(9).map(squared).sum();
+    let squares: f64 = weights.chunks(area).map(squared).sum();
     let is_narrow = size * size < 8.0 * squares;
     size.is_finite() && !is_exact && !is_sparse && !is_narrow
 }
 
 impl Guard {
     /// `None` if some filter must be applied directly. `filters` has each channel's taps together.
-    pub(super) fn new(filters: &Strided, side: usize) -> Option<Self> {
+    pub(super) fn new(filters: &Strided, side: usize, area: usize) -> Option<Self> {
         // Training leaves dead filters that have few bits only because they are subnormal.
         const DEAD: f64 = 1e-30;
         let [taps, columns] = &filters.offsets;
@@ -64,13 +64,13 @@ impl Guard {
             let mut weights = vec![0.0; taps.len()];
             filters.read([&[column], taps], &mut weights, taps.len());
             let size = |window: &[f32]| window.iter().map(|&it| f64::from(it.abs())).sum();
-            let sizes: Vec<f64> = weights.chunks(9).map(size).collect();
+            let sizes: Vec<f64> = weights.chunks(area).map(size).collect();
             let total = sizes.iter().sum();
-            (total < DEAD || is_ordinary(&weights, total)).then_some((sizes, total))
+            (total < DEAD || is_ordinary(&weights, area, total)).then_some((sizes, total))
         };
         let sizes: Option<Vec<_>> =
             in_parallel(|| columns.par_iter().map(sizes_by_channel).collect());
-        let (mut shares, mut largest) = (vec![0.0; taps.len() / 9], 1f64);
+        let (mut shares, mut largest) = (vec![0.0; taps.len() / area], 1f64);
         for (sizes, total) in sizes?.into_iter().filter(|filter| filter.1 >= DEAD) {
             largest = largest.max(total);
             for (share, size) in shares.iter_mut().zip(sizes) {
@@ -94,8 +94,12 @@ impl Guard {
         convolution: &Convolution<'_>,
     ) -> Result<(TensorId, Vec<Kernel>)> {
         let (original, channel) = (convolution.kernel, convolution.channel);
-        let [y, x] = [0, 1]
-            .map(|axis| original.fresh_variable(axis as u32, convolution.pixel[axis].extent + 2));
+        let [y, x] = [0, 1].map(|axis| {
+            original.fresh_variable(
+                axis as u32,
+                convolution.pixel[axis].extent + convolution.window - 1,
+            )
+        });
         let axes = [&convolution.images[..], &[y, x]].concat();
         let emphasis = Tensor::from_slice(&[self.emphasis.len()], &self.emphasis)?;
         let emphasis = scheduler.buffers.push(Buffer::constant(emphasis));
@@ -126,13 +130,14 @@ impl Guard {
         let part = fresh(6, (side / height).into());
         let tiles = [&convolution.images[..], &tile, &[part]].concat();
 
-        let steps = [2, 3].map(|spare| fresh(spare, (side + 2).into()));
+        let (size, margin) = (side + convolution.window - 1, convolution.window / 2);
+        let steps = [2, 3].map(|spare| fresh(spare, size.into()));
         let at = [0, 1].map(|axis| tile[axis].index() * side + steps[axis].index());
         let index = Dims::of_variables(&convolution.images).then(convolution.clamped(at));
         let magnitude = Element::load(F32, magnitudes, index);
-        let is_centre = (steps[0].index() - 1 - part.index() * height).within(height)
-            & (steps[1].index() - 1).within(side)
-            & convolution.has_result_at(at.map(|place| place - 1));
+        let is_centre = (steps[0].index() - margin - part.index() * height).within(height)
+            & (steps[1].index() - margin).within(side)
+            & convolution.has_result_at(at.map(|place| place - margin));
         let [largest, smallest] = [0, 1].map(|number| Element::accumulator(F32, number));
         let infinity = Element::from(f64::INFINITY).to(F32);
         let fold = Fold {
@@ -144,7 +149,7 @@ impl Guard {
                 smallest.minimum(is_centre.select(magnitude, infinity)),
             ],
         };
-        let is_even = largest.at_most((smallest * MAX_CONTRAST[side - 2]).minimum(MAX_MAGNITUDE));
+        let is_even = largest.at_most((smallest * MAX_CONTRAST[size - 4]).minimum(MAX_MAGNITUDE));
         let (flags, mut kernels) = tabulate(scheduler, original, fold, !is_even)?;
 
         let (column, mut direct) = (convolution.column, original.clone());

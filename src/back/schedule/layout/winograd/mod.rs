@@ -1,4 +1,4 @@
-//! Winograd's F(m×m, 3×3): a 3×3 window becomes (m+2)² products for each m×m tile of results.
+//! Winograd's F(m×m, r×r): a window of 3×3 or 5×5 becomes (m+r-1)² products for each m×m tile of results.
 //!
 //! One contraction turns into an input transform, a batch of smaller contractions and an output
 //! transform that carries the epilogue. The tiles that this would spoil are then summed directly.
@@ -10,7 +10,7 @@ mod guard;
 mod transforms;
 
 use guard::Guard;
-use transforms::{Transforms, transform, transform_filters};
+use transforms::{MAX_SIZE, Transforms, transform, transform_filters};
 
 use bytemuck::cast_slice_mut;
 use opsmith_runtime::{DType, Result};
@@ -27,7 +27,7 @@ use crate::loops::{BinaryOp, Dims, Element, Fold, Rewriter, SymInt, Variable};
 fn best_side(
     settings: Settings,
     images: i64,
-    [height, width]: [i64; 2],
+    [height, width, window]: [i64; 3],
     inputs: i64,
     outputs: i64,
 ) -> Option<usize> {
@@ -52,19 +52,23 @@ fn best_side(
         .map(|count| count as f64)
         .iter()
         .product::<f64>();
-        let planes = (side + 2).pow(2) as f64;
+        let planes = (side + window - 1).pow(2) as f64;
         products(tiles, planes)
             + CYCLES_PER_TRANSFORMED_VECTOR * tiles * planes * (inputs + outputs) as f64 / lanes
     };
-    let side = (2..=4).min_by(|&a, &b| cycles(a).total_cmp(&cycles(b)))?;
+    let side =
+        (2..=MAX_SIZE as i64 + 1 - window).min_by(|&a, &b| cycles(a).total_cmp(&cycles(b)))?;
     // The model is rough, and the guard costs a little too, so a near tie goes to the direct sum.
     // With fewer channels than a vector holds, the transforms would run half empty.
-    let direct = products(images as f64 * height as f64 * width as f64, 9.0);
+    let direct = products(
+        images as f64 * height as f64 * width as f64,
+        window.pow(2) as f64,
+    );
     (inputs.min(outputs) >= settings.lanes().max(16) && cycles(side) < 0.9 * direct)
         .then_some(side as usize)
 }
 
-/// The two `(row, step)` pairs through which the left factor slides a window of three.
+/// The two `(row, step)` pairs through which the left factor slides a window of three or five.
 fn windows(kernel: &Kernel, product: &Product) -> Option<[(Variable, Variable); 2]> {
     let index = product.left.as_load()?.index;
     let slides = |&(row, step): &(Variable, Variable)| {
@@ -74,7 +78,7 @@ fn windows(kernel: &Kernel, product: &Product) -> Option<[(Variable, Variable); 
         let is_sum = moving
             .next()
             .is_some_and(|index| (index - row.index() - step.index()).as_constant().is_some());
-        step.extent.is(3) && is_sum && moving.next().is_none()
+        (step.extent.is(3) || step.extent.is(5)) && is_sum && moving.next().is_none()
     };
     let pairs = product
         .rows
@@ -83,7 +87,7 @@ fn windows(kernel: &Kernel, product: &Product) -> Option<[(Variable, Variable); 
     pairs.filter(slides).collect::<Vec<_>>().try_into().ok()
 }
 
-/// A sum over the channels of a 3×3 window, for each pixel and column.
+/// A sum over the channels of a square window, for each pixel and column.
 struct Convolution<'a> {
     kernel: &'a Kernel,
     product: &'a Product,
@@ -91,6 +95,8 @@ struct Convolution<'a> {
     /// Down and across: a result's place in its image, and an input's in its window.
     pixel: [Variable; 2],
     taps: [Variable; 2],
+    /// The side of the window.
+    window: usize,
     channel: Variable,
     column: Variable,
 }
@@ -102,7 +108,11 @@ impl<'a> Convolution<'a> {
         let [column] = product.columns[..] else {
             return None;
         };
-        (product.batch.is_empty() && steps.len() == 3 && !kernel.is_masked()).then_some(())?;
+        (product.batch.is_empty()
+            && steps.len() == 3
+            && tap_y.extent == tap_x.extent
+            && !kernel.is_masked())
+        .then_some(())?;
         let images = product.rows.iter().filter(|row| !pixel.contains(row));
         Some(Self {
             kernel,
@@ -110,12 +120,13 @@ impl<'a> Convolution<'a> {
             images: images.copied().collect(),
             pixel,
             taps,
+            window: tap_y.extent.as_constant()? as usize,
             channel: *steps.iter().find(|step| !taps.contains(step))?,
             column,
         })
     }
 
-    /// The input at a `place` of the image, which is two larger than the result each way.
+    /// The input at a `place` of the image, which is larger than the result by all but one tap.
     fn input(&self, place: [SymInt; 2]) -> Element {
         let values = Dims::from(place).then([0, 0]);
         (self.product.left).substitute(&[self.pixel, self.taps].concat(), values)
@@ -124,7 +135,7 @@ impl<'a> Convolution<'a> {
     /// Where a tile reads for `place`. One that overhangs repeats the edge; the results that this
     /// spoils are not stored.
     fn clamped(&self, place: [SymInt; 2]) -> [SymInt; 2] {
-        [0, 1].map(|axis| place[axis].min(self.pixel[axis].extent + 1))
+        [0, 1].map(|axis| place[axis].min(self.pixel[axis].extent + self.window - 2))
     }
 
     fn has_result_at(&self, place: [SymInt; 2]) -> Element {
@@ -168,13 +179,15 @@ impl<'a> Convolution<'a> {
                 .iter()
                 .fold(fewest, |count, size| count.saturating_mul((size + 1) / 2));
             let pays = self.product.left.dtype() == DType::I16
+                && self.window == 3
                 && filters.data.dtype().size() == 1
                 && tiles.min(inputs / 2).min(outputs / 2) >= MIN_COUNT
                 && inputs <= MAX_CHANNELS;
             return pays.then_some((2, filters, None));
         }
+        let sizes = [sizes[0], sizes[1], self.window as i64];
         let side = best_side(scheduler.settings, fewest, sizes, inputs, outputs)?;
-        let guard = Guard::new(&filters, side)?;
+        let guard = Guard::new(&filters, side, self.window.pow(2))?;
         Some((side, filters, Some(guard)))
     }
 }
@@ -227,9 +240,13 @@ fn by_tiles(
     } = convolution;
     let (transforms, factor, total) = match convolution.product.words {
         Some(_) => (Transforms::whole(), DType::I16, DType::I32),
-        None => (Transforms::new(side), DType::F32, DType::F32),
+        None => (
+            Transforms::new(side, convolution.window),
+            DType::F32,
+            DType::F32,
+        ),
     };
-    let size = side + 2;
+    let size = side + convolution.window - 1;
     let grid = Dims::of_extents(images).then(pixel.map(|axis| axis.extent.ceil_div(side)));
     let (tile, plane) = (
         original.fresh_variable(0, grid.product()),

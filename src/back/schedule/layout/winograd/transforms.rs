@@ -9,9 +9,12 @@ use crate::loops::Element;
 /// Interpolation points; infinity is implied. Pairing 2 with -1/2 rounds better than with -2.
 const POINTS: [f64; 5] = [0.0, 1.0, -1.0, 2.0, -0.5];
 
+/// The most inputs that a tile has each way. More would round far worse.
+pub(super) const MAX_SIZE: usize = POINTS.len() + 1;
+
 type Matrix = Vec<Vec<f64>>;
 
-/// The Toom-Cook matrices for `side` results of a three-tap filter.
+/// The Toom-Cook matrices for `side` results of a filter.
 pub(super) struct Transforms {
     pub input: Matrix,
     pub filter: Matrix,
@@ -38,8 +41,9 @@ impl Transforms {
         }
     }
 
-    pub(super) fn new(side: usize) -> Self {
-        let (size, points) = (side + 2, &POINTS[..=side]);
+    pub(super) fn new(side: usize, taps: usize) -> Self {
+        let size = side + taps - 1;
+        let points = &POINTS[..size - 1];
         let others = |skipped: usize| {
             points
                 .iter()
@@ -62,7 +66,9 @@ impl Transforms {
         };
         let filter_row = |(row, &point): (usize, &f64)| {
             let scale: f64 = others(row).map(|other| point - other).product();
-            (0..3).map(|power| point.powi(power) / scale).collect()
+            (0..taps as i32)
+                .map(|power| point.powi(power) / scale)
+                .collect()
         };
         let output_row = |power: usize| {
             points
@@ -79,7 +85,7 @@ impl Transforms {
                 .iter()
                 .enumerate()
                 .map(filter_row)
-                .chain([unit(3, 2)])
+                .chain([unit(taps, taps - 1)])
                 .collect(),
             output: (0..side).map(output_row).collect(),
         }
@@ -121,17 +127,25 @@ pub(super) fn transform(matrix: &Matrix, value: impl Fn(usize, usize) -> Element
         .collect()
 }
 
-/// Sums three `rows`, each as long as `into`, by their `weights`.
+/// Sums `rows`, each as long as `into`, by their `weights`.
 #[inline(always)]
 fn combine<T>(weights: &[f64], rows: &[f64], into: &mut [T], finish: impl Fn(f64) -> T) {
-    let (length, [x, y, z]) = (into.len(), [weights[0], weights[1], weights[2]]);
-    let (a, b, c) = (
-        &rows[..length],
-        &rows[length..][..length],
-        &rows[2 * length..][..length],
-    );
-    for at in 0..length {
-        into[at] = finish(x * a[at] + y * b[at] + z * c[at]);
+    let length = into.len();
+    let row = |position: usize| &rows[position * length..][..length];
+    match *weights {
+        [v, w, x, y, z] => {
+            let (a, b, c, d, e) = (row(0), row(1), row(2), row(3), row(4));
+            for at in 0..length {
+                into[at] = finish(v * a[at] + w * b[at] + x * c[at] + y * d[at] + z * e[at]);
+            }
+        }
+        [x, y, z] => {
+            let (a, b, c) = (row(0), row(1), row(2));
+            for at in 0..length {
+                into[at] = finish(x * a[at] + y * b[at] + z * c[at]);
+            }
+        }
+        _ => unreachable!("a window has three taps or five"),
     }
 }
 
@@ -142,16 +156,17 @@ pub(super) fn transform_filters<T: Send>(
     (into, width): (&mut [T], usize),
     narrow: impl Fn(f64) -> T + Sync,
 ) {
-    let [taps, columns] = &filters.offsets;
+    let ([taps, columns], side) = (&filters.offsets, matrix[0].len());
+    let area = side * side;
     let mut panels: Vec<Vec<&mut [T]>> = columns.chunks(width).map(|_| Vec::new()).collect();
     let count = panels.len();
-    for (position, panel) in into.chunks_mut(taps.len() / 9 * width).enumerate() {
+    for (position, panel) in into.chunks_mut(taps.len() / area * width).enumerate() {
         panels[position % count].push(panel);
     }
     let fill = |(mut planes, columns): (Vec<&mut [T]>, &[i64])| {
-        let mut window = vec![0.0; 9 * width];
-        let [mut wide, mut half] = [9, 3].map(|rows| vec![0.0; rows * width]);
-        for (channel, taps) in taps.chunks(9).enumerate() {
+        let mut window = vec![0.0; area * width];
+        let [mut wide, mut half] = [area, side].map(|rows| vec![0.0; rows * width]);
+        for (channel, taps) in taps.chunks(area).enumerate() {
             filters.read([taps, columns], &mut window, width);
             for (wide, &value) in wide.iter_mut().zip(&window) {
                 *wide = value.into();
