@@ -109,7 +109,7 @@ class _Port:
         self.shape: Any = None
 
     def dense(self, shape: Sequence[int]) -> DLTensor:
-        self.shape, self.sizes[:] = tuple(shape), shape
+        self.shape, self.sizes[:] = tuple(shape), [*shape]
         tensor = describe(0, self.spec.dtype, shape, None)
         tensor.shape = self.sizes
         return tensor
