@@ -13,8 +13,10 @@ import importlib.util
 import json
 import os
 import re
+import resource
 import runpy
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -38,6 +40,9 @@ DROPPED_TAGS = {"pt2_compliant_tag", "generated", "out", "inplace"}
 
 # The traits of torch-mlir's definitions that opsmith's tests compare with its own.
 TRAITS = ["AllowsTypeRefinement", "HasValueSemantics", "ReadOnly"]
+
+# The conversions in torch-mlir's pipeline from its backend contract to linalg.
+CONVERSIONS = ["tmtensor", "linalg", "scf", "arith", "tensor"]
 
 
 def live_schemas(torch: Any) -> dict[str, Any]:
@@ -106,8 +111,69 @@ def torch_mlir_traits(package: Path) -> dict[str, list[str]]:
     return traits
 
 
+def dialect_type(spelling: str, tensor: str) -> str:
+    """The torch dialect's type, without `!torch.`, for a value of a type in a schema."""
+    if spelling.startswith("List["):
+        return f"list<{dialect_type(spelling[5:-1], 'vtensor')}>"
+    if spelling.startswith("Optional["):
+        return "none"
+    plain = spelling in ("float", "bool", "str", "Device")
+    return spelling if plain else tensor if spelling == "Tensor" else "int"
+
+
+def calling_function(name: str, schema: Any, tensor: str) -> str:
+    """A function that applies an op to its arguments, whose tensors have the type `tensor`."""
+    takes, gives = (
+        [f"!torch.{dialect_type(str(item.type), tensor)}" for item in items]
+        for items in (schema.arguments, schema.returns)
+    )
+    values = [f"%{position}" for position in range(len(takes))]
+    return f"""func.func @f({", ".join(map(": ".join, zip(values, takes)))}) {{
+      "torch.{name}"({", ".join(values)}) : ({", ".join(takes)}) -> ({", ".join(gives)})
+      return
+    }}"""
+
+
+def is_decomposed_on_import(name: str) -> bool:
+    """Whether torch-mlir's importer keeps the op from its back ends, which may get it wrong."""
+    listed = importlib.import_module("torch_mlir.extras.fx_decomp_util")
+    names = {str(op).removesuffix(".default") for op in listed.DEFAULT_DECOMPOSITIONS}
+    return name in names
+
+
+def torch_mlir_lowers(package: Path, name: str, schema: Any) -> bool:
+    """Whether a conversion claims an op that gives tensors. One that does fails on tensors of
+    unknown rank, or turns the op on matrices into linalg. If none does, the op is left alone."""
+    if not any("Tensor" in str(result.type) for result in schema.returns):
+        return False
+    tensors = ["vtensor", "vtensor<[2,2],f32>"]
+    text = "\n// -----\n".join(calling_function(name, schema, it) for it in tensors)
+    command = [
+        package / "_mlir_libs" / "torch-mlir-opt",
+        "--mlir-very-unsafe-disable-verifier-on-parsing",
+        "--verify-each=false",
+        "--split-input-file",
+        "--mlir-print-op-generic",
+        "--mlir-disable-threading",
+        *(f"--convert-torch-to-{target}" for target in CONVERSIONS),
+    ]
+
+    def bound() -> None:
+        """A few conversions crash on such tensors, or never end."""
+        resource.setrlimit(resource.RLIMIT_CPU, (2, 2))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    done = subprocess.run(
+        command, input=text.encode(), capture_output=True, check=False, preexec_fn=bound
+    )
+    return done.returncode != 0 or b"linalg.generic" in done.stdout
+
+
 def torch_mlir_op(
-    definition: ast.ClassDef, traits: dict[str, list[str]]
+    package: Path,
+    definition: ast.ClassDef,
+    traits: dict[str, list[str]],
+    schemas: dict[str, Any],
 ) -> tuple[str, str] | None:
     """The name and the line of one op class. Each operand and result has a property."""
     name = None
@@ -125,13 +191,22 @@ def torch_mlir_op(
     if name is None:
         return None
     fields = f"def: {definition.name}, operands: {counts['operands']}, results: {counts['results']}"
+    schema = schemas.get(name)
+    is_current = schema is not None and len(schema.arguments) == counts["operands"]
+    if (
+        is_current
+        and not schema.is_mutable
+        and not is_decomposed_on_import(name)
+        and torch_mlir_lowers(package, name, schema)
+    ):
+        fields += ", lowered: true"
     if definition.name in traits:
         fields += f", traits: [{', '.join(traits[definition.name])}]"
     return name, f"  {name}: {{{fields}}}"
 
 
 def torch_mlir_registry() -> list[str] | None:
-    """The lines of torch-mlir.yaml, read from its generated bindings without importing them."""
+    """The lines of torch-mlir.yaml, read from its generated bindings and by trying its conversions."""
     spec = importlib.util.find_spec("torch_mlir")
     if spec is None or not spec.submodule_search_locations:
         return None
@@ -140,9 +215,10 @@ def torch_mlir_registry() -> list[str] | None:
         (package / "dialects" / "_torch_ops_gen.py").read_text(encoding="utf-8")
     )
     traits = torch_mlir_traits(package)
+    schemas = live_schemas(importlib.import_module("torch"))
     classes = [item for item in tree.body if isinstance(item, ast.ClassDef)]
     found = (
-        torch_mlir_op(item, traits)
+        torch_mlir_op(package, item, traits, schemas)
         for item in classes
         if not item.name.endswith("Adaptor")
     )

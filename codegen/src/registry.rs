@@ -38,6 +38,8 @@ pub(crate) struct TorchMlirOp {
     pub def: String,
     pub operands: u8,
     pub results: u8,
+    #[serde(default)]
+    pub lowered: bool,
 }
 
 impl Op {

@@ -29,7 +29,7 @@ pub(crate) use print::{Place, PrintOptions};
 pub(crate) use query::Constant;
 pub(crate) use syntax::operator_named;
 pub(crate) use types::{ElementType, Size, TensorKind, TensorType, Type};
-pub(crate) use verify::{is_subtype, verify, verify_schema};
+pub(crate) use verify::{is_subtype, suits_torch_mlir, verify, verify_schema};
 
 /// How deep regions, types, attributes and locations may nest, since code recurses over them.
 pub(crate) const MAX_NESTING: usize = 64;

@@ -10,6 +10,7 @@ use crate::loops::vocabulary::{Returned, Value};
 /// that has an entry, such as `aten::add_tensor`.
 pub(crate) mod prelude {
     pub(crate) use crate::loops::vocabulary::*;
+    pub(crate) use crate::ops::trace::is_traced;
     use crate::ops::{OpId, call};
 
     include!(concat!(env!("OUT_DIR"), "/ops/calls.rs"));

@@ -77,6 +77,8 @@ pub(crate) struct TorchMlirOp {
     /// A variadic group counts as one.
     pub operands: usize,
     pub results: usize,
+    /// Whether its linalg back end takes the op, if that gives tensors. Any other must be decomposed.
+    pub lowered: bool,
 }
 
 impl OpId {

@@ -1,9 +1,10 @@
 //! Watching which entries an entry runs, so that a decomposition can be shown as ops.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use super::OpId;
-use crate::loops::vocabulary::{Value, node_count};
+use crate::loops::vocabulary::{Value, next_position, node_count};
 
 /// One run of an entry.
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub(crate) struct Call {
     pub inner: Vec<Call>,
     /// How many nodes it recorded, counting those of `inner`.
     pub nodes: usize,
+    /// Where in the function's own nodes they are, unless it ran inside a branch or a loop.
+    pub span: Option<Range<usize>>,
 }
 
 thread_local! {
@@ -40,16 +43,21 @@ pub(crate) fn trace<T>(work: impl FnOnce() -> T) -> (T, Vec<Call>) {
     (result, calls.unwrap_or_default())
 }
 
+/// Whether an entry's work is watched and never run. It may then take the plainest way to its result.
+pub(crate) fn is_traced() -> bool {
+    !OPEN.with_borrow(Vec::is_empty)
+}
+
 /// Runs an entry, and notes it if [`trace`] is watching.
 pub(super) fn observed(
     op: OpId,
     operands: Vec<Value>,
     entry: fn(&[Value]) -> Vec<Value>,
 ) -> Vec<Value> {
-    if OPEN.with_borrow(Vec::is_empty) {
+    if !is_traced() {
         return entry(&operands);
     }
-    let before = node_count();
+    let (before, start) = (node_count(), next_position());
     let (results, inner) = trace(|| entry(&operands));
     let call = Call {
         op,
@@ -57,6 +65,7 @@ pub(super) fn observed(
         results: results.clone(),
         inner,
         nodes: node_count() - before,
+        span: start.zip(next_position()).map(|(start, end)| start..end),
     };
     OPEN.with_borrow_mut(|open| open.last_mut().map(|calls| calls.push(call)));
     results

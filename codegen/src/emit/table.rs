@@ -50,8 +50,8 @@ pub(crate) fn emit(model: &Model) -> String {
 
         if let Some(known) = model.torch_mlir.get(&op.name) {
             torch_mlir.push(format!(
-                "({id}, TorchMlirOp {{ def: {:?}, operands: {}, results: {} }})",
-                known.def, known.operands, known.results
+                "({id}, TorchMlirOp {{ def: {:?}, operands: {}, results: {}, lowered: {} }})",
+                known.def, known.operands, known.results, known.lowered
             ));
         }
         let overrides = || model.overrides[id].iter();

@@ -68,6 +68,15 @@ impl Reduction {
     /// A NaN wins either way.
     pub(crate) fn position_of(self, op: BinaryOp, x: Tensor) -> Tensor {
         let over = self.non_empty();
+        // A decomposition has no op for a float's bits, which keys are made of.
+        if is_traced() {
+            let extreme = over.apply(op, |index| x.at(index));
+            return reduce(BinaryOp::Min, over.shape(), over.steps(), |index, step| {
+                let value = x.at(over.source(index, step));
+                let wins = value.equals(extreme.at(index)) | value.is_nan();
+                wins.select(step.flatten(over.steps()), over.count())
+            });
+        }
         let keys = x.map(|value| match (op, key(value)) {
             (BinaryOp::Max, key) => !key,
             (_, key) => value

@@ -310,6 +310,13 @@ pub(crate) fn first_sorted(
     let message = format!("k is {count}, out of range for a dimension of size {length}");
     require(count.within(length + 1), message);
     let count = if x.rank() == 0 { 1.into() } else { count };
+    if is_traced() {
+        let (values, places) = aten::sort(x, dim, descending);
+        return (
+            values.narrowed(dim, 0, count),
+            places.narrowed(dim, 0, count),
+        );
+    }
     let key = |index: Dims| directed_key(rows.at(index), descending);
     let keys = map(rows.shape(), key);
     let is_few = count.is_at_most(MOST_PICKS) && (count * length).is_at_most(MOST_VISITS);

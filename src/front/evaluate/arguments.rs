@@ -4,7 +4,8 @@ use opsmith_runtime::{DType, Result, bail, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{
-    Attribute, DEFAULT_DTYPE, Module, NAME, Op, STRICT_SHAPES, Size, Structural, Type, Value,
+    Attribute, Attributes, DEFAULT_DTYPE, Module, NAME, Op, STRICT_SHAPES, Size, Structural, Type,
+    Value,
 };
 use crate::loops::formula::Formula;
 use crate::loops::vocabulary::Broadcasting;
@@ -58,35 +59,75 @@ pub(crate) fn output_names(module: &Module, function: Op) -> Option<Vec<String>>
     (names.iter().map(|name| name.as_str().map(str::to_owned))).collect()
 }
 
+/// The attribute of an argument that holds its [`bindings`], in place of the ops.
+pub(crate) const BINDINGS: &str = "opsmith.shapes";
+
 /// The symbol that a `torch.symbolic_int` declares.
 pub(crate) fn declared_symbol(module: &Module, op: Op) -> Option<Symbol> {
-    let limit = |name| {
-        Some(
-            module
-                .attribute(op, name)?
-                .as_int()?
-                .clamp(0, SymInt::MAX_SIZE),
-        )
-    };
+    symbol_of(module.attributes(op))
+}
+
+fn symbol_of(attributes: &Attributes) -> Option<Symbol> {
+    let limit = |name| Some(attributes.get(name)?.as_int()?.clamp(0, SymInt::MAX_SIZE));
     let (min, max) = (limit("min_val")?, limit("max_val")?);
     (min <= max).then_some(Symbol::new(
-        module.text_attribute(op, "symbol_name")?,
+        attributes.get("symbol_name")?.as_str()?,
         min,
         max,
     ))
 }
 
-/// The shape that a `torch.bind_symbolic_shape` gives its tensor.
-fn bound_shape(module: &Module, op: Op) -> Option<Vec<Size>> {
-    let Attribute::Other(map) = module.attribute(op, "shape_expressions")? else {
+/// For each `torch.bind_symbolic_shape` of an argument, a list of its map and of the attributes of
+/// each of its symbols.
+pub(crate) fn bindings(module: &Module, function: Op, position: usize) -> Vec<Attribute> {
+    let binding = |op| {
+        let symbol = |&value: &Value| {
+            let declaration = module.defined_by(value, Structural::SymbolicInt);
+            Attribute::Dictionary(
+                declaration
+                    .map(|it| module.attributes(it).clone())
+                    .unwrap_or_default(),
+            )
+        };
+        let map = module.attribute(op, "shape_expressions")?.clone();
+        let symbols = module.operands(op)[1..].iter().map(symbol);
+        Some(Attribute::Array([map].into_iter().chain(symbols).collect()))
+    };
+    let moved = || {
+        module
+            .argument_attributes(function, position)?
+            .get(BINDINGS)?
+            .as_array()
+    };
+    let mut found = moved().unwrap_or_default().to_vec();
+    let mut same = vec![module.arguments(module.body(function, 0))[position]];
+    while let Some(value) = same.pop() {
+        for user in module.uses(value) {
+            match module.structural(user.op) {
+                Some(Structural::CopyToValueTensor | Structural::StaticInfoCast) => {
+                    same.push(module.result(user.op));
+                }
+                // A binding inside a branch holds only there.
+                Some(Structural::BindSymbolicShape)
+                    if module.parent_op(user.op) == Some(function) =>
+                {
+                    found.extend(binding(user.op));
+                }
+                _ => {}
+            }
+        }
+    }
+    found
+}
+
+/// The shape that one of the [`bindings`] gives its tensor.
+fn bound_shape(binding: &Attribute) -> Option<Vec<Size>> {
+    let [Attribute::Other(map), symbols @ ..] = binding.as_array()? else {
         return None;
     };
     let (names, results) = map.split_once("->")?;
     let names = names.split_once('[')?.1.split_once(']')?.0.split(',');
-    let symbol = |&value: &Value| {
-        declared_symbol(module, module.defined_by(value, Structural::SymbolicInt)?)
-    };
-    let symbols = module.operands(op)[1..].iter().map(symbol);
+    let symbols = symbols.iter().map(|it| symbol_of(it.as_dictionary()?));
     let symbols: FxHashMap<&str, Option<Symbol>> = names.map(str::trim).zip(symbols).collect();
     let leaf = |formula: &Formula| match formula {
         Formula::Name(name) => symbols.get(name.as_str())?.map(SymInt::from),
@@ -99,28 +140,13 @@ fn bound_shape(module: &Module, op: Op) -> Option<Vec<Size>> {
 }
 
 /// The sizes of a tensor argument: those in its type, and else those that it is bound to.
-fn bound_sizes(module: &Module, argument: Value) -> Option<Vec<Size>> {
+fn bound_sizes(module: &Module, function: Op, position: usize) -> Option<Vec<Size>> {
+    let argument = module.arguments(module.body(function, 0))[position];
     let mut sizes = module.tensor_type(argument)?.sizes.clone()?;
-    let mut same = vec![argument];
-    while let Some(value) = same.pop() {
-        for user in module.uses(value) {
-            match module.structural(user.op) {
-                Some(Structural::CopyToValueTensor | Structural::StaticInfoCast) => {
-                    same.push(module.result(user.op));
-                }
-                // A binding inside a branch holds only there.
-                Some(Structural::BindSymbolicShape)
-                    if (module.parent_op(user.op))
-                        .is_some_and(|op| module.is(op, Structural::Func)) =>
-                {
-                    let bound =
-                        bound_shape(module, user.op).filter(|bound| bound.len() == sizes.len());
-                    for (size, bound) in sizes.iter_mut().zip(bound.into_iter().flatten()) {
-                        *size = size.or(bound);
-                    }
-                }
-                _ => {}
-            }
+    for binding in bindings(module, function, position) {
+        let bound = bound_shape(&binding).filter(|bound| bound.len() == sizes.len());
+        for (size, bound) in sizes.iter_mut().zip(bound.into_iter().flatten()) {
+            *size = size.or(bound);
         }
     }
     Some(sizes)
@@ -144,8 +170,10 @@ fn unnamed_size(argument: &str, axis: usize) -> Symbol {
 
 /// The sizes of each argument of known rank, every one as a formula that the inputs determine.
 pub(crate) fn argument_sizes(module: &Module, function: Op) -> Vec<Option<Vec<Size>>> {
-    let values = module.arguments(module.body(function, 0)).iter();
-    let mut shapes: Vec<_> = values.map(|&value| bound_sizes(module, value)).collect();
+    let positions = 0..module.arguments(module.body(function, 0)).len();
+    let mut shapes: Vec<_> = positions
+        .map(|it| bound_sizes(module, function, it))
+        .collect();
     let sizes = shapes.iter().flatten().flatten().flatten();
     let known: FxHashSet<Symbol> = sizes.filter_map(|&size| determined(size)).collect();
     let is_solvable = |&size: &SymInt| {

@@ -4,8 +4,8 @@ mod arguments;
 mod conform;
 
 pub(crate) use arguments::{
-    Arguments, argument_name, argument_sizes, broadcasting, declared_shapes, declared_symbol,
-    default_float, output_names,
+    Arguments, BINDINGS, argument_name, argument_sizes, bindings, broadcasting, declared_shapes,
+    declared_symbol, default_float, output_names,
 };
 pub(crate) use conform::conform;
 

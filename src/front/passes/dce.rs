@@ -192,3 +192,13 @@ pub(super) fn named_symbols(module: &Module, op: Op) -> FxHashSet<&str> {
     }
     names
 }
+
+/// Erases the run-time checks that are ops of their own, and all that only they need.
+pub(crate) fn remove_assertions(module: &mut Module) -> Result<()> {
+    for op in module.walk(module.top()) {
+        if module.is(op, Structural::RuntimeAssert) {
+            module.erase(op);
+        }
+    }
+    remove_dead_code(module)
+}

@@ -1,6 +1,7 @@
 //! Passes over the torch and onnx dialects, one file each, and the flags that name them.
 
 pub(crate) mod backend_contract;
+mod bindings;
 pub(crate) mod calling_conventions;
 pub(crate) mod cse;
 pub(crate) mod dce;
@@ -22,12 +23,26 @@ mod share_state;
 use opsmith_runtime::Result;
 
 use crate::ir::Module;
+use crate::ops::OpId;
 
 /// What a user may tell the passes.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PassOptions {
     /// Ops that decomposition keeps whole, by names such as `aten.softmax.int`.
-    pub(crate) backend_legal_ops: Vec<String>,
+    backend_legal_ops: Vec<String>,
+}
+
+impl PassOptions {
+    /// Adds an op to those that decomposition keeps. Its name may start with `torch.`.
+    pub(crate) fn keep(&mut self, name: &str) -> Result<()> {
+        let id = OpId::lookup(name.strip_prefix("torch.").unwrap_or(name))?;
+        self.backend_legal_ops.push(id.name().into());
+        Ok(())
+    }
+
+    fn keeps(&self, op: OpId) -> bool {
+        self.backend_legal_ops.iter().any(|name| name == op.name())
+    }
 }
 
 /// A pass as `opsmith opt` offers it.
@@ -96,7 +111,7 @@ pub(crate) const PASSES: &[Pass] = &[
     },
     Pass {
         name: "torch-decompose-complex-ops",
-        summary: "Replace composite ops with their parts, but for `legal-ops`",
+        summary: "Replace ops with parts that torch-mlir can lower, but for `legal-ops`",
         run: decompose::decompose,
     },
     Pass {

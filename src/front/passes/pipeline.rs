@@ -49,6 +49,7 @@ pub(crate) fn lower_to_backend_contract(module: &mut Module, options: &PassOptio
     simplify(module)?;
     decompose::decompose(module, options)?;
     simplify(module)?;
+    super::bindings::move_bindings(module);
     backend_contract::verify_types(module)
 }
 

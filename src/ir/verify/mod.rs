@@ -8,7 +8,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::schema::check as verify_schema;
-pub(super) use self::schema::suits_torch_mlir;
+pub(crate) use self::schema::suits_torch_mlir;
 use opsmith_runtime::Result;
 
 use super::commas::Commas;

@@ -87,7 +87,7 @@ fn result_fit(found: &Type, result: &Argument) -> Fit {
 }
 
 /// Whether torch-mlir defines the op, and would take these operands and results for it.
-pub(in crate::ir) fn suits_torch_mlir(module: &Module, op: Op, id: OpId) -> bool {
+pub(crate) fn suits_torch_mlir(module: &Module, op: Op, id: OpId) -> bool {
     let schema = id.schema();
     let mut operands = module.operands(op).iter().zip(&schema.arguments);
     let mut results = module.results(op).iter().zip(&schema.returns);

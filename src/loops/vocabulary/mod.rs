@@ -25,8 +25,9 @@ pub(crate) use pointwise::{Pointwise, Promotion, result_type};
 pub(crate) use primitives::{concat, constant, fold, full, map, reduce, scan, scan_along};
 pub(crate) use random::{random_key, set_seed};
 pub(crate) use recorder::{
-    Broadcasting, default_float, forget_checks, input, node_count, output, placeholder, record,
-    set_default_float, set_origin, state, unknown_size, write_back,
+    Broadcasting, default_float, forget_checks, input, next_position, node_count, output,
+    placeholder, push as record_node, record, set_default_float, set_origin, state, take_scratch,
+    unknown_size, write_back,
 };
 pub(crate) use reduction::Reduction;
 pub(crate) use tensor::Tensor;

@@ -126,7 +126,7 @@ impl Recorder {
 }
 
 /// Appends a node with results of the given types.
-pub(super) fn push(mut operation: Operation, types: &[(DType, Dims)]) -> Vec<Tensor> {
+pub(crate) fn push(mut operation: Operation, types: &[(DType, Dims)]) -> Vec<Tensor> {
     operation.map_elements(|element| element.weak_if(false));
     let bound = operation.variables();
     let uses = Uses::of(operation.elements());
@@ -189,6 +189,23 @@ pub(crate) fn set_default_float(dtype: DType) {
 /// How many nodes were recorded so far.
 pub(crate) fn node_count() -> usize {
     with(|recorder| recorder.node_count)
+}
+
+/// Where the next node will stand among the function's own, unless a region is open.
+pub(crate) fn next_position() -> Option<usize> {
+    with(|recorder| match &recorder.scopes[..] {
+        [only] => Some(only.nodes.len()),
+        _ => None,
+    })
+}
+
+/// Takes all that a scratch graph has recorded, dead or not.
+pub(crate) fn take_scratch() -> Graph {
+    with(|recorder| Graph {
+        nodes: std::mem::take(&mut recorder.scopes[0].nodes),
+        tensors: recorder.graph.tensors.clone(),
+        ..Graph::default()
+    })
 }
 
 /// A tensor that nothing defines, for a scratch graph.

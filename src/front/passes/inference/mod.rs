@@ -17,8 +17,8 @@ use crate::front::evaluate::{
     argument_sizes, broadcasting, can_run, conform, default_float, run, scalar_value,
 };
 use crate::ir::{self, Block, Module, Op, OpKind, Structural, TensorKind, TensorType, Type};
-use crate::loops::catch;
 use crate::loops::vocabulary::{self, Value};
+use crate::loops::{Graph, catch};
 use crate::ops::{self, Call, OpId, VariantKind, prim};
 
 /// A literal of no more elements than this may decide a shape, so its contents are kept.
@@ -33,6 +33,8 @@ pub(crate) struct Facts {
     pub calls: FxHashMap<Op, Call>,
     /// Why it did not.
     pub refusals: FxHashMap<Op, Error>,
+    /// What the calls recorded.
+    pub graph: Graph,
 }
 
 impl Facts {
@@ -63,6 +65,7 @@ impl Facts {
                 inference.define(argument, fact);
             }
             inference.block(body);
+            inference.facts.graph = vocabulary::take_scratch();
             Ok(())
         });
         inference.facts

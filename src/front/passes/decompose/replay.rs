@@ -1,117 +1,60 @@
-//! Decomposition: an op whose entry only calls other ops is replaced by those calls.
-//!
-//! Nothing here knows a decomposition. The entry is run and traced, and the trace becomes ops.
+//! Turns the calls that an entry made into ops, with the IR's value for each of the entry's.
 
-use opsmith_runtime::{DType, Result};
+use opsmith_runtime::DType;
 
-use super::PassOptions;
-use super::fold::constant;
-use super::formulas::last_step;
-use super::inference::{Facts, is_mutable};
 use crate::front::import::numbers::with_tensor_operands;
-use crate::ir::{self, Builder, Module, Op, Structural, TensorKind, Type};
+use crate::front::passes::PassOptions;
+use crate::front::passes::fold::constant;
+use crate::front::passes::formulas::last_step;
+use crate::ir::{self, Builder, Op, Structural, TensorKind, Type};
 use crate::loops::SymInt;
-use crate::loops::vocabulary::Value;
+use crate::loops::vocabulary::{Tensor, Value};
 use crate::ops::{self, Call, aten};
 
-pub(crate) fn decompose(module: &mut Module, options: &PassOptions) -> Result<()> {
-    decomposed(module, options);
-    Ok(())
+/// What torch-mlir can do with an op.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Support {
+    Unknown,
+    Defined,
+    Lowered,
 }
 
-/// Decomposes, and returns the ops that were replaced.
-pub(super) fn decomposed(module: &mut Module, options: &PassOptions) -> Vec<Op> {
-    let mut replaced = Vec::new();
-    for function in module.functions() {
-        let facts = Facts::of(module, function);
-        // Uses move only at the end, since the facts are about the old values.
-        let mut replacements = Vec::new();
-        for op in module.walk(module.body(function, 0)) {
-            let mut values = module.operands(op).iter().chain(module.results(op));
-            let on_values = !values.any(|&value| is_mutable(module.ty(value)));
-            if let Some(call) = facts.calls.get(&op).filter(|_| on_values) {
-                replacements.extend(replay(module, &facts, options, op, call).map(|new| (op, new)));
-            }
-        }
-        // A replacement may be an earlier op's result, so that one goes last.
-        for (op, values) in replacements.into_iter().rev() {
-            module.replace_op(op, &values);
-            replaced.push(op);
-        }
+/// An op on numbers alone is taken to be lowered.
+pub(super) fn support(call: &Call) -> Support {
+    match call.op.torch_mlir() {
+        None => Support::Unknown,
+        Some(known) if known.lowered || tensors_in(&call.results).is_empty() => Support::Lowered,
+        Some(_) => Support::Defined,
     }
-    replaced.reverse();
-    replaced
 }
 
-/// Adds the ops that stand for `op` in front of it, and returns their results.
-fn replay(
-    module: &mut Module,
-    facts: &Facts,
-    options: &PassOptions,
-    op: Op,
-    call: &Call,
-) -> Option<Vec<ir::Value>> {
-    let is_copy_form = module.registry_op(op) != Some(call.op);
-    if is_copy_form || !is_composite(call, options) {
-        return None;
-    }
-    let (operands, results) = (module.operands(op).to_vec(), module.results(op).to_vec());
-    let mut replay = Replay {
-        builder: Builder::before(module, op),
-        options,
-        known: Vec::new(),
-        op,
+pub(super) fn tensors_in(values: &[Value]) -> Vec<Tensor> {
+    let inside = |value: &Value| match value {
+        Value::Tensor(tensor) => vec![*tensor],
+        Value::List(items) => tensors_in(items),
+        _ => Vec::new(),
     };
-    replay.attempt(|replay| {
-        for operand in operands {
-            replay.learn(facts.get(operand).value()?, operand);
-        }
-        replay.inner_calls(call)?;
-        let result = |((value, declared), &old): ((&Value, &ops::Argument), &ir::Value)| {
-            let new = replay.value(value, declared.ty)?;
-            let (found, wanted) = (
-                replay.builder.module.ty(new),
-                replay.builder.module.ty(old).clone(),
-            );
-            match (found, &wanted) {
-                _ if found.without_symbols() == wanted.without_symbols() => Some(new),
-                (Type::Tensor(a), Type::Tensor(b)) => a
-                    .is_compatible(b)
-                    .then_some(())
-                    .map(|()| replay.builder.cast(new, &wanted)),
-                _ => ir::is_subtype(found, &wanted).then(|| replay.builder.cast(new, &wanted)),
-            }
-        };
-        let all = call
-            .results
-            .iter()
-            .zip(&call.op.schema().returns)
-            .zip(&results);
-        all.map(result).collect()
-    })
+    values.iter().flat_map(inside).collect()
 }
 
 /// Whether the entry did nothing but call others, and the user does not want it whole.
-fn is_composite(call: &Call, options: &PassOptions) -> bool {
+pub(super) fn is_composite(call: &Call, options: &PassOptions) -> bool {
     !call.inner.is_empty()
         && call.nodes == call.inner.iter().map(|inner| inner.nodes).sum::<usize>()
-        && !options
-            .backend_legal_ops
-            .iter()
-            .any(|name| name == call.op.name())
+        && !options.keeps(call.op)
 }
 
-struct Replay<'m> {
-    builder: Builder<'m>,
-    options: &'m PassOptions,
+pub(super) struct Replay<'m> {
+    pub builder: Builder<'m>,
+    pub options: &'m PassOptions,
     /// The IR's value for each of the entry's.
-    known: Vec<(Value, ir::Value)>,
-    op: Op,
+    pub known: Vec<(Value, ir::Value)>,
+    pub op: Op,
 }
 
 impl Replay<'_> {
     /// Runs `work`, and takes back what it added if it fails.
-    fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+    pub(super) fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let (last, count) = (self.builder.module.previous(self.op), self.known.len());
         let result = work(self);
         if result.is_none() {
@@ -128,7 +71,7 @@ impl Replay<'_> {
         result
     }
 
-    fn learn(&mut self, value: Value, found: ir::Value) {
+    pub(super) fn learn(&mut self, value: Value, found: ir::Value) {
         let found = self.builder.module.refined(found);
         // An optional or a union would have to be unwrapped first.
         if matches!(
@@ -154,7 +97,7 @@ impl Replay<'_> {
         self.known.push((value, found));
     }
 
-    fn inner_calls(&mut self, call: &Call) -> Option<()> {
+    pub(super) fn inner_calls(&mut self, call: &Call) -> Option<()> {
         for inner in &call.inner {
             let expand = |replay: &mut Self| {
                 replay.inner_calls(inner)?;
@@ -164,15 +107,15 @@ impl Replay<'_> {
                     .try_for_each(|(value, declared)| replay.value(value, declared.ty).map(drop))
             };
             if !is_composite(inner, self.options) || self.attempt(expand).is_none() {
-                // An op that torch-mlir knows is worth more than parts that it does not know.
-                (inner.op.torch_mlir().is_some() || call.op.torch_mlir().is_none()).then_some(())?;
+                // An op is worth more than parts that torch-mlir can do less with.
+                (support(inner) >= support(call)).then_some(())?;
                 self.emit(inner)?;
             }
         }
         Some(())
     }
 
-    fn emit(&mut self, call: &Call) -> Option<()> {
+    pub(super) fn emit(&mut self, call: &Call) -> Option<Op> {
         let arguments = call.operands.iter().zip(&call.op.schema().arguments);
         let operands = arguments.map(|(value, argument)| self.value(value, argument.ty));
         let mut operands: Vec<ir::Value> = operands.collect::<Option<_>>()?;
@@ -188,10 +131,10 @@ impl Replay<'_> {
         {
             self.learn(value.clone(), result);
         }
-        Some(())
+        Some(op)
     }
 
-    fn find(&self, value: &Value) -> Option<ir::Value> {
+    pub(super) fn find(&self, value: &Value) -> Option<ir::Value> {
         self.known
             .iter()
             .find(|known| known.0 == *value)
@@ -199,7 +142,7 @@ impl Replay<'_> {
     }
 
     /// The IR's value for an argument of type `declared`.
-    fn value(&mut self, value: &Value, declared: ops::Type) -> Option<ir::Value> {
+    pub(super) fn value(&mut self, value: &Value, declared: ops::Type) -> Option<ir::Value> {
         match (value, declared.required()) {
             (Value::Scalar(_), ops::Type::List(_)) => {
                 self.value(&Value::List(vec![value.clone()]), declared)
@@ -238,7 +181,7 @@ impl Replay<'_> {
     }
 
     /// Computes a dynamic size from the tensors and numbers at hand.
-    fn size(&mut self, size: SymInt) -> Option<ir::Value> {
+    pub(super) fn size(&mut self, size: SymInt) -> Option<ir::Value> {
         if let Some(value) = size.as_constant() {
             return Some(self.builder.int(value));
         }
