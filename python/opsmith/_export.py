@@ -265,6 +265,7 @@ def export_and_import(
     output_type: OutputType | str = OutputType.TORCH,
     func_name: str = "main",
     dynamic_shapes: Any = None,
+    backend_legal_ops: Sequence[str] | None = None,
     **kwargs: Any,
 ) -> str:
     """The model as MLIR text with its weights, traced on `args` and `kwargs`."""
@@ -276,6 +277,7 @@ def export_and_import(
     program = export(model, args, kwargs, dynamic_shapes)
     with tempfile.TemporaryDirectory() as folder:
         path = save(program, Path(folder))
+        legal = [f"--legal-ops={name}" for name in backend_legal_ops or []]
         return compile_file(
-            {"forward": path}, "--emit", kind, f"--func-name={func_name}"
+            {"forward": path}, "--emit", kind, f"--func-name={func_name}", *legal
         )

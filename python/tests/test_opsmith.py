@@ -42,6 +42,9 @@ def test_export_and_import_writes_each_dialect():
     for dialect, op in [("tosa", "matmul"), ("stablehlo", "dot_general")]:
         text = opsmith.export_and_import(Sample(), x, output_type=dialect)
         assert f'"{dialect}.{op}"' in text and "torch." not in text
+    legal = ["aten.linear"]
+    assert "aten.linear" not in opsmith.export_and_import(Sample(), x)
+    assert legal[0] in opsmith.export_and_import(Sample(), x, backend_legal_ops=legal)
     with pytest.raises(ValueError, match="output_type"):
         opsmith.export_and_import(Sample(), x, output_type="onnx")
 

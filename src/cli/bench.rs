@@ -41,8 +41,9 @@ pub fn main(arguments: Arguments) -> Outcome {
     }
     execution.generation.report(&source, &options)?;
     let model = source.compile(&options)?;
-    drop(source);
     let compile_s = start.elapsed().as_secs_f64();
+    let fallback = source.fallback(&options)?;
+    drop(source);
 
     if let Some(seed) = execution.seed {
         model.seed(seed);
@@ -91,14 +92,19 @@ pub fn main(arguments: Arguments) -> Outcome {
             "min_ms": min_ms,
             "peak_rss_mb": peak_rss_mb,
         });
+        if let Some(reason) = fallback {
+            report["fallback"] = reason.into();
+        }
         if let Some(profile) = &profile {
             report["profile"] = profile::json(profile);
         }
         return print(format!("{report}\n"));
     }
     let table = profile.as_ref().map(profile::table).unwrap_or_default();
+    let fallback = fallback.map(|reason| format!("pipeline     reference, because of {reason}\n"));
+    let fallback = fallback.unwrap_or_default();
     print(format!(
-        "{table}compile      {compile_s:.3} s\nmedian       {median_ms:.4} ms over {runs} runs\n\
+        "{table}{fallback}compile      {compile_s:.3} s\nmedian       {median_ms:.4} ms over {runs} runs\n\
          fastest      {min_ms:.4} ms\npeak memory  {peak_rss_mb:.0} MB\n"
     ))
 }

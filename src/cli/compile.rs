@@ -86,6 +86,9 @@ pub struct Arguments {
     /// The name of the function in the output [default: forward]
     #[arg(long, value_name = "NAME")]
     func_name: Option<String>,
+    /// Ops that --emit torch keeps whole, such as aten.linear
+    #[arg(long, value_name = "OP,OP", value_delimiter = ',')]
+    legal_ops: Vec<String>,
     /// An x86_64 or aarch64 Linux triple [default: this machine's]
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
@@ -162,6 +165,7 @@ pub fn main(arguments: Arguments) -> Outcome {
         options = options.gpu_architecture(capability);
     }
     let options = options
+        .legal_ops(arguments.legal_ops)
         .device(match arguments.device {
             DeviceName::Cpu => Device::Cpu,
             DeviceName::Cuda => Device::Cuda,

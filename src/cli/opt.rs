@@ -145,7 +145,7 @@ pub fn main(arguments: Arguments) -> Outcome {
         ),
     };
     let bytes = bytes.map_err(|error| format!("{name}: {error}"))?;
-    let text = files::as_text(&bytes).map_err(|cause| {
+    let text = &*Opt::as_text(&bytes).map_err(|cause| {
         let advice = "`compile --emit torch` makes MLIR text from a model";
         format!("{name}: this is not MLIR text: {cause}\n{advice}")
     })?;

@@ -1,11 +1,12 @@
 //! Linalg on tensors as other compilers write it. Nothing in it may bring down the host.
 
-use opsmith::{Model, Options, Result, Tensor};
+use opsmith::{Model, Options, Pipeline, Result, Tensor};
 
 use crate::common::floats;
 
 fn run(text: &str, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let model = Model::parse(text, "text")?.compile(&Options::new())?;
+    let options = Options::new().pipeline(Pipeline::Reference);
+    let model = Model::parse(text, "text")?.compile(&options)?;
     model.run(&mut inputs.to_vec())
 }
 
@@ -13,6 +14,13 @@ fn run(text: &str, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
 fn assert_refused(text: &str, inputs: &[Tensor], cause: &str) {
     let error = run(text, inputs).unwrap_err().to_string();
     assert!(error.lines().next().unwrap().contains(cause), "{error}");
+    // The tuned pipeline words some causes in its own way.
+    let tuned = Model::parse(text, "text").and_then(|model| model.compile(&Options::new()));
+    let error = tuned
+        .and_then(|model| model.run(&mut inputs.to_vec()))
+        .unwrap_err()
+        .to_string();
+    assert!(error.contains(cause.split(": ").next().unwrap()), "{error}");
 }
 
 fn number(value: i64) -> Tensor {

@@ -20,7 +20,11 @@ fn load(name: &str) -> Model {
 }
 
 fn torch_text(name: &str) -> String {
-    String::from_utf8(load(name).emit(Emit::Torch, &Options::new()).unwrap()).unwrap()
+    let options = Options::new().legal_ops([
+        "aten.native_layer_norm",
+        "aten.scaled_dot_product_attention",
+    ]);
+    String::from_utf8(load(name).emit(Emit::Torch, &options).unwrap()).unwrap()
 }
 
 /// The model must agree on the tuned pipeline, and its torch-dialect text on the reference one.

@@ -34,7 +34,7 @@ pub(super) fn check_download(bytes: &[u8]) -> Result<()> {
 pub fn as_text(bytes: &[u8]) -> Result<&str> {
     check_download(bytes)?;
     if bytes.starts_with(b"ML\xefR") {
-        bail!("this is MLIR bytecode, and only text is read; `mlir-opt` prints it as text");
+        bail!("this is MLIR bytecode, which `opsmith opt` prints as text");
     }
     str::from_utf8(bytes).map_err(|cause| {
         let (valid, rest) = bytes.split_at(cause.valid_up_to());

@@ -45,32 +45,35 @@ pub fn holds_tensors_only(bytes: &[u8]) -> bool {
 ///
 /// The one tensor of a `.npy` file is named `input_0`. Later changes to the file reach no tensor.
 pub fn read_tensors(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
-    let read = |file: Arc<Snapshot>| {
-        // A safetensors file starts with a length, which may look like any signature.
-        let mut tensors = match &file[..] {
-            bytes if safetensors::recognises(bytes) => safetensors::read(&file)?,
-            [b'P', b'K', ..] => numpy::read_archive(&file)?,
-            bytes if bytes.starts_with(numpy::MAGIC) => {
-                vec![(
-                    "input_0".to_owned(),
-                    numpy::read_array(&file[..], file.len() as u64)?,
-                )]
-            }
-            [b'M', b'L', 0xef, b'R', ..] => bail!("this is MLIR bytecode, not a tensor file"),
-            _ => bail!("this is not a .safetensors, .npz or .npy file"),
-        };
-        // Compiled code takes a bool to be 0 or 1, and both formats allow any byte.
-        for (_, tensor) in &mut tensors {
-            if tensor.dtype() == DType::Bool && tensor.bytes().iter().any(|&byte| byte > 1) {
-                (tensor.bytes_mut().iter_mut()).for_each(|byte| *byte = u8::from(*byte != 0));
-            }
-        }
-        Ok(tensors)
-    };
     let path = path.as_ref();
     Snapshot::take(path, Keep::InMemory)
-        .and_then(read)
+        .and_then(tensors_in)
         .map_err(|error| error.or_kind(ErrorKind::InvalidFile).at(path.display()))
+}
+
+/// As [`read_tensors`], from a file that has been read.
+#[doc(hidden)]
+pub fn tensors_in(file: Arc<Snapshot>) -> Result<Vec<(String, Tensor)>> {
+    // A safetensors file starts with a length, which may look like any signature.
+    let mut tensors = match &file[..] {
+        bytes if safetensors::recognises(bytes) => safetensors::read(&file)?,
+        [b'P', b'K', ..] => numpy::read_archive(&file)?,
+        bytes if bytes.starts_with(numpy::MAGIC) => {
+            vec![(
+                "input_0".to_owned(),
+                numpy::read_array(&file[..], file.len() as u64)?,
+            )]
+        }
+        [b'M', b'L', 0xef, b'R', ..] => bail!("this is MLIR bytecode, not a tensor file"),
+        _ => bail!("this is not a .safetensors, .npz or .npy file"),
+    };
+    // Compiled code takes a bool to be 0 or 1, and both formats allow any byte.
+    for (_, tensor) in &mut tensors {
+        if tensor.dtype() == DType::Bool && tensor.bytes().iter().any(|&byte| byte > 1) {
+            (tensor.bytes_mut().iter_mut()).for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+    }
+    Ok(tensors)
 }
 
 /// Writes named tensors atomically: as NumPy data if the extension is `.npz` or `.npy`, and

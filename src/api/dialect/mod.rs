@@ -61,6 +61,9 @@ impl Module {
         let file = import::record::read_model(path.as_ref()).map_err(|error| error.at(&name))?;
         match import::read(&file, path.as_ref()).map_err(|error| error.at(&name))? {
             Contents::Module(module) => Ok(Self(*module)),
+            Contents::Bytecode => {
+                bail!("this is MLIR bytecode, and the torch dialect is read only as text")
+            }
             Contents::Programs => import::pt2::read(&file, None)
                 .map(Self)
                 .map_err(|error| error.at(&name)),

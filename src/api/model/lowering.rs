@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use opsmith_runtime::{Result, bail, error};
 
 use super::Model;
-use super::options::{Options, Pipeline};
+use super::options::{Device, Options, Pipeline};
 use super::source::{Part, Source, in_model};
 use crate::back::mlir::{self, Foreign, Program};
 use crate::back::schedule::{Settings, gpu, schedule_entry, tied_tables};
@@ -16,11 +16,26 @@ use crate::front::{evaluate, lower};
 use crate::ir::{self, Module, Op, TensorKind};
 use crate::loops::catch;
 use crate::loops::{Graph, SymInt};
+use crate::ops::helpers;
+use crate::ops::prelude::aten;
 
 /// An entry's function in the form that the pipelines start from.
 pub(super) enum Lowered {
     Loops(Graph),
     Linalg(Foreign),
+}
+
+fn raise(function: &Foreign) -> Result<Graph> {
+    let entries = mlir::Entries {
+        first_sorted: helpers::first_sorted,
+        attention: |[query, key, value], mask| {
+            let (dropout, is_causal, scale, is_grouped) = (0.0, false, None, false);
+            aten::scaled_dot_product_attention(
+                query, key, value, mask, dropout, is_causal, scale, is_grouped,
+            )
+        },
+    };
+    mlir::raise(function, entries)
 }
 
 impl Lowered {
@@ -39,10 +54,18 @@ impl Lowered {
         self.into_loops()
     }
 
+    /// Linalg stays as it is for the reference pipeline, which also takes what the loop IR cannot hold.
+    fn for_cpu(self, options: &Options) -> Self {
+        match (&self, options.pipeline) {
+            (Self::Linalg(function), Pipeline::Tuned) => raise(function).map_or(self, Self::Loops),
+            _ => self,
+        }
+    }
+
     pub(super) fn into_loops(self) -> Result<Graph> {
         match self {
             Self::Loops(graph) => Ok(graph),
-            Self::Linalg(function) => mlir::raise(&function),
+            Self::Linalg(function) => raise(&function),
         }
     }
 
@@ -70,7 +93,7 @@ impl Chosen<'_> {
         match &self.part.source {
             Source::Torch(module) => work(module, self.function),
             Source::Programs(file) => work(&pt2::read(file, self.function)?, None),
-            Source::Upstream(_) => bail!("linalg cannot be raised to torch ops"),
+            Source::Upstream(..) => bail!("linalg cannot be raised to torch ops"),
         }
     }
 
@@ -97,7 +120,9 @@ impl Chosen<'_> {
             Ok(Lowered::Loops(graph))
         };
         let lowered = match &self.part.source {
-            Source::Upstream(text) => Foreign::parse(text, self.function).map(Lowered::Linalg),
+            Source::Upstream(text, weights) => {
+                Foreign::parse(text, self.function, weights.as_ref()).map(Lowered::Linalg)
+            }
             _ => self.with_module(lower),
         };
         lowered.map_err(in_model(&self.part.name))
@@ -206,6 +231,23 @@ impl Model {
         })
     }
 
+    /// Why an entry takes the slow reference pipeline although `options` ask for the tuned one, if
+    /// one does. That is so for linalg that the loop IR cannot hold, and this names the op.
+    pub fn fallback(&self, options: &Options) -> Result<Option<String>> {
+        let is_tuned = (options.pipeline, options.device) == (Pipeline::Tuned, Device::Cpu);
+        self.work(|| {
+            for entry in self.entries(options)? {
+                if is_tuned
+                    && matches!(entry.part.source, Source::Upstream(..))
+                    && let Err(reason) = entry.as_stored(options, None)?.into_loops()
+                {
+                    return Ok(Some(reason.to_string()));
+                }
+            }
+            Ok(None)
+        })
+    }
+
     /// The entry of `what`, which can have only one.
     fn only_entry<'a>(&'a self, options: &'a Options, what: &str) -> Result<Chosen<'a>> {
         match self.entries(options)?[..] {
@@ -251,7 +293,12 @@ impl Model {
         let entry = self.only_entry(options, "torch text")?;
         let (mut module, function) =
             entry.with_module(|module, entry| prepare(module, entry, None, options))?;
-        pipeline::lower_to_backend_contract(&mut module, &PassOptions::default())?;
+        let mut choices = PassOptions::default();
+        (options.legal_ops.iter()).try_for_each(|name| choices.keep(name))?;
+        pipeline::lower_to_backend_contract(&mut module, &choices)?;
+        if options.skips_checks {
+            passes::dce::remove_assertions(&mut module)?;
+        }
         if let Some(name) = &options.function_name {
             module.set_attribute(
                 function,
@@ -289,7 +336,7 @@ pub(super) fn program(
     };
     let graphs = entries.iter().map(|(_, function)| function.interface());
     let tables = tied_tables(graphs.filter(|_| settings.shares_weights));
-    let add = |(name, function)| match (function, options.pipeline) {
+    let add = |(name, function): (_, Lowered)| match (function.for_cpu(options), options.pipeline) {
         (Lowered::Linalg(function), _) => {
             function.add_to(&mut program, name);
             Ok(())

@@ -1,5 +1,6 @@
 //! The library's front door: load a model, then compile it or write it in another form.
 
+mod beside;
 mod compiled;
 #[cfg(test)]
 mod differential;
@@ -24,7 +25,6 @@ use opsmith_runtime::{Error, ErrorKind, Result, Signature, bail};
 use rustc_hash::FxHashSet;
 
 use self::gpu::Opened;
-use self::lowering::Lowered;
 use self::source::{Part, Source};
 use crate::api::cache::Key;
 use crate::api::dialect;
@@ -210,12 +210,7 @@ impl Model {
     }
 
     fn loops(&self, options: &Options) -> Result<Graph> {
-        match self.lower(options, "a listing")?.1 {
-            Lowered::Loops(graph) => Ok(graph),
-            Lowered::Linalg(_) => {
-                bail!(Unsupported; "linalg text takes the reference pipeline, which has no loop IR and no plan")
-            }
-        }
+        self.lower(options, "a listing")?.1.into_loops()
     }
 
     /// What `compile` makes for `purpose`, unless the cache has it already.

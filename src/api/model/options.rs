@@ -136,6 +136,7 @@ pub struct Options {
     pub(crate) target: Target,
     pub(super) function_name: Option<String>,
     pub(super) abi: Abi,
+    pub(super) legal_ops: Vec<String>,
     pub(crate) separate_weights: bool,
     pub(super) locations: bool,
     pub(super) skips_checks: bool,
@@ -191,7 +192,7 @@ impl Options {
         self
     }
 
-    /// The pipeline. On the CPU, linalg text takes the reference pipeline whatever this says.
+    /// The pipeline. For one exception, see [`Model::fallback`](super::Model::fallback).
     pub fn pipeline(mut self, pipeline: Pipeline) -> Self {
         self.pipeline = pipeline;
         self
@@ -227,6 +228,12 @@ impl Options {
     /// default.
     pub fn function_name(mut self, name: impl Into<String>) -> Self {
         self.function_name = Some(name.into());
+        self
+    }
+
+    /// Ops that [`Emit::Torch`] keeps whole, such as `aten.linear`, for a back end that takes them.
+    pub fn legal_ops(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.legal_ops = names.into_iter().map(Into::into).collect();
         self
     }
 

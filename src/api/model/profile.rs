@@ -4,7 +4,6 @@ use opsmith_runtime::{Result, Tensor, bail};
 
 use super::Model;
 use super::gpu::Opened;
-use super::lowering::Lowered;
 use super::options::{Options, Pipeline};
 use crate::back::mlir::tuned::{self, Row};
 use crate::back::mlir::{self, Program};
@@ -47,12 +46,10 @@ pub struct KernelProfile {
 
 impl Model {
     fn tuned_plan(&self, options: &Options) -> Result<(Graph, Plan)> {
-        let ((_, Lowered::Loops(graph)), Pipeline::Tuned) = (
-            self.lower(options, "a view of the kernels")?,
-            options.pipeline,
-        ) else {
-            bail!(Unsupported; "only the tuned pipeline has kernels, and linalg text does not take it");
-        };
+        if options.pipeline != Pipeline::Tuned {
+            bail!(Unsupported; "only the tuned pipeline has kernels");
+        }
+        let graph = (self.lower(options, "a view of the kernels")?.1).into_loops()?;
         let plan = schedule(graph.clone(), options.settings())?;
         Ok((graph, plan))
     }

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use opsmith_runtime::files::Snapshot;
 use opsmith_runtime::{Error, ErrorKind, Result};
 
+use super::beside;
+use crate::back::mlir::{self, NamedWeights};
 use crate::back::threads::on_large_stack;
 use crate::front::import::record::{self, Opened};
 use crate::front::import::{self, Contents};
@@ -19,8 +21,8 @@ pub(super) enum Source {
     Torch(Box<Module>),
     /// An archive of several exported programs, each of which is read when it is asked for.
     Programs(Arc<Snapshot>),
-    /// MLIR text in upstream dialects.
-    Upstream(Arc<str>),
+    /// MLIR text in upstream dialects, with the weights that were beside it.
+    Upstream(Arc<str>, Option<NamedWeights>),
 }
 
 /// One file or text of a model.
@@ -65,17 +67,25 @@ pub(super) fn in_model(name: &str) -> impl Fn(Error) -> Error {
 impl Source {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let file = record::read_model(path)?;
-        match import::read(&file, path)? {
-            Contents::Module(module) => Ok(Self::Torch(module)),
-            Contents::Programs => Ok(Self::Programs(file.clone())),
-            Contents::Text(text) => Self::parse(text, &path.display().to_string()),
+        let text = match import::read(&file, path)? {
+            Contents::Module(module) => return Ok(Self::Torch(module)),
+            Contents::Programs => return Ok(Self::Programs(file.clone())),
+            Contents::Bytecode => &mlir::bytecode_as_text(&file)?,
+            Contents::Text(text) => text,
+        };
+        let mut source = Self::parse(text, &path.display().to_string())?;
+        match (&mut source, beside::read(text, path)?) {
+            (Self::Torch(module), Some(weights)) => beside::bind(module, &weights)?,
+            (Self::Upstream(_, own), weights) => *own = weights,
+            _ => {}
         }
+        Ok(source)
     }
 
     pub(super) fn parse(text: &str, name: &str) -> Result<Self> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         if !ir::is_torch_text(text) {
-            return Ok(Self::Upstream(text.into()));
+            return Ok(Self::Upstream(text.into(), None));
         }
         Ok(Self::Torch(Box::new(ir::parse(text, name)?)))
     }

@@ -90,7 +90,9 @@ impl Model {
         let choices = options.text_options();
         match self.lower(options, &format!("{dialect} text"))?.1 {
             Lowered::Linalg(function)
-                if dialect == Dialect::Linalg && choices == TextOptions::default() =>
+                if dialect == Dialect::Linalg
+                    && choices == TextOptions::default()
+                    && !function.has_weights() =>
             {
                 Ok((function.text(options.function_name.as_deref())?, Vec::new()))
             }
@@ -106,7 +108,7 @@ impl Model {
         path: &Path,
         options: &Options,
     ) -> Result<()> {
-        let beside = path.with_extension("weights.safetensors");
+        let beside = super::beside::weights_path(path);
         self.check_output(&beside)?;
         check_ours(&beside, "weights file", is_ours)?;
         mlir::check_function_name(options.symbol())?;

@@ -1,6 +1,6 @@
 //! The steps of `opt` that need MLIR proper.
 
-pub(super) use implementation::{read_upstream, to_llvm, to_tensors};
+pub(super) use implementation::{read_bytecode, read_upstream, to_llvm, to_tensors};
 
 /// A dialect of whole tensors.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +31,10 @@ mod implementation {
         on_large_stack(|| mlir::reprint(&padded)).map_err(|fault| fault.at(file))
     }
 
+    pub fn read_bytecode(bytes: &[u8]) -> Result<String> {
+        on_large_stack(|| mlir::bytecode_as_text(bytes))
+    }
+
     pub fn to_tensors(module: &mut Module, form: Form, has_locations: bool) -> Result<String> {
         let dialect = match form {
             Form::Linalg => Dialect::Linalg,
@@ -53,7 +57,7 @@ mod implementation {
 
     pub fn to_llvm(text: &str, file: &str) -> Result<String> {
         // As with MLIR's own passes, the function keeps its name and takes memref descriptors.
-        let entry = on_large_stack(|| mlir::Foreign::parse(&text.into(), None));
+        let entry = on_large_stack(|| mlir::Foreign::parse(&text.into(), None, None));
         let name = entry.map_err(|fault| fault.at(file))?.name;
         let mut options = Options::new()
             .pipeline(Pipeline::Reference)
@@ -76,6 +80,10 @@ mod implementation {
 
     pub fn read_upstream(_: &str, _: Range<usize>, file: &str) -> Result<String> {
         bail!("{file}: reading upstream dialects needs opsmith's `mlir` feature")
+    }
+
+    pub fn read_bytecode(_: &[u8]) -> Result<String> {
+        bail!("reading MLIR bytecode needs opsmith's `mlir` feature")
     }
 
     pub fn to_tensors(_: &mut Module, _: Form, _: bool) -> Result<String> {

@@ -2,16 +2,17 @@
 
 mod lowering;
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::ops::Range;
 
-use opsmith_runtime::{Error, Result, bail, error};
+use opsmith_runtime::{Error, Result, bail, error, files};
 
 use self::lowering::Form;
 use crate::api::dialect;
+use crate::front::import;
 use crate::front::passes::{PASSES, Pass, PassOptions};
 use crate::ir::{self, Module, PrintOptions};
-use crate::ops::OpId;
 
 /// The line that parts a file into cases.
 const SEPARATOR: &str = "// -----";
@@ -97,6 +98,14 @@ impl Opt {
         Step::all().map(|step| step.describe())
     }
 
+    /// A file's bytes as the text that [`run`](Self::run) takes. MLIR's bytecode is printed as text.
+    pub fn as_text(bytes: &[u8]) -> Result<Cow<'_, str>> {
+        match import::is_bytecode(bytes) {
+            true => lowering::read_bytecode(bytes).map(Cow::Owned),
+            false => files::as_text(bytes).map(Cow::Borrowed),
+        }
+    }
+
     /// Appends a pass: `name`, or `name=legal-ops=aten.a,aten.b` to keep those ops whole.
     pub fn add_pass(&mut self, pass: &str) -> Result<&mut Self> {
         let (name, settings) = pass.split_once('=').unwrap_or((pass, ""));
@@ -114,8 +123,7 @@ impl Opt {
                 bail!("{name}: no option `{setting}`; decomposition takes `legal-ops=OP,OP`");
             };
             for name in names.split(',').filter(|name| !name.is_empty()) {
-                let id = OpId::lookup(name.strip_prefix("torch.").unwrap_or(name))?;
-                options.backend_legal_ops.push(id.name().into());
+                options.keep(name)?;
             }
         }
         self.steps.push(step);

@@ -68,7 +68,7 @@ llvm.func @opsmith_release(!llvm.ptr)";
 pub(super) fn lower<'c>(
     instance: &'c Instance,
     caller: Module<'c>,
-    model: &str,
+    model: Module<'c>,
     foreign: bool,
     messages: &Mutex<Messages>,
 ) -> Result<Module<'c>> {
@@ -76,7 +76,6 @@ pub(super) fn lower<'c>(
         true => error,
         false => error.at("internal error in generated linalg"),
     };
-    let model = instance.parse(model).map_err(blame)?;
     let private = StringAttribute::new(instance.context(), "private").into();
     for operation in top_level(&model) {
         editable(operation).set_attribute("sym_visibility", private);

@@ -13,6 +13,7 @@ use opsmith_runtime::{ErrorKind, Result};
 use super::bufferize;
 use super::instance::Instance;
 use super::program::{CodeStore, Lowering, Messages, Unit};
+use super::read::module::{Kept, lowered};
 use crate::back::llvm::{Effort, Machine};
 use crate::back::progress::Progress;
 use crate::back::targets::Target;
@@ -49,6 +50,11 @@ pub(super) fn lower<'c>(
             foreign,
             entry,
         } => {
+            let model = match foreign {
+                true => lowered(instance, model, Kept::None)?.0,
+                false => (instance.parse(model))
+                    .map_err(|error| error.at("internal error in generated linalg"))?,
+            };
             let module = bufferize::lower(instance, module, model, *foreign, messages)?;
             return Ok(bufferize::set_apart(instance, module, *entry));
         }

@@ -100,6 +100,22 @@ impl Instance {
         self.parse(text)
     }
 
+    /// Reads and verifies bytecode.
+    pub(super) fn parse_bytecode(&self, bytes: &[u8]) -> Result<Module<'_>> {
+        let source = mlir_sys::MlirStringRef {
+            data: bytes.as_ptr().cast(),
+            length: bytes.len(),
+        };
+        // SAFETY: the bytes outlive the call, which copies what it keeps and gives null or a module.
+        let module = unsafe {
+            Module::from_option_raw(mlir_sys::mlirModuleCreateParse(
+                self.context.to_raw(),
+                source,
+            ))
+        };
+        module.ok_or_else(|| self.failure(None))
+    }
+
     /// Runs a comma-separated list of passes, and verifies the result.
     pub(super) fn run(&self, module: &mut Module<'_>, passes: &str) -> Result<()> {
         utility::register_all_passes();
@@ -197,6 +213,30 @@ pub(super) fn nested<'c, 'a>(root: OperationRef<'c, 'a>) -> Vec<OperationRef<'c,
         WalkResult::Advance
     });
     operations
+}
+
+pub(super) fn name_of(operation: OperationRef<'_, '_>) -> String {
+    let name = operation.name();
+    name.as_string_ref().as_str().unwrap_or_default().to_owned()
+}
+
+/// Where an op stands in the text, for messages. Empty if unknown.
+pub(super) fn place_of(operation: OperationRef<'_, '_>) -> String {
+    let place = position(operation.location()).map(|[line, _]| format!("line {line}"));
+    place.unwrap_or_default()
+}
+
+/// The integers of an attribute such as `3 : i64` or `array<i64: 1, -2>`.
+pub(super) fn integers(operation: OperationRef<'_, '_>, key: &str) -> Result<Vec<i64>> {
+    let found = operation
+        .attribute(key)
+        .map_err(|_| error!("the attribute `{key}` is missing"))?;
+    Ok(integers_in(&found.to_string()))
+}
+
+pub(super) fn integers_in(text: &str) -> Vec<i64> {
+    let words = text.split(|next: char| !next.is_alphanumeric() && next != '-');
+    words.filter_map(|word| word.parse().ok()).collect()
 }
 
 pub(super) fn has_name(operation: OperationRef<'_, '_>, name: &str) -> bool {

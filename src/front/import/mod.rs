@@ -17,8 +17,14 @@ use crate::ir::Module;
 pub(crate) enum Contents<'a> {
     Module(Box<Module>),
     Text(&'a str),
+    /// MLIR's bytecode, which only MLIR reads.
+    Bytecode,
     /// An archive of several exported programs, which [`pt2::read`] reads one at a time.
     Programs,
+}
+
+pub(crate) fn is_bytecode(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"ML\xefR")
 }
 
 /// Reads `file`, which is at `path`. Its format is told by its content.
@@ -28,7 +34,9 @@ pub(crate) fn read<'a>(file: &'a Arc<Snapshot>, path: &Path) -> Result<Contents<
             "this is a file of tensors with no graph, not a .pt2 archive, an ONNX model or MLIR text"
         );
     }
-    let module = if pt2::recognises(file) {
+    let module = if is_bytecode(file) {
+        return Ok(Contents::Bytecode);
+    } else if pt2::recognises(file) {
         if pt2::has_several_programs(file) {
             return Ok(Contents::Programs);
         }

@@ -1,7 +1,7 @@
-//! Linalg text on a GPU, against what MLIR's own lowering of the same text computes on the CPU.
+//! Linalg text on a GPU and in the tuned pipeline, against MLIR's own lowering of the same text.
 
 use half::{bf16, f16};
-use opsmith::{DType, Emit, Model, Options, Tensor};
+use opsmith::{DType, Emit, Model, Options, Pipeline, Tensor};
 
 use super::{on_gpu, program, text};
 use crate::common::floats;
@@ -90,10 +90,21 @@ fn elementwise(ty: &str, lines: &[(String, &str)]) -> Model {
 /// Floats must be within `tolerance` of their size, and all else equal.
 #[track_caller]
 fn assert_agrees(model: &Model, inputs: &mut [Tensor], tolerance: f64) {
-    let [found, expected] = [on_gpu(), Options::new()]
-        .map(|options| model.compile(&options).unwrap().run(inputs).unwrap());
+    let [on_gpu, tuned, expected] = [
+        on_gpu(),
+        Options::new(),
+        Options::new().pipeline(Pipeline::Reference),
+    ]
+    .map(|options| model.compile(&options).unwrap().run(inputs).unwrap());
+    for found in [on_gpu, tuned] {
+        assert_close(inputs, &found, &expected, tolerance);
+    }
+}
+
+#[track_caller]
+fn assert_close(inputs: &[Tensor], found: &[Tensor], expected: &[Tensor], tolerance: f64) {
     assert_eq!(format!("{found:?}"), format!("{expected:?}"));
-    for (number, (found, expected)) in found.iter().zip(&expected).enumerate() {
+    for (number, (found, expected)) in found.iter().zip(expected).enumerate() {
         let value = |bytes: &[u8]| match expected.dtype() {
             DType::F16 => Some(f16::from_le_bytes(bytes.try_into().unwrap()).to_f64()),
             DType::BF16 => Some(bf16::from_le_bytes(bytes.try_into().unwrap()).to_f64()),
@@ -297,7 +308,7 @@ fn an_op_that_cannot_run_is_named() {
     let model = elementwise("i32", &[("%r = math.ctpop %a : T".to_owned(), "T")]);
     let error = model.compile(&on_gpu()).unwrap_err().to_string();
     assert!(
-        error.contains("line 8: math.ctpop: this op is not supported on a GPU"),
+        error.contains("line 8: math.ctpop: the loop IR has no form for this op"),
         "{error}"
     );
 }

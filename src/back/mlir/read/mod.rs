@@ -1,4 +1,8 @@
 //! Reads MLIR in upstream dialects from any producer.
 
+pub(super) mod bytecode;
 pub(super) mod foreign;
+pub(super) mod module;
 pub(super) mod raise;
+mod tm_tensor;
+mod values;

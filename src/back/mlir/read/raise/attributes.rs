@@ -1,24 +1,37 @@
 //! The types and attributes of upstream ops.
 
-use melior::ir::operation::OperationLike;
+use melior::ir::operation::{OperationLike, OperationRef};
 use melior::ir::{Attribute, AttributeLike, TypeLike, Value, ValueLike};
-use opsmith_runtime::{DType, Result, Tensor, bail, byte_count, error};
+use opsmith_runtime::{DType, Error, Result, Tensor, bail, byte_count, error};
 use rustc_hash::FxHashMap;
 
-use super::Op;
-use crate::back::mlir::read::foreign::{describe, resource_name};
+use crate::back::mlir::instance::integers_in;
+use crate::back::mlir::read::values::{describe, resource_name};
 use crate::loops::formula::Formula;
 use crate::loops::{Dims, Element, Number, TensorType, Variable};
+
+pub(super) type Op<'a> = OperationRef<'a, 'a>;
+
+/// What tells an SSA value from every other.
+pub(super) fn key<'c>(value: impl ValueLike<'c>) -> usize {
+    value.to_raw().ptr as usize
+}
+
+pub(super) fn gives_tensor(op: Op<'_>) -> bool {
+    op.results().any(|result| is_tensor(result.into()))
+}
 
 pub(super) fn is_tensor(value: Value<'_, '_>) -> bool {
     value.r#type().is_tensor()
 }
 
+pub(super) fn unsupported() -> Error {
+    error!(Unsupported; "the loop IR has no form for this op")
+}
+
 /// The type of the first result. Its dynamic sizes are symbols that mean nothing.
 pub(super) fn result_type(op: Op<'_>) -> Result<TensorType> {
-    let result = op
-        .result(0)
-        .map_err(|_| error!("this op is not supported on a GPU"))?;
+    let result = op.results().next().ok_or_else(unsupported)?;
     let (port, dtype) = describe(result.r#type(), "result")?;
     Ok(TensorType {
         dtype,
@@ -28,16 +41,6 @@ pub(super) fn result_type(op: Op<'_>) -> Result<TensorType> {
 
 fn attribute<'a>(op: Op<'a>, key: &str) -> Result<Attribute<'a>> {
     op.attribute(key).map_err(|cause| error!("{cause}"))
-}
-
-/// The integers of `3 : i64` or `array<i64: 1, -2>`.
-pub(super) fn integers(op: Op<'_>, key: &str) -> Result<Vec<i64>> {
-    Ok(integers_in(&attribute(op, key)?.to_string()))
-}
-
-fn integers_in(text: &str) -> Vec<i64> {
-    let words = text.split(|next: char| !next.is_alphanumeric() && next != '-');
-    words.filter_map(|word| word.parse().ok()).collect()
 }
 
 /// The lists of `[[0, 1], [2]]`.
@@ -95,7 +98,7 @@ pub(super) fn scalar_constant(op: Op<'_>, dtype: DType) -> Result<Element> {
             false if value.is_integer() => {
                 Number::from_integer(dtype, mlir_sys::mlirIntegerAttrGetValueInt(value.to_raw()))
             }
-            _ => bail!("the constant {value} is not supported on a GPU"),
+            _ => bail!("the loop IR has no form for the constant {value}"),
         }
     };
     Ok(Element::constant(dtype, number))
@@ -109,14 +112,16 @@ pub(super) fn tensor_constant(op: Op<'_>, resources: &FxHashMap<&str, &str>) -> 
     if let Some(digits) = resource_name(value).and_then(|name| resources.get(name.as_str())) {
         // MLIR's parser has checked the digits.
         let digit = |character: u8| (character & 15) + 9 * (character >> 6);
-        let pairs = digits.as_bytes().chunks_exact(2);
-        let bytes: Vec<u8> = pairs
-            .map(|pair| digit(pair[0]) << 4 | digit(pair[1]))
-            .collect();
-        return Tensor::from_bytes(dtype, &shape, &bytes);
+        let mut data = Tensor::zeros(dtype, &shape)?;
+        // Of a bool only the lowest bit counts.
+        let mask = if dtype == DType::Bool { 1 } else { u8::MAX };
+        for (byte, pair) in (data.bytes_mut().iter_mut()).zip(digits.as_bytes().chunks_exact(2)) {
+            *byte = (digit(pair[0]) << 4 | digit(pair[1])) & mask;
+        }
+        return Ok(data);
     }
     if !value.is_dense_elements() {
-        bail!("on a GPU, a constant tensor must be dense or a resource");
+        bail!("a constant tensor must be dense or a resource");
     }
     if shape.contains(&0) {
         return Tensor::zeros(dtype, &shape);

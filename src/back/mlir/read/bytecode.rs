@@ -1,0 +1,67 @@
+//! MLIR's bytecode, as text.
+//!
+//! MLIR's reader trusts the counts in a file, and aborts on some that are corrupt. So it runs in a
+//! child process.
+
+use std::io::{self, Read, Write};
+
+use opsmith_runtime::{Error, ErrorKind, Result, error};
+
+use crate::back::mlir::instance::Instance;
+
+const ADVICE: &str =
+    "bytecode is read in the upstream dialects of MLIR 22: write any other as text";
+
+/// What the child writes last, after the text or after an error.
+const ENDINGS: [char; 2] = ['\u{1}', '\u{2}'];
+
+/// Bytecode in upstream dialects, verified and as MLIR prints it.
+pub(crate) fn bytecode_as_text(bytes: &[u8]) -> Result<String> {
+    let instance = Instance::new();
+    let answer = in_child(|| match instance.parse_bytecode(bytes) {
+        Ok(module) => format!("{}{}", module.as_operation(), ENDINGS[0]),
+        Err(error) => format!("{error}{}", ENDINGS[1]),
+    });
+    let mut text =
+        answer.map_err(|cause| error!(Io; "cannot start to read MLIR bytecode: {cause}"))?;
+    let cause = match text.pop() {
+        Some(ending) if ending == ENDINGS[0] => return Ok(text),
+        Some(ending) if ending == ENDINGS[1] => text.trim_start_matches("line 0, column 0: "),
+        _ => "it is corrupt",
+    };
+    Err(Error::new(format!("MLIR bytecode: {cause}"))
+        .or_kind(ErrorKind::InvalidFile)
+        .note(ADVICE))
+}
+
+/// What `work` gives in a copy of this process, or the start of that if the copy dies.
+fn in_child(work: impl FnOnce() -> String) -> io::Result<String> {
+    let (mut reader, mut writer) = io::pipe()?;
+    // SAFETY: the child uses only the allocator, which the C library readies for a fork, and a
+    // context that no other thread has. It never returns from here, even by unwinding.
+    let child = unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            let none = libc::rlimit {
+                rlim_cur: 0,
+                rlim_max: 0,
+            };
+            libc::setrlimit(libc::RLIMIT_CORE, &none);
+            libc::close(libc::STDERR_FILENO);
+            let text = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+            _ = writer.write_all(text.unwrap_or_default().as_bytes());
+            libc::_exit(0);
+        }
+        child
+    };
+    if child < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    drop(writer);
+    let mut answer = Vec::new();
+    let outcome = reader.read_to_end(&mut answer);
+    drop(reader);
+    // SAFETY: the child is ours, and has closed its pipe or will end on writing to it.
+    unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
+    outcome.map(|_| String::from_utf8(answer).unwrap_or_default())
+}

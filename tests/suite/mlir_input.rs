@@ -1,0 +1,574 @@
+//! Linalg, `tm_tensor` and TOSA as inputs: both pipelines compute what the ops are specified to.
+
+use opsmith::{DType, Emit, Model, Options, Pipeline, Tensor};
+
+use crate::common::{PIPELINES, Scratch, assert_near, example, floats, mlir_opt, noise};
+use crate::ops::check_as_text;
+
+fn integers(shape: &[usize], values: &[i64]) -> Tensor {
+    Tensor::from_slice(shape, values).unwrap()
+}
+
+/// What the reference pipeline and then the tuned one give, if that has the `fallback`'s op.
+#[track_caller]
+fn outcomes(
+    text: &str,
+    fallback: Option<&str>,
+    inputs: &[Tensor],
+) -> [opsmith::Result<Vec<Tensor>>; 2] {
+    let model = Model::parse(text, "text").unwrap();
+    match (model.fallback(&Options::new()).unwrap(), fallback) {
+        (Some(reason), Some(op)) => assert!(reason.contains(op), "{reason}"),
+        (reason, _) => assert_eq!(reason.as_deref(), fallback),
+    }
+    [Pipeline::Reference, Pipeline::Tuned].map(|pipeline| {
+        model
+            .compile(&Options::new().pipeline(pipeline))?
+            .run(&mut inputs.to_vec())
+    })
+}
+
+#[track_caller]
+fn check(text: &str, fallback: Option<&str>, inputs: &[Tensor], expected: &[Tensor]) {
+    for outcome in outcomes(text, fallback, inputs) {
+        let found = outcome.unwrap();
+        assert_eq!(found.len(), expected.len());
+        for (found, expected) in found.iter().zip(expected) {
+            // Bit for bit, so that the sign of a zero counts.
+            let is_same = found.shape() == expected.shape() && found.bytes() == expected.bytes();
+            let values = (found.values::<f32>().ok(), found.values::<i64>().ok());
+            assert!(is_same, "found {found:?} {values:?}, expected {expected:?}");
+        }
+    }
+}
+
+#[track_caller]
+fn check_error(text: &str, inputs: &[Tensor], parts: [&str; 2]) {
+    for outcome in outcomes(text, None, inputs) {
+        let error = outcome.unwrap_err().to_string();
+        assert!(parts.iter().all(|part| error.contains(part)), "{error}");
+    }
+}
+
+const SCATTER: &str = "func.func @f(%new: tensor<?x2xf32>, %at: tensor<?x2xi64>, %old: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %0 = tm_tensor.scatter {dimension_map = array<i64: 1, 0>} unique_indices(false)
+      ins(%new, %at : tensor<?x2xf32>, tensor<?x2xi64>) outs(%old : tensor<2x3xf32>) {
+  ^bb0(%update: f32, %original: f32):
+    %1 = arith.subf %update, %original : f32
+    tm_tensor.yield %1 : f32
+  } -> tensor<2x3xf32>
+  return %0 : tensor<2x3xf32>
+}";
+
+#[test]
+fn a_scatter_writes_windows_in_order() {
+    let inputs = |column| {
+        let new = floats(&[2, 2], &[10.0, 20.0, 30.0, 40.0]);
+        [
+            new,
+            integers(&[2, 2], &[0, 1, column, 1]),
+            floats(&[2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]),
+        ]
+    };
+    let expected = [floats(&[2, 3], &[1.0, 2.0, 3.0, 6.0, 15.0, 34.0])];
+    check(SCATTER, None, &inputs(1), &expected);
+    check(&reprinted(SCATTER), None, &inputs(1), &expected);
+    check_error(SCATTER, &inputs(2), ["line 2", "out-of-bounds"]);
+}
+
+/// In the generic form.
+fn reprinted(text: &str) -> String {
+    let scratch = Scratch::new();
+    scratch.write("model.mlir", text);
+    scratch.succeed("opt model.mlir")
+}
+
+#[test]
+fn a_scan_is_inclusive_or_starts_from_its_accumulator() {
+    let text = "func.func @f(%x: tensor<?x2xf32>, %first: tensor<2xf32>) -> (tensor<?x2xf32>, tensor<2xf32>) {
+      %0:2 = tm_tensor.scan dimension(0) inclusive(FLAG) ins(%x : tensor<?x2xf32>) outs(%x, %first : tensor<?x2xf32>, tensor<2xf32>) {
+      ^bb0(%so_far: f32, %next: f32):
+        %1 = arith.subf %so_far, %next : f32
+        tm_tensor.yield %1 : f32
+      } -> tensor<?x2xf32>, tensor<2xf32>
+      return %0#0, %0#1 : tensor<?x2xf32>, tensor<2xf32>
+    }";
+    let inputs = [
+        floats(&[3, 2], &[1.0, 2.0, 3.0, 5.0, 7.0, 11.0]),
+        floats(&[2], &[100.0, 200.0]),
+    ];
+    for (flag, all) in [
+        ("true", [1.0, 2.0, -2.0, -3.0, -9.0, -14.0]),
+        ("false", [100.0, 200.0, 99.0, 198.0, 96.0, 193.0]),
+    ] {
+        check(
+            &text.replace("FLAG", flag),
+            None,
+            &inputs,
+            &[floats(&[3, 2], &all), floats(&[2], &all[4..])],
+        );
+    }
+}
+
+#[test]
+fn a_sort_is_stable_and_may_be_read_in_part() {
+    let text = "func.func @f(%keys: tensor<100xf32>, %tags: tensor<100xi64>) -> tensor<COUNTxi64> {
+      %0:2 = tm_tensor.sort dimension(0) outs(%tags, %keys : tensor<100xi64>, tensor<100xf32>) {
+      ^bb0(%s: i64, %t: i64, %a: f32, %b: f32):
+        %1 = arith.cmpf ORDER, %a, %b : f32
+        tm_tensor.yield %1 : i1
+      } -> tensor<100xi64>, tensor<100xf32>
+      %2 = tensor.extract_slice %0#0[1] [COUNT] [1] : tensor<100xi64> to tensor<COUNTxi64>
+      return %2 : tensor<COUNTxi64>
+    }";
+    let keys: Vec<f32> = noise(100, 1.0)
+        .iter()
+        .map(|it| (it * 4.0).round())
+        .collect();
+    let mut tags: Vec<i64> = (0..100).collect();
+    let inputs = [floats(&[100], &keys), integers(&[100], &tags)];
+    for (order, sign, count) in [("ole", 1.0, 99), ("oge", -1.0, 5)] {
+        tags.sort_by_key(|&tag| ((sign * keys[tag as usize]) as i64, tag));
+        let text = text
+            .replace("ORDER", order)
+            .replace("COUNT", &count.to_string());
+        check(
+            &text,
+            None,
+            &inputs,
+            &[integers(&[count], &tags[1..=count])],
+        );
+    }
+}
+
+#[test]
+fn top_k_takes_the_reference_pipeline_and_bench_says_so() {
+    let text = "func.func @f(%x: tensor<5xf32>) -> (tensor<2xf32>, tensor<2xi64>) {
+      %lowest = arith.constant dense<0xFF800000> : tensor<2xf32>
+      %none = arith.constant dense<0> : tensor<2xi64>
+      %0:2 = tm_tensor.topk dimension(0) ins(%x : tensor<5xf32>) outs(%lowest, %none : tensor<2xf32>, tensor<2xi64>) {
+      ^bb0(%a: f32, %b: f32):
+        %1 = arith.cmpf ogt, %a, %b : f32
+        tm_tensor.yield %1 : i1
+      } -> tensor<2xf32>, tensor<2xi64>
+      return %0#0, %0#1 : tensor<2xf32>, tensor<2xi64>
+    }";
+    let expected = [floats(&[2], &[9.0, 4.0]), integers(&[2], &[3, 1])];
+    check(
+        text,
+        Some("line 4"),
+        &[floats(&[5], &[1.0, 4.0, 2.0, 9.0, 4.0])],
+        &expected,
+    );
+    let scratch = Scratch::new();
+    scratch.write("model.mlir", text);
+    let report = scratch.succeed("bench model.mlir --runs 1");
+    assert!(report.contains("reference, because of line 4"), "{report}");
+    assert!(
+        scratch
+            .succeed("bench model.mlir --runs 1 --json")
+            .contains("\"fallback\"")
+    );
+    scratch.refuse("compile model.mlir --emit plan", "line 4");
+}
+
+#[test]
+fn attention_gives_zeros_to_a_query_that_sees_no_key() {
+    let text = "func.func @f(%q: tensor<1x2x4xf32>, %k: tensor<1x?x4xf32>, %v: tensor<1x?x2xf32>, %mask: tensor<1x2x?xi1>) -> tensor<1x2x2xf32> {
+      %out = tensor.empty() : tensor<1x2x2xf32>
+      %0 = tm_tensor.attention ins(%q, %k, %v, %mask : tensor<1x2x4xf32>, tensor<1x?x4xf32>, tensor<1x?x2xf32>, tensor<1x2x?xi1>) outs(%out : tensor<1x2x2xf32>) -> tensor<1x2x2xf32>
+      return %0 : tensor<1x2x2xf32>
+    }";
+    let keys = [[0.0; 4], [9.0; 4], [3f32.ln() / 2.0; 4]];
+    let inputs = [
+        floats(&[1, 2, 4], &[1.0; 8]),
+        floats(&[1, 3, 4], keys.as_flattened()),
+        floats(&[1, 3, 2], &[4.0, 0.0, 50.0, 60.0, 8.0, 4.0]),
+        Tensor::from_bytes(DType::Bool, &[1, 2, 3], &[1, 0, 1, 0, 0, 0]).unwrap(),
+    ];
+    // The weights are a quarter and three quarters.
+    for outcome in outcomes(text, None, &inputs) {
+        assert_near(outcome.unwrap()[0].values().unwrap(), &[7.0, 3.0, 0.0, 0.0]);
+    }
+}
+
+#[test]
+fn a_malformed_tm_tensor_op_is_refused_with_its_line() {
+    for (old, new) in [
+        ("array<i64: 1, 0>", "array<i64: 2, 0>"),
+        ("%original: f32", "%original: f32, %more: f32"),
+        ("unique_indices(false)", "unique_indices"),
+        ("tensor<?x2xi64>", "tensor<?xi64>"),
+        ("tm_tensor.scatter", "tm_tensor.gather"),
+    ] {
+        let model = Model::parse(&SCATTER.replace(old, new), "text").unwrap();
+        let error = model.check(&Options::new()).unwrap_err().to_string();
+        assert!(
+            error.contains("line 2") || error.contains("line 3"),
+            "{error}"
+        );
+    }
+}
+
+const TOSA: &str = "func.func @f(%x: tensor<1x2x2xf32>) -> tensor<1x1x2xf32> {
+  %w = \"tosa.const\"() <{values = dense<[[[1.0, 2.0], [3.0, -4.0]]]> : tensor<1x2x2xf32>}> : () -> tensor<1x2x2xf32>
+  %zero = \"tosa.const\"() <{values = dense<0.0> : tensor<1xf32>}> : () -> tensor<1xf32>
+  %0 = tosa.matmul %x, %w, %zero, %zero : (tensor<1x2x2xf32>, tensor<1x2x2xf32>, tensor<1xf32>, tensor<1xf32>) -> tensor<1x2x2xf32>
+  %1 = tosa.reduce_max %0 {axis = 1 : i32} : (tensor<1x2x2xf32>) -> tensor<1x1x2xf32>
+  return %1 : tensor<1x1x2xf32>
+}";
+
+#[test]
+fn tosa_runs_as_text_and_as_bytecode() {
+    let (x, expected) = (
+        floats(&[1, 2, 2], &[1.0, 1.0, 2.0, 0.0]),
+        floats(&[1, 1, 2], &[4.0, 4.0]),
+    );
+    check(
+        TOSA,
+        None,
+        std::slice::from_ref(&x),
+        std::slice::from_ref(&expected),
+    );
+    let scratch = Scratch::new();
+    let path = scratch.path("model.mlirbc");
+    mlir_opt(TOSA, &["--emit-bytecode", "-o", path.to_str().unwrap()]);
+    scratch.write_tensors("x.npz", &[("input_0", x)]);
+    for pipeline in PIPELINES {
+        scratch.succeed(&format!(
+            "run model.mlirbc --inputs x.npz --outputs y.npz --pipeline {pipeline}"
+        ));
+        assert_eq!(
+            opsmith::files::read_tensors(scratch.path("y.npz")).unwrap()[0].1,
+            expected
+        );
+    }
+    assert!(scratch.succeed("opt model.mlirbc").contains("tosa.matmul"));
+    assert!(
+        scratch
+            .succeed("compile model.mlirbc --emit linalg")
+            .contains("linalg.batch_matmul")
+    );
+}
+
+#[test]
+fn corrupt_bytecode_is_an_error() {
+    let scratch = Scratch::new();
+    let path = scratch.path("model.mlirbc");
+    mlir_opt(TOSA, &["--emit-bytecode", "-o", path.to_str().unwrap()]);
+    let sound = std::fs::read(&path).unwrap();
+    // A zero byte starts a count of 64 bits.
+    let errors = (4..sound.len()).step_by(3).filter_map(|position| {
+        let mut bytes = sound.clone();
+        bytes[position] = 0;
+        scratch.write("model.mlirbc", bytes);
+        Model::load(&path).err()
+    });
+    let errors: Vec<_> = errors.map(|error| error.to_string()).collect();
+    assert!(
+        errors.iter().all(|it| it.contains("MLIR bytecode")),
+        "{errors:?}"
+    );
+    assert!(
+        errors.iter().any(|it| it.contains("it is corrupt")),
+        "{errors:?}"
+    );
+}
+
+#[test]
+fn extremes_order_the_zeros_and_a_multiply_add_rounds_once() {
+    let text = "func.func @f(%a: tensor<3xf32>, %b: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>, tensor<3xf32>) {
+      %most = arith.maximumf %a, %b : tensor<3xf32>
+      %least = arith.minimumf %a, %b : tensor<3xf32>
+      %product = arith.mulf %a, %b : tensor<3xf32>
+      %negated = arith.negf %product : tensor<3xf32>
+      %error = math.fma %a, %b, %negated : tensor<3xf32>
+      return %most, %least, %error : tensor<3xf32>, tensor<3xf32>, tensor<3xf32>
+    }";
+    let near = 1.0 + f32::EPSILON;
+    let inputs = [[0.0, -0.0, near], [-0.0, 0.0, near]].map(|it| floats(&[3], &it));
+    let expected = [
+        [0.0, 0.0, near],
+        [-0.0, -0.0, near],
+        [0.0, 0.0, f32::EPSILON.powi(2)],
+    ];
+    check(text, None, &inputs, &expected.map(|it| floats(&[3], &it)));
+}
+
+/// A loop over the elements of `%x`, which carries `%t` from `%x` on. `body` gives the next as `%u`.
+fn over_elements(body: &str) -> String {
+    format!(
+        "func.func @f(%x: tensor<4xi64>) -> tensor<4xi64> {{
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %c4 = arith.constant 4 : index
+          %result = scf.for %i = %c1 to %c4 step %c1 iter_args(%t = %x) -> T {{
+            {body}
+            scf.yield %u : T
+          }}
+          return %result : T
+        }}"
+    )
+    .replace('T', "tensor<4xi64>")
+}
+
+#[test]
+fn a_loop_is_a_scatter_only_if_it_reads_nothing_else_that_it_wrote() {
+    let sum_with = |source: &str| {
+        format!(
+            "%j = arith.subi %i, %c1 : index
+            %a = tensor.extract {source}[%j] : T
+            %b = tensor.extract %t[%i] : T
+            %sum = arith.addi %a, %b : i64
+            %u = tensor.insert %sum into %t[%i] : T"
+        )
+    };
+    // The inner loop reads the tensor as it was before that loop.
+    let stale = "%u = scf.for %k = %c0 to %c4 step %c1 iter_args(%s = %t) -> T {
+      %a = tensor.extract %t[%i] : T
+      %twice = arith.addi %a, %a : i64
+      %next = tensor.insert %twice into %s[%i] : T
+      scf.yield %next : T
+    }";
+    let dropped = "%a = tensor.extract %x[%c0] : T
+      %new = tensor.insert %a into %t[%i] : T
+      %is_first = arith.cmpi eq, %i, %c1 : index
+      %u = scf.if %is_first -> T { scf.yield %new : T } else { scf.yield %t : T }";
+    for (body, fallback, expected) in [
+        (&sum_with("%x")[..], None, [1, 3, 5, 7]),
+        (&sum_with("%t"), Some("tensor.extract"), [1, 3, 6, 10]),
+        (stale, Some("tensor.extract"), [1, 4, 6, 8]),
+        (dropped, None, [1, 1, 3, 4]),
+    ] {
+        check(
+            &over_elements(body),
+            fallback,
+            &[integers(&[4], &[1, 2, 3, 4])],
+            &[integers(&[4], &expected)],
+        );
+    }
+}
+
+#[test]
+fn an_index_that_a_fold_carries_is_checked() {
+    let text = "func.func @f(%next: tensor<3xi64>, %hops: index) -> index {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %last = scf.for %i = %c0 to %hops step %c1 iter_args(%at = %c0) -> index {
+        %to = tensor.extract %next[%at] : tensor<3xi64>
+        %place = arith.index_cast %to : i64 to index
+        scf.yield %place : index
+      }
+      return %last : index
+    }";
+    let inputs = |hops| [integers(&[3], &[2, 1 << 40, 1]), integers(&[], &[hops])];
+    check(text, None, &inputs(-1), &[integers(&[], &[0])]);
+    check(text, None, &inputs(3), &[integers(&[], &[1 << 40])]);
+    check_error(text, &inputs(4), ["line", "out-of-bounds"]);
+}
+
+#[test]
+fn work_on_looked_up_rows_is_done_once_a_row() {
+    let text = "func.func @f(%x: tensor<2x2xf32>, %rows: tensor<4xindex>) -> tensor<4x2xf32> {
+      %empty = tensor.empty() : tensor<4x2xf32>
+      %found = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
+          iterator_types = [\"parallel\", \"parallel\"]} ins(%rows : tensor<4xindex>) outs(%empty : tensor<4x2xf32>) {
+      ^bb0(%row: index, %unset: f32):
+        %column = linalg.index 1 : index
+        %value = tensor.extract %x[%row, %column] : tensor<2x2xf32>
+        linalg.yield %value : f32
+      } -> tensor<4x2xf32>
+      %0 = arith.mulf %found, %found : tensor<4x2xf32>
+      return %0 : tensor<4x2xf32>
+    }";
+    let inputs = |last| {
+        [
+            floats(&[2, 2], &[1.0, 2.0, 3.0, 4.0]),
+            integers(&[4], &[1, 0, 1, last]),
+        ]
+    };
+    check(
+        text,
+        None,
+        &inputs(0),
+        &[floats(&[4, 2], &[9.0, 16.0, 1.0, 4.0, 9.0, 16.0, 1.0, 4.0])],
+    );
+    check_error(text, &inputs(2), ["line 7", "out-of-bounds"]);
+    let loops = Model::parse(text, "text")
+        .unwrap()
+        .emit(Emit::Loops, &Options::new())
+        .unwrap();
+    let loops = String::from_utf8(loops).unwrap();
+    assert_eq!(loops.matches("float32[4, 2] = map").count(), 1, "{loops}");
+}
+
+#[test]
+fn a_spelled_out_softmax_between_products_is_attention() {
+    let rows = "affine_map<(i, j) -> (i)>";
+    let all = "affine_map<(i, j) -> (i, j)>";
+    let with_row = |name: &str, [x, row]: [&str; 2], body: &str| {
+        format!(
+            "{name} = linalg.generic {{indexing_maps = [{all}, {rows}, {all}], iterator_types = [\"parallel\", \"parallel\"]}}
+              ins({x}, {row} : S, tensor<2xf32>) outs(%empty : S) {{
+              ^bb0(%a: f32, %b: f32, %o: f32): {body}\n linalg.yield %r : f32 }} -> S"
+        )
+    };
+    let lowered = with_row(
+        "%lowered",
+        ["%scores", "%peaks"],
+        "%r = arith.subf %a, %b : f32",
+    );
+    let weights = with_row(
+        "%weights",
+        ["%powers", "%sums"],
+        "%r = arith.divf %a, %b : f32",
+    );
+    let text = format!(
+        "func.func @f(%q: tensor<2x2xf32>, %k: tensor<2x?xf32>, %v: tensor<?x2xf32>) -> tensor<2x2xf32> {{
+          %c1 = arith.constant 1 : index
+          %zero = arith.constant 0.0 : f32
+          %lowest = arith.constant dense<0xFF800000> : tensor<2xf32>
+          %none = arith.constant dense<0.0> : tensor<2xf32>
+          %start = arith.constant dense<0.0> : tensor<2x2xf32>
+          %keys = tensor.dim %k, %c1 : S
+          %empty = tensor.splat %zero[%keys] : S
+          %scores = linalg.matmul ins(%q, %k : tensor<2x2xf32>, S) outs(%empty : S) -> S
+          %peaks = linalg.reduce {{ arith.maximumf }} ins(%scores : S) outs(%lowest : tensor<2xf32>) dimensions = [1]
+          {lowered}
+          %powers = math.exp %lowered : S
+          %sums = linalg.reduce {{ arith.addf }} ins(%powers : S) outs(%none : tensor<2xf32>) dimensions = [1]
+          {weights}
+          %0 = linalg.matmul ins(%weights, %v : S, tensor<?x2xf32>) outs(%start : tensor<2x2xf32>) -> tensor<2x2xf32>
+          return %0 : tensor<2x2xf32>
+        }}"
+    )
+    .replace('S', "tensor<2x?xf32>");
+    let plan = Model::parse(&text, "text")
+        .unwrap()
+        .emit(Emit::Plan, &Options::new())
+        .unwrap();
+    let plan = String::from_utf8(plan).unwrap();
+    assert!(plan.contains("attend"), "{plan}");
+    let inputs = [
+        [0.0, 3f32.ln(), f32::NEG_INFINITY, 0.0],
+        [1.0, 1.0, 0.0, 1.0],
+        [4.0, 0.0, 8.0, 4.0],
+    ];
+    for outcome in outcomes(&text, None, &inputs.map(|it| floats(&[2, 2], &it))) {
+        let found = outcome.unwrap();
+        let (seeing, blind) = found[0].values::<f32>().unwrap().split_at(2);
+        assert_near(seeing, &[7.0, 3.0]);
+        assert!(blind.iter().all(|it| it.is_nan()), "{blind:?}");
+    }
+}
+
+#[test]
+fn a_causal_mask_of_floats_hides_no_nan() {
+    let zeros = |sizes: &str| format!("arith.constant dense<0.0> : tensor<{sizes}xf32>");
+    let (scores, rows, results) = (zeros("40x40"), zeros("40"), zeros("40x2"));
+    let text = format!(
+        "func.func @f(%q: tensor<40x2xf32>, %k: tensor<2x40xf32>, %v: tensor<40x2xf32>) -> tensor<40x2xf32> {{
+          %empty = {scores}\n %none = {rows}\n %start = {results}
+          %lowest = arith.constant dense<0xFF800000> : tensor<40xf32>
+          %mask = tensor.generate {{
+          ^bb0(%i: index, %j: index):
+            %is_past = arith.cmpi sle, %j, %i : index
+            %seen = arith.constant 0.0 : f32
+            %hidden = arith.constant 0xFF800000 : f32
+            %bias = arith.select %is_past, %seen, %hidden : f32
+            tensor.yield %bias : f32
+          }} : S
+          %products = linalg.matmul ins(%q, %k : tensor<40x2xf32>, tensor<2x40xf32>) outs(%empty : S) -> S
+          %scores = arith.addf %products, %mask : S
+          %peaks = linalg.reduce {{ arith.maximumf }} ins(%scores : S) outs(%lowest : tensor<40xf32>) dimensions = [1]
+          %by = linalg.broadcast ins(%peaks : tensor<40xf32>) outs(%empty : S) dimensions = [1]
+          %lowered = arith.subf %scores, %by : S
+          %powers = math.exp %lowered : S
+          %sums = linalg.reduce {{ arith.addf }} ins(%powers : S) outs(%none : tensor<40xf32>) dimensions = [1]
+          %totals = linalg.broadcast ins(%sums : tensor<40xf32>) outs(%empty : S) dimensions = [1]
+          %weights = arith.divf %powers, %totals : S
+          %0 = linalg.matmul ins(%weights, %v : S, tensor<40x2xf32>) outs(%start : tensor<40x2xf32>) -> tensor<40x2xf32>
+          return %0 : tensor<40x2xf32>
+        }}"
+    )
+    .replace('S', "tensor<40x40xf32>");
+    let plan = Model::parse(&text, "text")
+        .unwrap()
+        .emit(Emit::Plan, &Options::new())
+        .unwrap();
+    assert!(String::from_utf8(plan).unwrap().contains("until key"));
+    // The last number of no operand, of the keys, or of the values is NaN.
+    for spoiled in [0, 1, 2] {
+        let mut values = [1.0, 2.0, 3.0].map(|seed| noise(80, seed));
+        values[spoiled][79] = if spoiled == 0 { 0.5 } else { f32::NAN };
+        let inputs =
+            [0, 1, 2].map(|it| floats(if it == 1 { &[2, 40] } else { &[40, 2] }, &values[it]));
+        let [expected, found] = outcomes(&text, None, &inputs).map(|outcome| {
+            let all = outcome.unwrap()[0].values::<f32>().unwrap().to_vec();
+            assert_eq!(
+                all.iter().filter(|it| it.is_nan()).count(),
+                [0, 80, 40][spoiled]
+            );
+            all.into_iter()
+                .filter(|it| !it.is_nan())
+                .collect::<Vec<_>>()
+        });
+        assert_near(&found, &expected);
+    }
+}
+
+#[test]
+fn text_runs_with_the_weights_beside_it() {
+    let scratch = Scratch::new();
+    let [model, inputs] =
+        ["model.pt2", "inputs.safetensors"].map(|it| example(it).display().to_string());
+    let images = opsmith::files::read_tensors(inputs).unwrap().remove(0).1;
+    scratch.write_tensors("x.npz", &[("input_0", images)]);
+    let run = |model: &str, flags: &str| {
+        scratch.succeed(&format!(
+            "run {model} --inputs x.npz --outputs y.npz {flags}"
+        ));
+        opsmith::files::read_tensors(scratch.path("y.npz"))
+            .unwrap()
+            .remove(0)
+            .1
+    };
+    let expected = run(&model, "");
+    for (kind, flags) in [
+        ("torch", ""),
+        ("tosa", ""),
+        ("linalg", ""),
+        ("linalg", "--pipeline reference"),
+    ] {
+        scratch.succeed(&format!(
+            "compile {model} --emit {kind} --weights file -o text.mlir"
+        ));
+        assert_near(
+            run("text.mlir", flags).values().unwrap(),
+            expected.values().unwrap(),
+        );
+    }
+    scratch.write_tensors(
+        "text.weights.safetensors",
+        &[("weight_0", floats(&[1], &[0.0]))],
+    );
+    scratch.refuse("check text.mlir", "its weights file has no `weight_");
+    std::fs::remove_file(scratch.path("text.weights.safetensors")).unwrap();
+    scratch.refuse("check text.mlir", "text.weights.safetensors");
+}
+
+#[test]
+fn our_linalg_agrees_with_pytorch_by_way_of_the_loop_ir() {
+    let share = check_as_text(24, |model| {
+        let emitted = |model: &Model, options: Options| {
+            let text = model.emit(Emit::Linalg, &options).ok()?;
+            Model::parse(str::from_utf8(&text).unwrap(), "text").ok()
+        };
+        // To give it locations, the text is read into the loop IR and written again.
+        emitted(
+            &emitted(model, Options::new())?,
+            Options::new().locations(true),
+        )
+    });
+    assert!(share > 0.8, "only {share} of the cases are read");
+}
