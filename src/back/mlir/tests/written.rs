@@ -21,7 +21,7 @@ fn through(graph: &Graph, dialect: Dialect) -> Model {
     if dialect == Dialect::Tosa {
         instance.run(&mut module, TOSA_PASSES).unwrap();
     }
-    let lowered = Foreign::parse(&module.as_operation().to_string().into(), None).unwrap();
+    let lowered = Foreign::parse(&module.as_operation().to_string().into(), None, None).unwrap();
     lowered.add_to(&mut program, "forward");
     compile(program, &Target::host(), 1)
 }
