@@ -77,6 +77,10 @@ def fetch(model: str, name: str) -> str:
 def embed(options: argparse.Namespace, shipped: tuple[Any, Any]) -> None:
     import ray
 
+    # Ray would start 32 processes to read the files' footers, whatever the size of the job.
+    os.environ.setdefault(
+        "RAY_DATA_PARQUET_FOOTER_NUM_ACTORS", str(1 + options.actors // 8)
+    )
     rows = ray.data.read_parquet(str(options.dataset.absolute()))
     rows.map_batches(
         Embedder,
