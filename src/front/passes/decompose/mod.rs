@@ -83,9 +83,10 @@ fn is_due(module: &Module, options: &PassOptions, stage: Stage, op: Op, call: &C
             let is_taken = id == call.op && support(call) == Support::Lowered;
             // Of an op's effects, only checks are among its nodes.
             let is_check = call.nodes > 0 && call.results.is_empty();
-            (is_check || !has_effects(module, op))
-                && !options.keeps(id)
-                && !(is_taken && ir::suits_torch_mlir(module, op, id))
+            let stays = options.keeps(id)
+                || (!is_check && has_effects(module, op))
+                || (is_taken && ir::suits_torch_mlir(module, op, id));
+            !stays
         }
     }
 }
