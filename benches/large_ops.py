@@ -56,11 +56,14 @@ def tensors_of(sample: SampleInput) -> list[Tensor]:
 def grown(op: OpInfo, small: Tensor, repeats: Sequence[int]) -> Tensor:
     """Integers repeat, so that indices stay valid. Floats are drawn without ties."""
     large = small.repeat(*repeats) if small.dim() else small
+    if small.dtype == torch.int32 and FACTORISING.search(op.name):
+        pivots = torch.arange(1, large.size(-1) + 1, dtype=torch.int32)
+        return pivots.expand(large.shape).contiguous()
     if not small.is_floating_point() or large.shape == small.shape:
         return large
     low, high = small.nan_to_num().aminmax()
     ranks = torch.randperm(large.numel()).view(large.shape)
-    large = low + (high - low) * ranks / large.numel()
+    large = low + (high - low) * (ranks + torch.rand(large.shape) / 4) / large.numel()
     is_square = large.dim() >= 2 and large.size(-1) == large.size(-2)
     if is_square and FACTORISING.search(op.name):
         noise = torch.randn(large.shape) / large.size(-1) ** 0.5

@@ -236,6 +236,39 @@ fn rows_are_added_where_their_indices_say() {
     }
 }
 
+#[test]
+fn a_grid_between_the_pixels_averages_them_in_every_channel() {
+    let side = 17;
+    for channels in [3, 19] {
+        let image = whole(channels * side * side, 1.3);
+        // Each point lies half a pixel to the right of its own, so the last has half a zero.
+        let place = |pixel: usize, shift: f32| (pixel as f32 + shift) / 8.0 - 1.0;
+        let grid: Vec<f32> = (0..side * side)
+            .flat_map(|at| [place(at % side, 0.5), place(at / side, 0.0)])
+            .collect();
+        let right = |at: usize| {
+            if at % side + 1 < side {
+                image[at + 1]
+            } else {
+                0.0
+            }
+        };
+        let expected: Vec<f32> = (0..image.len())
+            .map(|at| image[at].midpoint(right(at)))
+            .collect();
+        let inputs = [
+            floats(&[1, channels, side, side], &image),
+            floats(&[1, side, side, 2], &grid),
+        ];
+        for found in outputs(&inputs, |f, x| {
+            let (zero, at_corners) = (f.int(0), f.bool(true));
+            vec![aten::grid_sampler_2d(f, x[0], x[1], zero, zero, at_corners)]
+        }) {
+            assert!(found[0].values::<f32>().unwrap() == expected);
+        }
+    }
+}
+
 /// The product of row-major matrices that share `inner`.
 fn product(a: &[f32], b: &[f32], inner: usize) -> Vec<f32> {
     let columns = b.len() / inner;

@@ -84,6 +84,12 @@ pub(super) fn less_product(
             * right(batch, step, columns.start + index.at(-1))
     });
     with_block(x, [rows, columns], |batch, row, column, old| {
+        // A scatter cannot mix the parts of what it replaces, as a division would.
+        let old = if x.dtype().is_complex() {
+            x.cell(batch, row, column)
+        } else {
+            old
+        };
         finish(
             batch,
             row,

@@ -5,6 +5,9 @@ use super::resize::{SHARP_CUBIC, cubic_weights};
 use super::window::spatial;
 use crate::ops::prelude::*;
 
+/// More channels share tables of positions and weights, which so few would not repay.
+const FEW_CHANNELS: i64 = 7;
+
 /// What lies beyond the input's edge.
 #[derive(Clone, Copy, PartialEq)]
 enum Beyond {
@@ -154,7 +157,23 @@ pub(crate) fn sample(
             &sizes.into_iter().enumerate().map(taps).collect::<Vec<_>>(),
         )
     };
-    // All the channels share these tables.
+    let planes = input.reshaped(input.shape().head(2).then([sizes.product()]));
+    let term = |i: Dims, (position, weight): (Element, Element)| {
+        let value = planes.at(i.head(2).then([position.maximum(0).to_index()]));
+        position.less(0).select(0, value.to(dtype.opmath())) * weight
+    };
+    let shape = points.inserted(1, input.size(1));
+    if input.size(1).is_at_most(FEW_CHANNELS) {
+        return map(shape, |i| {
+            let terms = corners(i.without(1))
+                .into_iter()
+                .map(|corner| term(i, corner));
+            terms
+                .reduce(|sum, term| sum + term)
+                .expect("there is a corner")
+                .to(dtype)
+        });
+    }
     let count = corners(vec![0; points.len()].into()).len();
     let table = |part: &dyn Fn((Element, Element)) -> Element| {
         map(points.inserted(1, count), |i| {
@@ -166,20 +185,10 @@ pub(crate) fn sample(
     };
     let positions = table(&|corner| corner.0);
     let weights = table(&|corner| corner.1.to(dtype.opmath()));
-    let planes = input.reshaped(input.shape().head(2).then([sizes.product()]));
-    let sums = reduce(
-        BinaryOp::Add,
-        points.inserted(1, input.size(1)),
-        [count],
-        |i, corner| {
-            let (position, weight) = (
-                positions.at(i.with(1, corner[0])),
-                weights.at(i.with(1, corner[0])),
-            );
-            let value = planes.at(i.head(2).then([position.maximum(0).to_index()]));
-            position.less(0).select(0, value.to(dtype.opmath())) * weight
-        },
-    );
+    let sums = reduce(BinaryOp::Add, shape, [count], |i, corner| {
+        let at = i.with(1, corner[0]);
+        term(i, (positions.at(at), weights.at(at)))
+    });
     sums.to(dtype)
 }
 

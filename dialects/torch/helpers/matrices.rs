@@ -22,7 +22,7 @@ pub(crate) fn operand(x: Tensor, name: &str) -> Tensor {
 
 /// Whether the matrices `x` are sure to be large enough for their arithmetic to take the time.
 pub(crate) fn is_large(x: Tensor) -> bool {
-    shorter_side(x).is_at_least(17)
+    shorter_side(x).is_at_least(9)
 }
 
 /// A matrix argument to factor or to solve with: in f64, unless it is sure to be large.

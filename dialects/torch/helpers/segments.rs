@@ -71,7 +71,7 @@ impl Bags {
             let (row, bag) = (self.row(point[0]), self.owners.at([point[0]]));
             let weight = self.weight.at([row, point.then([0])[1]]);
             (
-                row.differs(self.padding) & bag.at_least(0),
+                (self.padding.less(0) | row.differs(self.padding)) & self.count.at_least(1),
                 point.with(0, bag.to_index()),
                 update(old, point[0], weight),
             )

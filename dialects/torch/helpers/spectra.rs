@@ -3,11 +3,12 @@
 //!
 //! Where only the values of a large matrix are wanted, they are bisected in a banded form instead.
 
+use super::factors::substituted;
 use super::matrices::{
     adjoint_if, batch, build, identity, is_large, operand, product, shorter_side, side,
     transposed_if,
 };
-use super::reflections::{bidiagonal, tridiagonal};
+use super::reflections::{bidiagonal, householder, reflected, tridiagonal};
 use super::{math, norm_operand, over_dim, over_dims, sorted_along};
 use crate::ops::prelude::*;
 
@@ -248,10 +249,14 @@ fn is_wide(a: Tensor) -> bool {
     !a.size(-1).is_at_most(a.size(-2)) && a.size(-2).is_at_most(a.size(-1))
 }
 
+fn is_large_and_tall(a: Tensor) -> bool {
+    is_large(a) && a.size(-1).is_at_most(a.size(-2))
+}
+
 /// The singular values of `a`, greatest first.
 pub(crate) fn singular_values(a: Tensor) -> Tensor {
     let tall = transposed_if(is_wide(a), a);
-    let values = if is_large(a) && tall.size(-1).is_at_most(tall.size(-2)) {
+    let values = if is_large_and_tall(tall) {
         // Beside a diagonal of zeros, the band has the singular values and their negatives.
         let (tall, scale) = normalised(tall);
         let band = bidiagonal(tall);
@@ -311,18 +316,43 @@ pub(crate) fn pseudo_inverse(
     is_symmetric: bool,
 ) -> Tensor {
     let (a, longer) = truncated(x, is_symmetric);
-    let svd = Svd::of(adjoint_if(is_wide(a), a));
-    let limits = limits(svd.values, longer, [absolute, relative], x.dtype());
-    let left = build(svd.scaled.shape(), |batch, row, column| {
-        let value = svd.values.at(batch.then([column]));
-        value
-            .greater(0)
-            .select(svd.scaled.cell(batch, row, column) / value, 0)
-    });
-    let inverse = svd.recombined(left, |batch, value| {
-        value.greater(limits.at(batch)).select(1.0 / value, 0)
-    });
-    adjoint_if(!is_wide(a), inverse).to(x.dtype())
+    let tall = adjoint_if(is_wide(a), a);
+    let limits = |values| limits(values, longer, [absolute, relative], x.dtype());
+    let by_rotations = || {
+        let svd = Svd::of(tall);
+        let limits = limits(svd.values);
+        let left = build(svd.scaled.shape(), |batch, row, column| {
+            let value = svd.values.at(batch.then([column]));
+            value
+                .greater(0)
+                .select(svd.scaled.cell(batch, row, column) / value, 0)
+        });
+        svd.recombined(left, |batch, value| {
+            value.greater(limits.at(batch)).select(1.0 / value, 0)
+        })
+    };
+    let adjoint = if is_large_and_tall(tall) {
+        // QR gives the same far sooner, where these norms show that no value would count as zero.
+        let (packed, scales) = householder(tall);
+        let q = reflected(packed, scales, identity(tall.shape(), tall.dtype()), false);
+        let inverse = substituted(
+            packed.narrowed(-2, 0, tall.size(-1)),
+            adjoint_if(true, q),
+            true,
+            false,
+        );
+        let norm = |x: Tensor| over_dims(x, vec![-2, -1], false).norm(x, 2.0);
+        let limits = limits(norm(tall).reshaped(batch(a).then([1])));
+        let has_full_rank = math::holds_everywhere((limits * norm(inverse)).map(|it| it.less(0.5)));
+        branch(
+            has_full_rank,
+            || vec![adjoint_if(true, inverse)],
+            || vec![by_rotations()],
+        )[0]
+    } else {
+        by_rotations()
+    };
+    adjoint_if(!is_wide(a), adjoint).to(x.dtype())
 }
 
 pub(crate) fn rank(

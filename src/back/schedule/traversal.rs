@@ -19,7 +19,7 @@ pub(super) fn choose(steps: &mut [Step], settings: Settings) {
 fn strategy(kernel: &Kernel, lane: Variable, settings: Settings) -> Strategy {
     let accesses = kernel.accesses();
     let is_along = |load: &&Load| is_contiguous(load.index[0], lane);
-    if let Some(cross) = crossed_loop(kernel, &accesses, lane, settings) {
+    if let Some(cross) = crossed_loop(kernel, lane, settings) {
         return Strategy::Crossed(cross);
     }
     let Some(&step) = kernel.fold.steps.last() else {
@@ -74,6 +74,11 @@ fn is_walked_down(
 pub(crate) fn crossing(kernel: &Kernel, cross: Variable) -> Vec<Load> {
     let lane = *kernel.fold.axes.last().expect("the kernel has lanes");
     let mut accesses = kernel.accesses();
+    // The block of an axis serves all the steps.
+    let is_steady = |load: &Load| {
+        (kernel.fold.steps.iter()).all(|&step| step == cross || !mentions(load.element(), step))
+    };
+    accesses.retain(is_steady);
     accesses.retain(|load| {
         is_contiguous(load.index[0], cross)
             && stride(load.index[0], lane) > 4.0
@@ -82,13 +87,8 @@ pub(crate) fn crossing(kernel: &Kernel, cross: Variable) -> Vec<Load> {
     accesses
 }
 
-/// The loop to transpose with the lanes: another axis of a map, or the only step of a fold.
-fn crossed_loop(
-    kernel: &Kernel,
-    accesses: &[Load],
-    lane: Variable,
-    settings: Settings,
-) -> Option<Variable> {
+/// The loop to transpose with the lanes: another axis, or else the only step.
+fn crossed_loop(kernel: &Kernel, lane: Variable, settings: Settings) -> Option<Variable> {
     /// A smaller kernel stays in the nearest cache, and would not repay the code.
     const FEWEST_POINTS: i64 = 4096;
     /// Each has a block on the stack.
@@ -99,18 +99,16 @@ fn crossed_loop(
     let update = Uses::of(fold.update.iter().copied());
     let is_count =
         matches!(fold.initial[..], [first] if first.dtype().is_integer()) && cost(&update) <= 2;
-    let candidates = match fold.steps[..] {
-        _ if is_count && kernel.stores_each_step => return None,
-        [] => &fold.axes[..fold.axes.len() - 1],
-        [_] if lane.extent.is_at_least(settings.lanes()) => &fold.steps,
-        _ => return None,
+    let axes = &fold.axes[..fold.axes.len() - 1];
+    let is_scanned = fold.steps.len() == 1 && lane.extent.is_at_least(settings.lanes());
+    let candidates = match kernel.stores_each_step {
+        true if is_scanned && !is_count => fold.steps.clone(),
+        true => return None,
+        false if is_scanned => [&fold.steps, axes].concat(),
+        false => axes.to_vec(),
     };
     let is_long = |cross: &&Variable| estimate(cross.extent) >= lanes;
-    let leads = |cross: &&Variable| {
-        accesses
-            .iter()
-            .any(|it| is_contiguous(it.index[0], **cross))
-    };
+    let leads = |cross: &&Variable| !crossing(kernel, **cross).is_empty();
     let cross = *candidates.iter().filter(is_long).rfind(leads)?;
     let crossing = crossing(kernel, cross);
     // A block is copied whole, before or after its points run, and blocks may overlap.

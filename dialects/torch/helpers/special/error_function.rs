@@ -24,7 +24,7 @@ fn invert(x: Element, complement: Element) -> Element {
 }
 
 pub(crate) fn inverse_erf(x: Element) -> Element {
-    let x = wide(x);
+    let x = x.to(x.dtype().or_float().opmath());
     invert(x, (1.0 - x) * (1.0 + x))
 }
 

@@ -1,4 +1,4 @@
-//! Special functions. They compute in f64, whatever their operands' dtype, and return an f64.
+//! Special functions. All but `inverse_erf` compute in f64 whatever their operands' dtype.
 
 mod bessel;
 mod error_function;
@@ -21,14 +21,16 @@ struct Fit {
 }
 
 impl Fit {
-    /// By Clenshaw's recurrence.
+    /// By Clenshaw's recurrence, without the terms that an f32 would not show.
     fn at(&self, x: Element) -> Element {
         let t =
             x * (2.0 / (self.high - self.low)) - (self.high + self.low) / (self.high - self.low);
         let step = |(next, after): (Element, Element), &term: &f64| {
             (2.0 * t * next + (term - after), next)
         };
-        let (next, after) = self.terms[1..]
+        let shows = |term: &f64| x.dtype() == DType::F64 || (term / self.terms[0]).abs() > 2e-8;
+        let last = self.terms.iter().rposition(shows).unwrap_or(0);
+        let (next, after) = self.terms[1..=last]
             .iter()
             .rev()
             .fold((0.0.into(), 0.0.into()), step);

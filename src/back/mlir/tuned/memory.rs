@@ -18,8 +18,8 @@ pub(super) struct Memory {
     pub lane: Option<Variable>,
     /// The mask of a loop's last, partial vector. Its first lane is always on.
     pub tail: Option<Value>,
-    /// Whether that mask is a constant.
-    pub is_tail_constant: bool,
+    /// How many of its lanes are on, if that is a constant.
+    pub tail_count: Option<i64>,
     /// The open loops, outermost first.
     pub loops: Vec<Variable>,
 }
@@ -233,6 +233,11 @@ impl Memory {
             Address::Contiguous(pointer, _) if code.mask.is_none() => {
                 return code.write(value, pointer);
             }
+            Address::Contiguous(pointer, _)
+                if let Some(count) = self.tail_count.filter(|_| code.mask == self.tail) =>
+            {
+                return code.write_first(value, count.max(0) as usize, pointer);
+            }
             Address::Contiguous(pointer, _) => ("store", pointer, 1),
             Address::Scattered(pointer, spread) => {
                 ("scatter", code.advance(pointer, spread, dtype), lanes)
@@ -283,7 +288,7 @@ impl Loader for Memory {
                 code.read(pointer, Type { dtype, lanes })
             }
             (Address::Contiguous(pointer, lanes), Some(mask)) => {
-                let is_constant = code.mask == self.tail && self.is_tail_constant;
+                let is_constant = code.mask == self.tail && self.tail_count.is_some();
                 if !is_constant && lanes * dtype.size() > AVX_BYTES {
                     code.mask = Some(code.opaque(mask, self.pointers[&load.tensor]));
                 }

@@ -286,7 +286,7 @@ impl Printer {
         count: SymInt,
         body: impl FnOnce(&mut Self, Value) -> T,
     ) -> T {
-        self.memory.is_tail_constant = count.as_constant().is_some();
+        self.memory.tail_count = count.as_constant();
         let (numbers, count) = (self.code.lane_numbers(lanes), self.index(count.min(lanes)));
         let [numbers, count] = [numbers, count].map(|value| self.code.cast(value, DType::I32));
         let mask = self.code.compare(Predicate::Less, numbers, count);

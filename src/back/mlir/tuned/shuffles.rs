@@ -3,7 +3,7 @@
 use opsmith_runtime::DType;
 
 use super::memory::Memory;
-use crate::back::mlir::scalar::{Code, Loader, Value, list};
+use crate::back::mlir::scalar::{Code, Loader, Name, Type, Value, list};
 use crate::back::schedule::Store;
 use crate::loops::{Atom, Dims, Element, Load, SymInt, Variable};
 
@@ -13,6 +13,34 @@ impl Code {
         let (ty, picks) = (first.ty, list(picks));
         let operation = format!("vector.shuffle {first}, {second} [{picks}] : {ty}, {ty}");
         self.pure(ty, operation)
+    }
+
+    /// `lanes` of the lanes of `value`, from `start`.
+    pub(super) fn part(&mut self, value: Value, start: usize, lanes: usize) -> Value {
+        let (whole, part) = (value.ty, Type { lanes, ..value.ty });
+        let operation = match lanes {
+            1 => format!("vector.extract {value}[{start}] : {part} from {whole}"),
+            _ => format!(
+                "vector.shuffle {value}, {value} [{}] : {whole}, {whole}",
+                list(start..start + lanes)
+            ),
+        };
+        self.pure(part, operation)
+    }
+
+    /// Stores the first `count` lanes of `value` in whole parts. A masked store is far slower on
+    /// some cores.
+    pub(super) fn write_first(&mut self, value: Value, count: usize, pointer: Name) {
+        let (mut start, count) = (0, count.min(value.ty.lanes));
+        while start < count {
+            let lanes = 1 << (count - start).ilog2();
+            let (part, place) = (
+                self.part(value, start, lanes),
+                self.advance_by(pointer, start as i64, value.ty.dtype),
+            );
+            self.write(part, place);
+            start += lanes;
+        }
     }
 
     /// The columns of a square whose rows are `vectors`.

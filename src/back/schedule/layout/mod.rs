@@ -5,6 +5,7 @@
 
 mod choices;
 mod contraction;
+mod gathers;
 mod narrow;
 mod order;
 mod pack;
@@ -21,11 +22,9 @@ pub(crate) use tied::tied_tables;
 use opsmith_runtime::{DType, Result, Tensor};
 use rustc_hash::FxHashSet;
 
-use super::access::{address, is_contiguous, mentions};
-use super::{
-    Buffer, Buffers, Kernel, Place, Plan, Settings, Step, Store, Strategy, estimate, stride,
-};
-use crate::loops::{Dims, Element, Kind, Load, Rewriter, TensorId, Uses, Variable};
+use super::access::{address, is_contiguous};
+use super::{Buffer, Buffers, Kernel, Place, Plan, Settings, Step, Store, Strategy};
+use crate::loops::{Dims, Element, Load, TensorId, Variable};
 
 struct Scheduler<'a> {
     buffers: &'a mut Buffers,
@@ -84,42 +83,11 @@ impl Scheduler<'_> {
             return Ok(kernels);
         }
         choices::unroll(self.buffers, &mut kernel);
+        let mut kernels = self.copy_looked_up(&mut kernel)?;
         order_loops(self.buffers, &mut kernel, self.settings.lanes());
-        let mut kernels = self.copy_gathered(&mut kernel)?;
+        kernels.extend(self.copy_gathered(&mut kernel)?);
         self.finish(&mut kernel)?;
         kernels.push(kernel);
-        Ok(kernels)
-    }
-
-    /// Copies, with the lanes innermost, each operand that a fold would gather again for every
-    /// point of another axis. Returns the kernels that do so.
-    fn copy_gathered(&mut self, kernel: &mut Kernel) -> Result<Vec<Kernel>> {
-        /// So many reads repay a copy.
-        const FEWEST_READS: i64 = 16;
-        let (mut kernels, update) = (Vec::new(), Uses::of(kernel.fold.update.iter().copied()));
-        let is_guard = |element: &Element| matches!(element.kind(), Kind::Guard(..));
-        let lane = match kernel.fold.axes.last() {
-            Some(&lane) if kernel.strategy == Strategy::AlongAxis => lane,
-            _ => return Ok(kernels),
-        };
-        if estimate(lane.extent) < FEWEST_READS || update.elements.iter().any(is_guard) {
-            return Ok(kernels);
-        }
-        for load in update.loads {
-            let others = kernel.variables().filter(|&variable| variable != lane);
-            let (used, unused): (Vec<Variable>, Vec<Variable>) =
-                (others.chain([lane])).partition(|&variable| mentions(load.element(), variable));
-            let size = |variables: &[Variable]| estimate(Dims::of_extents(variables).product());
-            let pays = stride(address(self.buffers, load), lane) > 1.0
-                && size(&unused) >= FEWEST_READS
-                && size(&used) <= estimate(self.buffers[load.tensor].shape.product())
-                && !is_constant(self.buffers, &load)
-                && !load.is_lookup();
-            if pays {
-                let copy = self.materialise(kernel, used, load.element(), &mut kernels)?;
-                kernel.rewrite(Rewriter::new().with_element(load.element(), copy));
-            }
-        }
         Ok(kernels)
     }
 

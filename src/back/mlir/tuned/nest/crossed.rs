@@ -1,4 +1,4 @@
-//! A map or a scan whose lanes lie across the rows of some of its operands.
+//! A kernel whose lanes lie across the rows of some of its operands.
 //!
 //! It runs block by block. Those operands are transposed onto the stack before a block, and such
 //! results from the stack after it, so that all memory is read and written in whole vectors.
@@ -60,7 +60,7 @@ pub(super) fn emit(
     let (&column, outer) = kernel.fold.axes.split_last().expect("it has lanes");
     let rows = kernel.fresh_variable(2, cross.extent.ceil_div(SIDE));
     let mut inner = kernel.clone();
-    if kernel.fold.steps.is_empty() {
+    if outer.contains(&cross) {
         let columns = kernel.fresh_variable(3, column.extent.ceil_div(SIDE));
         let spans = [Span::of(column, columns), Span::of(cross, rows)];
         let block = Block::new(printer, &mut inner, spans, SIDE);

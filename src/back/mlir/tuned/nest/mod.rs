@@ -9,7 +9,7 @@ use opsmith_runtime::DType;
 use self::pieces::Pieces;
 use super::chains;
 use super::printer::Printer;
-use crate::back::mlir::scalar::{Type, Value, list};
+use crate::back::mlir::scalar::Value;
 use crate::back::schedule::{Kernel, Settings, Store, Strategy, estimate, stride};
 use crate::loops::{
     Atom, BinaryOp, Dims, Element, Kind, Load, Rewriter, Summand, SymInt, Uses, Variable,
@@ -471,7 +471,8 @@ fn reduce_lanes(printer: &mut Printer, kernel: &Kernel, vectors: Vectors) {
     let mut results = Vec::new();
     for (position, (&op, mut value)) in ops.iter().zip(partial).enumerate() {
         while value.ty.lanes > 1 {
-            let [low, high] = halves(printer, value);
+            let half = value.ty.lanes / 2;
+            let [low, high] = [0, half].map(|start| printer.code.part(value, start, half));
             value = printer.code.binary(op, low, high);
         }
         if kernel.fold.initial[position] != identities[position] {
@@ -504,24 +505,4 @@ fn streams(kernel: &Kernel, vectors: Vectors) -> Vec<Load> {
     };
     let loads = Uses::of(kernel.fold.update.iter().copied()).loads;
     loads.into_iter().filter(is_run).map(ahead).collect()
-}
-
-fn halves(printer: &mut Printer, value: Value) -> [Value; 2] {
-    let (whole, half) = (
-        value.ty,
-        Type {
-            lanes: value.ty.lanes / 2,
-            ..value.ty
-        },
-    );
-    [0, half.lanes].map(|start| {
-        let operation = match half.lanes {
-            1 => format!("vector.extract {value}[{start}] : {half} from {whole}"),
-            lanes => format!(
-                "vector.shuffle {value}, {value} [{}] : {whole}, {whole}",
-                list(start..start + lanes)
-            ),
-        };
-        printer.code.pure(half, operation)
-    })
 }

@@ -12,7 +12,7 @@ use crate::loops::{Atom, Element, Kind, Load, SymInt, Uses, Variable};
 const CHUNK: i64 = 256;
 /// What the accumulators of a strip may take of the nearest cache.
 const STRIP_BYTES: i64 = 16 << 10;
-/// How many rows a reduction reads side by side.
+/// How many rows a reduction reads side by side, unless it has many accumulators to fetch.
 const ROWS: i64 = 4;
 
 /// Returns the number of tasks.
@@ -27,17 +27,32 @@ pub(super) fn emit(
     let vectors = Vectors::split(&mut kernel, column, settings);
     let (fold, lanes) = (&kernel.fold, vectors.lanes);
     let bytes: usize = fold.initial.iter().map(|it| it.dtype().size()).sum();
-    let most = (STRIP_BYTES / CHUNK / bytes.max(4) as i64).max(1);
-
+    let (&row, outer) = fold.steps.split_last().expect("strips have steps");
+    // Rows that another axis reads again stay in cache for it, if the strips are short.
+    let is_reused = |load: &Load| {
+        let used = load.element().uses().variables;
+        used.contains(&row)
+            && used.contains(&vectors.lane)
+            && fold
+                .axes
+                .iter()
+                .any(|axis| !used.contains(axis) && !axis.extent.is(1))
+    };
     let chunk = vectors.spare(0, column.extent.ceil_div(CHUNK));
-    let tasks = [&fold.axes[..], &[chunk]].concat();
+    let (tasks, most) = match kernel.loads().iter().any(is_reused) {
+        true => ([&[chunk], &fold.axes[..]].concat(), 1),
+        false => (
+            [&fold.axes[..], &[chunk]].concat(),
+            (STRIP_BYTES / CHUNK / bytes.max(4) as i64).max(1),
+        ),
+    };
     let task = Printer::task(&tasks);
     let [begin, end] = [1, 2].map(|spare| vectors.spare(spare, task.extent + 1));
     printer.code.bind_atom(Atom::Variable(begin), range[0]);
     printer.code.bind_atom(Atom::Variable(end), range[1]);
     let count = (most - chunk.index() % most)
         .min(chunk.extent - chunk.index())
-        .min(end.index() - task.index());
+        .min((end.index() - task.index()).max(1));
     let strip = [chunk.index(), chunk.index() + count].map(|at| at * (CHUNK / lanes as i64));
 
     let place = (vectors.vector.index() - strip[0]) * lanes + vectors.lane.index();
@@ -47,8 +62,10 @@ pub(super) fn emit(
         index: [place].into(),
     };
     let waiting: Vec<Load> = fold.initial.iter().map(waiting).collect();
-    let (&row, outer) = fold.steps.split_last().expect("strips have steps");
-    let rows = if kernel.stores_each_step { 1 } else { ROWS };
+    let rows = match kernel.stores_each_step {
+        true => 1,
+        false => (2 * fold.initial.len() as i64).max(ROWS),
+    };
     let block = vectors.spare(3, row.extent.ceil_div(rows));
     let loops: Vec<Variable> = [outer, &[block]].concat();
 
