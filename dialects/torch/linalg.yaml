@@ -207,14 +207,13 @@ linalg_eigvalsh:
 linalg_matrix_sqrth:
   body: |
     let a = spectra::mirrored(matrices::operand(self, "self"));
-    aten::linalg_cholesky(a, false);
-    spectra::Svd::of(a).symmetric(Element::sqrt).to(self.dtype())
+    spectra::root(a, aten::linalg_cholesky(a, true)).to(self.dtype())
 linalg_polar:
   body: |
     let a = matrices::operand(A, "A");
     require(a.size(-1).at_most(a.size(-2)), "`A` must not have more columns than rows");
-    let svd = spectra::Svd::of(a);
-    (svd.orthogonal().to(A.dtype()), svd.symmetric(|value| value).to(A.dtype()))
+    let (orthogonal, symmetric) = spectra::polar(a);
+    (orthogonal.to(A.dtype()), symmetric.to(A.dtype()))
 linalg_pinv.atol_rtol_tensor:
   body: spectra::pseudo_inverse(self, atol, rtol, hermitian)
 linalg_pinv.atol_rtol_float:

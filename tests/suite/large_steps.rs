@@ -239,7 +239,7 @@ fn rows_are_added_where_their_indices_say() {
 #[test]
 fn a_grid_between_the_pixels_averages_them_in_every_channel() {
     let side = 17;
-    for channels in [3, 19] {
+    for channels in [2, 3, 19] {
         let image = whole(channels * side * side, 1.3);
         // Each point lies half a pixel to the right of its own, so the last has half a zero.
         let place = |pixel: usize, shift: f32| (pixel as f32 + shift) / 8.0 - 1.0;

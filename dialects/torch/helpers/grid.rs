@@ -6,7 +6,7 @@ use super::window::spatial;
 use crate::ops::prelude::*;
 
 /// More channels share tables of positions and weights, which so few would not repay.
-const FEW_CHANNELS: i64 = 7;
+const FEW_CHANNELS: i64 = 2;
 
 /// What lies beyond the input's edge.
 #[derive(Clone, Copy, PartialEq)]

@@ -20,7 +20,7 @@ const ORTHOGONAL: f64 = 1e-15;
 const NEGLIGIBLE: f64 = 1e-40;
 
 /// `A = U S Vᵀ` for matrices with at least as many rows as columns, in no particular order.
-pub(crate) struct Svd {
+struct Svd {
     /// `U S`.
     scaled: Tensor,
     right: Tensor,
@@ -109,7 +109,7 @@ fn bisected([diagonal, beside]: [Tensor; 2], count: SymInt, scale: Tensor) -> Te
 }
 
 impl Svd {
-    pub(crate) fn of(a: Tensor) -> Self {
+    fn of(a: Tensor) -> Self {
         let (is_embedded, (a, scale)) = (a.dtype().is_complex(), normalised(a));
         let (rows, columns) = (a.size(-2), a.size(-1));
         // The identity below the matrix undergoes the same rotations, and so becomes `V`. Each
@@ -161,21 +161,8 @@ impl Svd {
     }
 
     /// `V f(S) Vᵀ`.
-    pub(crate) fn symmetric(&self, f: fn(Element) -> Element) -> Tensor {
+    fn symmetric(&self, f: fn(Element) -> Element) -> Tensor {
         self.recombined(self.right, |_, value| f(value))
-    }
-
-    /// `U Vᵀ`, which is unique only at full rank.
-    pub(crate) fn orthogonal(&self) -> Tensor {
-        let height = self.scaled.size(-2) / (1 + i64::from(self.is_embedded));
-        let limits = limits(self.values, height, [None; 2], DType::F64);
-        self.recombined(self.scaled, |batch, value| {
-            require(
-                value.greater(limits.at(batch)),
-                "the matrix must have full rank",
-            );
-            1.0 / value
-        })
     }
 }
 
@@ -300,6 +287,73 @@ pub(crate) fn eigenvalues(a: Tensor) -> Tensor {
     once_each(sorted_along(values, -1, false).0, a, side(a)) - shift.reshaped(batch(a).then([1]))
 }
 
+/// The Frobenius norm of each matrix, as a matrix of one element.
+fn lengths(x: Tensor) -> Tensor {
+    over_dims(x, vec![-2, -1], true).norm(x, 2.0)
+}
+
+/// The pseudo-inverse of `a`, whose columns must be independent.
+fn left_inverse(a: Tensor) -> Tensor {
+    let (packed, scales) = householder(a);
+    let q = reflected(packed, scales, identity(a.shape(), a.dtype()), false);
+    substituted(
+        packed.narrowed(-2, 0, a.size(-1)),
+        adjoint_if(true, q),
+        true,
+        false,
+    )
+}
+
+/// The factors of `A = U H`: by Newton's method, for a large matrix with independent columns.
+fn newton_polar(a: Tensor) -> (Tensor, Tensor) {
+    /// Convergence is quadratic, so after a step this small the next would change nothing.
+    const SETTLED: f64 = 1e-8;
+    let start =
+        a / over_dims(a, vec![-2, -1], true).apply(BinaryOp::Max, |index| a.at(index).abs());
+    let orthogonal = repeat_while(MOST_SWEEPS, true.into(), &[start], |_, x| {
+        let (x, inverse) = (x[0], adjoint_if(true, left_inverse(x[0])));
+        let scale = (lengths(inverse) / lengths(x)).map(Element::sqrt);
+        let next = (x * scale + inverse / scale).map(|sum| sum * 0.5);
+        (
+            !math::holds_everywhere(lengths(next - x).map(|step| step.less(SETTLED))),
+            vec![next],
+        )
+    })[0];
+    (
+        orthogonal,
+        mirrored(product(adjoint_if(true, orthogonal), a)),
+    )
+}
+
+/// The factors of `A = U H`, of which `U` is unique only at full rank.
+pub(crate) fn polar(a: Tensor) -> (Tensor, Tensor) {
+    let values = singular_values(a);
+    let limits = limits(values, a.size(-2), [None; 2], DType::F64);
+    let counts = map(values.shape(), |index| {
+        values.at(index).greater(limits.at(index.without(-1)))
+    });
+    require(
+        math::holds_everywhere(counts),
+        "the matrix must have full rank",
+    );
+    if is_large_and_tall(a) {
+        return newton_polar(a);
+    }
+    let svd = Svd::of(a);
+    (
+        svd.recombined(svd.scaled, |_, value| 1.0 / value),
+        svd.symmetric(|value| value),
+    )
+}
+
+/// The positive definite root of `a`, which has the Cholesky factor `upper`.
+pub(crate) fn root(a: Tensor, upper: Tensor) -> Tensor {
+    match is_large_and_tall(upper) {
+        true => newton_polar(upper).1,
+        false => Svd::of(a).symmetric(Element::sqrt),
+    }
+}
+
 /// The argument of `pinv` or `matrix_rank`, and its longer side.
 fn truncated(x: Tensor, is_symmetric: bool) -> (Tensor, SymInt) {
     let a = operand(x, "self");
@@ -333,17 +387,11 @@ pub(crate) fn pseudo_inverse(
     };
     let adjoint = if is_large_and_tall(tall) {
         // QR gives the same far sooner, where these norms show that no value would count as zero.
-        let (packed, scales) = householder(tall);
-        let q = reflected(packed, scales, identity(tall.shape(), tall.dtype()), false);
-        let inverse = substituted(
-            packed.narrowed(-2, 0, tall.size(-1)),
-            adjoint_if(true, q),
-            true,
-            false,
+        let inverse = left_inverse(tall);
+        let limits = limits(lengths(tall).reshaped(batch(a).then([1])));
+        let has_full_rank = math::holds_everywhere(
+            (limits * lengths(inverse).reshaped(batch(a))).map(|it| it.less(0.5)),
         );
-        let norm = |x: Tensor| over_dims(x, vec![-2, -1], false).norm(x, 2.0);
-        let limits = limits(norm(tall).reshaped(batch(a).then([1])));
-        let has_full_rank = math::holds_everywhere((limits * norm(inverse)).map(|it| it.less(0.5)));
         branch(
             has_full_rank,
             || vec![adjoint_if(true, inverse)],

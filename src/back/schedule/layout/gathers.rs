@@ -67,6 +67,8 @@ impl Scheduler<'_> {
 
     /// The kernel's only lookup and the dimension of its planes, if it reads them twice over.
     fn looked_up_planes(&self, kernel: &Kernel) -> Option<(Load, usize)> {
+        /// A vector of even so few costs less than gathering them.
+        const FEWEST_PLANES: i64 = 3;
         let mut lookups = Uses::of(kernel.fold.update.iter().copied()).loads;
         lookups.retain(Load::is_lookup);
         let [load] = lookups[..] else { return None };
@@ -83,7 +85,7 @@ impl Scheduler<'_> {
         let is_planes = |&dim: &usize| {
             let indexes = |&axis: &Variable| {
                 load.index[dim] == axis.index()
-                    && estimate(axis.extent) >= self.settings.lanes()
+                    && estimate(axis.extent) >= FEWEST_PLANES
                     && !load
                         .index
                         .without(dim)
