@@ -200,6 +200,22 @@ fn checks_give_a_status_from_branches_and_loops() {
 }
 
 #[test]
+fn sizes_that_change_in_a_loop_are_static_in_tosa() {
+    let graph = graph(|| {
+        let x = record::input("x", DType::F32, [4]);
+        let last = record::repeat(4, &[x], |trip, carried| {
+            let rest = record::map([3 - trip], |i| carried[0].at([trip + i[0] + 1]) * 2.0);
+            let sum = record::reduce(BinaryOp::Add, [1], [3 - trip], |_, k| rest.at(k));
+            let next = record::map(rest.shape(), |i| rest.at(i) - sum.at([0]));
+            vec![carried[0].overwritten(next, |i| [trip + i[0] + 1].into())]
+        });
+        record::output(last[0]);
+    });
+    assert_eq!(count(&graph, Dialect::Tosa, "?"), 0);
+    assert_both_agree(&graph, &[&[ramp(&[4])]]);
+}
+
+#[test]
 fn a_sum_of_very_many_terms_takes_a_loop() {
     let graph = graph(|| {
         let x = record::input("x", DType::F32, [200, 120]);

@@ -1,6 +1,7 @@
 //! Prints the loop IR in dialects of whole tensors: linalg, TOSA and StableHLO.
 
 mod arrays;
+mod bounds;
 mod constants;
 pub(super) mod linalg;
 mod locations;
@@ -88,6 +89,9 @@ pub(crate) fn text(
     let mut messages = Messages::default();
     let mut function = catch(|| {
         prepare::prepare(&mut graph, !options.skips_checks);
+        if dialect != Dialect::Linalg {
+            bounds::bound_sizes(&mut graph);
+        }
         match dialect {
             Dialect::Linalg => linalg::emit(&graph, name, Some(options), &mut messages),
             Dialect::Tosa => {

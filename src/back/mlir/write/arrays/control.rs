@@ -100,9 +100,7 @@ impl Writer<'_> {
         });
         let trip = self.block(&types, |writer, arguments| {
             writer.symbols.insert(counter, arguments[0]);
-            writer.counters.push(counter);
             let mut results = body(writer, &arguments[1..]);
-            writer.counters.pop();
             results.insert(0, writer.each(arguments[0], |trips| trips + 1));
             results
         });

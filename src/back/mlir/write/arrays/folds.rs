@@ -12,8 +12,6 @@ const MAX_UNROLLED: i64 = 512;
 /// `MAX_GROWTH` times the largest tensor that it reads or makes.
 const MAX_TERMS: i64 = 1 << 22;
 const MAX_GROWTH: i64 = 16;
-/// A greater bound on an extent is that of a dynamic size, and says nothing.
-const MAX_BOUND: i128 = 1 << 16;
 
 fn identity(op: BinaryOp, like: Element) -> Element {
     Element::constant(like.dtype(), op.identity(like.dtype()).unwrap_or_default())
@@ -34,9 +32,6 @@ impl Writer<'_> {
         let Some(reductions) = fold.reductions() else {
             return self.step_by_step(&fold);
         };
-        if let Some(bounded) = self.with_static_steps(&fold, &reductions) {
-            return self.reduce(&bounded);
-        }
         let totals = match self.structured(&fold) {
             Some(total) => vec![total],
             None => (reductions.iter())
@@ -46,28 +41,6 @@ impl Writer<'_> {
         let each = totals.into_iter().zip(reductions).zip(&fold.initial);
         each.map(|((total, (op, _)), &initial)| self.starting_from(initial, op, total))
             .collect()
-    }
-
-    /// A step whose extent changes from trip to trip of a loop, as in a triangular solve, runs to
-    /// its greatest one instead. The shapes then stay static.
-    fn with_static_steps(&self, fold: &Fold, reductions: &[(BinaryOp, Element)]) -> Option<Fold> {
-        let is_bounded = |step: &Variable| {
-            let symbols = Element::from(step.extent).uses().symbols;
-            let is_counter = |symbol| self.counters.contains(symbol);
-            symbols.iter().any(is_counter) && (1..=MAX_BOUND).contains(&step.extent.range().max)
-        };
-        let position = fold.steps.iter().position(is_bounded)?;
-        let (old, mut bounded) = (fold.steps[position], fold.clone());
-        bounded.steps[position].extent = (old.extent.range().max as i64).into();
-        let new = bounded.steps[position].index();
-        for (which, &(op, term)) in reductions.iter().enumerate() {
-            let term = new
-                .less(old.extent)
-                .guard(term.substitute(&[old], [new].into()), identity(op, term));
-            bounded.update[which] =
-                Element::binary(op, Element::accumulator(term.dtype(), which), term);
-        }
-        Some(bounded)
     }
 
     fn starting_from(&mut self, initial: Element, op: BinaryOp, total: Field) -> Field {

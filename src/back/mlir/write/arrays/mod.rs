@@ -130,8 +130,6 @@ pub(super) struct Writer<'a> {
     known: Interpreter,
     /// Each is 0-d. The inputs' sizes are measured where they are needed.
     symbols: FxHashMap<Symbol, Array>,
-    /// Those of them that count the trips of a loop.
-    counters: Vec<Symbol>,
     nest: Nest,
     status: Option<Array>,
 }
@@ -153,7 +151,6 @@ pub(super) fn emit(
         tensors: SecondaryMap::new(),
         known: Interpreter::default(),
         symbols: FxHashMap::default(),
-        counters: Vec::new(),
         nest: Nest::default(),
         status: None,
     };
