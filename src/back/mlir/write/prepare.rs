@@ -101,7 +101,9 @@ fn plain_if_finite(
         axes: Vec::new(),
         steps,
         initial: vec![Element::zero(dtype)],
-        update: vec![Element::accumulator(dtype, 0) + (value - value)],
+        update: vec![
+            Element::accumulator(dtype, 0) + Element::binary(BinaryOp::Subtract, value, value),
+        ],
     });
     let (poison, node) = define(graph, poison, TensorType { dtype, shape }, &masked.origin);
     nodes.push(node);

@@ -245,7 +245,8 @@ impl Writer<'_> {
         let mut fold = fold.clone();
         let is_long = !Dims::of_extents(&fold.steps).product().is_at_most(LONG_SUM);
         // Other compilers sum a product in their own way, and only if it has its name.
-        if !(is_long && self.calls_out)
+        let needs_f64 = is_long && self.calls_out;
+        if !needs_f64
             && !is_empty(&[&fold.axes[..], &fold.steps].concat())
             && let Some(result) = self.named(&fold, types[0])
         {

@@ -134,8 +134,8 @@ fn operator(op: BinaryOp, x: Element, y: Element) -> Option<Element> {
             .is_normal()
             .then(|| x * (1.0 / divisor))?,
         // MLIR folds a product with zero to zero, even that of a NaN.
-        BinaryOp::Multiply if x.as_f64() == Some(0.0) => y - y,
-        BinaryOp::Multiply if y.as_f64() == Some(0.0) => x - x,
+        BinaryOp::Multiply if x.as_f64() == Some(0.0) => Element::binary(BinaryOp::Subtract, y, y),
+        BinaryOp::Multiply if y.as_f64() == Some(0.0) => Element::binary(BinaryOp::Subtract, x, x),
         BinaryOp::CopySign => is_negative(y).select(-x.abs(), x.abs()),
         BinaryOp::Atan2 => angle(x, y),
         // TOSA's power is undefined for a negative base.
