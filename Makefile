@@ -9,6 +9,8 @@ RELEASE = $(CARGO_TARGET_DIR)/release/opsmith
 CASES = $(CARGO_TARGET_DIR)/$@
 SCORE = OPSMITH_CACHE=off $(PYTHON) benches/yardstick/score.py $(CASES) \
 	$(if $(filter 0,$(SEED)),--known benches/yardstick/refusals.toml)
+# ONNX Runtime would otherwise report each benchmark to its maker.
+export ORT_DISABLE_TELEMETRY = 1
 
 .PHONY: run test build wheel mlir vulkan gpu-check cuda conformance conformance-slice interop bench bench-batches bench-architectures bench-quantised bench-generation bench-steps bench-ops
 

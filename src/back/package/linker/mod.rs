@@ -6,6 +6,7 @@
 mod external;
 mod imports;
 mod merge;
+mod regions;
 mod relocate;
 mod write;
 

@@ -4,7 +4,7 @@ use object::elf;
 use opsmith_runtime::{Result, bail, error};
 use rustc_hash::FxHashMap;
 
-use super::merge::{Region, Regions, Spot};
+use super::regions::{Region, Regions, Spot};
 use crate::back::targets::{Architecture, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -6,7 +6,8 @@ use object::write::elf::{self as out, SectionIndex, Writer};
 use object::{Endianness, elf};
 use opsmith_runtime::{Result, error};
 
-use super::merge::{ALIGNMENT, Function, Merged, Region, Regions, Spot};
+use super::merge::{Function, Merged};
+use super::regions::{ALIGNMENT, Region, Regions, Spot};
 use super::relocate::{Pointer, Referent};
 use crate::back::targets::{Architecture, Target};
 
