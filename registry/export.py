@@ -149,7 +149,7 @@ def torch_mlir_lowers(package: Path, name: str, schema: Any) -> bool:
     tensors = ["vtensor", "vtensor<[2,2],f32>"]
     text = "\n// -----\n".join(calling_function(name, schema, it) for it in tensors)
     command = [
-        package / "_mlir_libs" / "torch-mlir-opt",
+        str(package / "_mlir_libs" / "torch-mlir-opt"),
         "--mlir-very-unsafe-disable-verifier-on-parsing",
         "--verify-each=false",
         "--split-input-file",
@@ -192,9 +192,9 @@ def torch_mlir_op(
         return None
     fields = f"def: {definition.name}, operands: {counts['operands']}, results: {counts['results']}"
     schema = schemas.get(name)
-    is_current = schema is not None and len(schema.arguments) == counts["operands"]
     if (
-        is_current
+        schema is not None
+        and len(schema.arguments) == counts["operands"]
         and not schema.is_mutable
         and not is_decomposed_on_import(name)
         and torch_mlir_lowers(package, name, schema)
