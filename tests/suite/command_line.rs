@@ -72,7 +72,10 @@ fn emitted_text_runs_to_the_same_outputs() {
 fn compile_writes_llvm_for_other_targets() {
     let scratch = with_model();
     let dialect = scratch.succeed("compile model.mlir --emit llvm-dialect --func-name f");
-    assert!(dialect.contains("llvm.func @f_run(") && !dialect.contains("linalg."));
+    // A message may name the op that it is about.
+    let is_text = |line: &&str| line.contains("llvm.mlir.global");
+    let mut code = dialect.lines().filter(|line| !is_text(line));
+    assert!(dialect.contains("llvm.func @f_run(") && !code.any(|line| line.contains("linalg.")));
     let ir = scratch.succeed(
         "compile model.mlir --emit llvm-ir --target aarch64-linux-gnu --target-cpu neoverse-n1",
     );

@@ -130,5 +130,9 @@ fn the_command_prints_both_forms() {
         "linalg.mlir",
         "func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }",
     );
-    scratch.refuse("compile linalg.mlir --emit plan", "no plan");
+    let text = scratch.succeed("compile linalg.mlir --emit plan");
+    assert!(
+        text.contains("reserve t1: float32[2] as output 0"),
+        "{text}"
+    );
 }

@@ -15,9 +15,9 @@ use crate::loops::{Atom, BinaryOp, Element, Kind, Load, Predicate, SymInt, Symbo
 pub(crate) trait Loader {
     fn load(&mut self, code: &mut Code, load: Load) -> Value;
 
-    /// Prints a symbol that is not bound.
-    fn symbol(&mut self, _: &mut Code, symbol: Symbol) -> Value {
-        unreachable!("{symbol:?} is not bound")
+    /// Prints a symbol that is not bound, if its value is kept in memory.
+    fn symbol(&mut self, _: &mut Code, _: Symbol) -> Option<Value> {
+        None
     }
 }
 
@@ -216,6 +216,12 @@ impl Code {
         if let Some(known) = self.find(|scope| scope.atoms.get(&atom)) {
             return known;
         }
+        if let Atom::Symbol(symbol) = atom
+            && let Some(kept) = loader.symbol(self, symbol)
+        {
+            self.bind_atom(atom, kept);
+            return kept;
+        }
         let mut both = |op, left, right| {
             let [left, right] = [left, right].map(|operand| self.index(operand, loader));
             self.simple(op, left, right)
@@ -224,8 +230,7 @@ impl Code {
             Atom::Symbol(symbol) if let Some(formula) = symbol.definition() => {
                 self.index(formula, loader)
             }
-            Atom::Symbol(symbol) => loader.symbol(self, symbol),
-            Atom::Variable(_) => unreachable!("{atom} is not bound"),
+            Atom::Symbol(_) | Atom::Variable(_) => unreachable!("{atom} is not bound"),
             Atom::Min(left, right) => both("arith.minsi", left, right),
             Atom::Max(left, right) => both("arith.maxsi", left, right),
             Atom::FloorDiv(left, right) => self.divide(left, right, false, loader),

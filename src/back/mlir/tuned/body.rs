@@ -187,13 +187,10 @@ impl Host for Body<'_> {
     }
 
     fn block(&mut self, steps: &[Step]) {
-        match steps.len() > STEPS_PER_PART {
-            true => {
-                let length = steps.len().div_ceil(STEPS_PER_PART).max(STEPS_PER_PART);
-                steps.chunks(length).for_each(|steps| self.set_apart(steps));
-            }
-            false => steps.iter().for_each(|step| walk(self, step)),
-        }
+        let outer = self.part.printer.memory.kept.len();
+        self.run(steps);
+        // The block may not have run, so what it kept is not there for later steps.
+        self.part.printer.memory.kept.truncate(outer);
     }
 
     fn act(&mut self, step: &Step) {
@@ -251,6 +248,14 @@ impl Body<'_> {
         self.frame_words - 1
     }
 
+    fn run(&mut self, steps: &[Step]) {
+        if steps.len() <= STEPS_PER_PART {
+            return steps.iter().for_each(|step| walk(self, step));
+        }
+        let length = steps.len().div_ceil(STEPS_PER_PART).max(STEPS_PER_PART);
+        steps.chunks(length).for_each(|steps| self.set_apart(steps));
+    }
+
     /// Runs `steps` in a function of their own.
     fn set_apart(&mut self, steps: &[Step]) {
         self.parts += 1;
@@ -259,7 +264,7 @@ impl Body<'_> {
         let typed = list(arguments.map(|argument| format!("{argument}: !llvm.ptr")));
         let head = format!("func.func private {name}({typed}) -> i32 {{");
         let outer = self.switch(Part::open(head, self.interface));
-        self.block(steps);
+        self.run(steps);
         let unit = self.switch(outer).close(&self.launcher);
         self.launcher.units.push(unit);
 

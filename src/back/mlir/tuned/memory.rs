@@ -1,5 +1,6 @@
 //! Loads and stores at flat addresses: scalar, contiguous or gathered, as the address moves with the lane.
 
+use indexmap::IndexMap;
 use opsmith_runtime::DType;
 use rustc_hash::FxHashMap;
 
@@ -13,7 +14,7 @@ const AVX_BYTES: usize = 32;
 pub(super) struct Memory {
     pub pointers: FxHashMap<TensorId, Name>,
     /// The symbols whose values are in `%frame`, with their words.
-    pub kept: FxHashMap<Symbol, usize>,
+    pub kept: IndexMap<Symbol, usize>,
     /// The variable that counts the lanes of a vector.
     pub lane: Option<Variable>,
     /// The mask of a loop's last, partial vector. Its first lane is always on.
@@ -260,9 +261,9 @@ impl Memory {
 }
 
 impl Loader for Memory {
-    fn symbol(&mut self, code: &mut Code, symbol: Symbol) -> Value {
-        let word = code.word("%frame", self.kept[&symbol]);
-        code.load_number(DType::I64, word)
+    fn symbol(&mut self, code: &mut Code, symbol: Symbol) -> Option<Value> {
+        let word = code.word("%frame", *self.kept.get(&symbol)?);
+        Some(code.load_number(DType::I64, word))
     }
 
     fn load(&mut self, code: &mut Code, load: Load) -> Value {

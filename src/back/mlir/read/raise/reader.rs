@@ -461,7 +461,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn require_shape(&mut self, found: Dims, expected: Dims) {
         for (a, b) in found.into_iter().zip(expected) {
-            self.require(a.equals(b), "the operands' sizes differ");
+            self.require(b.equals(a), "the operands' sizes differ");
         }
     }
 
