@@ -172,7 +172,8 @@ def test_compiling_again_finds_the_cache(tmp_path):
     model = Sample()
     for _ in range(2):
         opsmith.compile(model, torch.randn(3, 4))
-    assert len(list((tmp_path / "cache").iterdir())) == 1
+    kinds = sorted(path.suffix for path in (tmp_path / "cache").iterdir())
+    assert kinds == [".opsmith-code", ".opsmith-entry"]
     model.shift.add_(1)
     x = torch.randn(3, 4)
     assert_close(opsmith.compile(model, x)(x), model(x))
