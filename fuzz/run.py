@@ -1,6 +1,6 @@
 """Seed the fuzz targets from the tests' fixtures, and run each for a while.
 
-    cargo install --locked cargo-fuzz
+    cargo install --locked cargo-fuzz && pip install atheris numpy && make build
     python3 fuzz/run.py [TARGET ...] [--seconds 600] [LIBFUZZER_FLAG ...]
 
 An input that fails is left in fuzz/artifacts.
@@ -12,18 +12,23 @@ import argparse
 import hashlib
 import io
 import json
+import os
 import re
 import struct
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 ROOT = Path(__file__).resolve().parent.parent
 TESTS = ROOT / "tests"
+COMMAND = os.environ.get("OPSMITH_BIN", ROOT / "target/release/opsmith")
 # Mutations of a longer input mostly land where they change nothing.
-MAX_SEED_BYTES = 40_000
+MAX_SEED_BYTES = 64_000
+# What ends a cache entry.
+HASH_BYTES = 32
 
 
 def members(archive: Path | io.BytesIO) -> dict[str, bytes]:
@@ -84,8 +89,44 @@ def snippets() -> Iterator[bytes]:
                 yield from (b"k" + d for n, d in inner if n.endswith("data.pkl"))
 
 
+def emitted(model: Path, *flags: str) -> Iterator[bytes]:
+    """What `compile` writes, unless it refuses, and then what it leaves in the cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [COMMAND, "compile", model, *flags, "-o", Path(folder, "model")]
+        environment = os.environ | {"OPSMITH_CACHE": folder}
+        subprocess.run(command, env=environment, capture_output=True, check=False)
+        yield from (path.read_bytes() for path in sorted(Path(folder).iterdir()))
+
+
+def linalg() -> Iterator[bytes]:
+    for path in sorted(TESTS.glob("suite/**/*.rs")):
+        strings = re.findall(rb'"((?:func\.func|#map|module)[^"]*)"', path.read_bytes())
+        for string in strings:
+            yield string
+            convert = ["mlir-opt-22", "--emit-bytecode"]
+            yield subprocess.run(
+                convert, input=string, capture_output=True, check=False
+            ).stdout
+    for model in sorted([*TESTS.glob("pt2/*.pt2"), *TESTS.glob("onnx/*.onnx")]):
+        for dialect in ["linalg", "tosa"]:
+            yield from emitted(model, "--emit", dialect)
+
+
+def stored() -> Iterator[bytes]:
+    yield from [b"s\0", b"s\1", b"w\0"]
+    for file in emitted(TESTS / "pt2/mutation.pt2", "--emit", "shared"):
+        if file.startswith(b"opsmith cache"):
+            yield b"c" + file[:-HASH_BYTES]
+
+
+def elf() -> Iterator[bytes]:
+    files = emitted(TESTS / "pt2/numbers.pt2", "--emit", "shared")
+    return (file for file in files if file.startswith(b"\x7fELF"))
+
+
 SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
-    seeds.__name__: seeds for seeds in [text, pt2, onnx, tensors, snippets]
+    seeds.__name__: seeds
+    for seeds in [text, pt2, onnx, tensors, snippets, linalg, stored, elf]
 }
 
 
@@ -105,8 +146,11 @@ def main() -> int:
                 (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
         # The parsers are safe Rust, and without a sanitizer the stable toolchain will do.
         command = ["cargo", "fuzz", "run", "--sanitizer=none", "--release"]
-        command += ["--codegen-units=16", target, "--", "-timeout=20"]
-        command += [f"-max_total_time={options.seconds}", "-rss_limit_mb=4096", *flags]
+        command += ["--codegen-units=16", target, "--"]
+        if (script := ROOT / f"fuzz/targets/{target}.py").exists():
+            command = [sys.executable, str(script), str(corpus)]
+        command += [f"-max_total_time={options.seconds}", "-timeout=20"]
+        command += ["-rss_limit_mb=4096", *flags]
         failures += subprocess.run(command, cwd=ROOT, check=False).returncode != 0
     return 1 if failures else 0
 

@@ -1,8 +1,11 @@
 //! What the targets in fuzz/ need beyond the public API. Only `cargo fuzz` builds it.
 
-use opsmith_runtime::Result;
+use std::path::Path;
 
-use crate::api::dialect;
+use opsmith_runtime::Result;
+use opsmith_runtime::files::{Keep, Snapshot};
+
+use crate::api::{cache, dialect};
 use crate::front::import;
 use crate::front::passes::{self, pipeline};
 use crate::loops::formula::Formula;
@@ -26,4 +29,13 @@ pub fn formula(text: &str) {
 
 pub fn pickle(bytes: &[u8]) {
     let _ = import::pt2::read_pickle(bytes);
+}
+
+/// Reads `body` as a cache entry whose hash is right. `with_file` lends a file that holds its bytes.
+pub fn cache_entry(body: &[u8], with_file: impl FnOnce(&[u8], &dyn Fn(&Path))) {
+    let key = cache::Key(blake3::hash(b""));
+    let hash = blake3::keyed_hash(key.0.as_bytes(), body);
+    with_file(&[body, hash.as_bytes()].concat(), &|path| {
+        let _ = Snapshot::take(path, Keep::InMemory).map(|file| cache::entry::read(&file, key));
+    });
 }

@@ -13,4 +13,4 @@ pub use image::{Behaviour, Image};
 pub use message::{Message, Piece};
 pub use state::{FirstValues, RandomState, StateBuffer, StateLayout};
 pub use status::Status;
-pub use weights::{WeightBlock, padding};
+pub use weights::{WeightBlock, mix, padding};

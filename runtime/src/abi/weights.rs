@@ -79,7 +79,7 @@ pub fn padding(bytes: &[u8]) -> &'static [u8] {
 }
 
 /// Each step is one-to-one, so a change to any single word changes the sum.
-pub(super) fn mix(sum: u64, bytes: &[u8]) -> u64 {
+pub fn mix(sum: u64, bytes: &[u8]) -> u64 {
     (bytes.as_chunks().0.iter()).fold(sum, |sum, &word| {
         (sum ^ u64::from_le_bytes(word))
             .wrapping_mul(0x9e37_79b9_7f4a_7c15)

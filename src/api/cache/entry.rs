@@ -71,7 +71,7 @@ impl<'a> Writer<'a> {
 }
 
 /// The image in `file`, if that is an intact entry for `key`. Its weights stay in `file`.
-pub(super) fn read(file: &Arc<Snapshot>, key: Key) -> Option<Image> {
+pub(in crate::api) fn read(file: &Arc<Snapshot>, key: Key) -> Option<Image> {
     let (body, hash) = file.split_last_chunk()?;
     let (length, rest) = body.strip_prefix(MAGIC)?.split_first_chunk()?;
     if blake3::keyed_hash(key.0.as_bytes(), body).as_bytes() != hash {

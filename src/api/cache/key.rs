@@ -11,7 +11,7 @@ const WINDOW_BYTES: usize = 8 << 20;
 
 /// A hash of the compiler's build, the options, and the model's content.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Key(pub(super) blake3::Hash);
+pub(crate) struct Key(pub(in crate::api) blake3::Hash);
 
 /// The file that this code was loaded from. A version number is not enough: it stays the same when
 /// the source is edited, or ops are added by an extension. None if the file has been replaced.

@@ -3,7 +3,7 @@
 //! A file appears by a rename and carries a checksum, so readers see a whole entry or none. No
 //! failure here is an error: the model is compiled as if there were no cache.
 
-mod entry;
+pub(super) mod entry;
 mod key;
 
 use std::env;
