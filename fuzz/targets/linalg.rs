@@ -1,5 +1,4 @@
 //! Linalg, `tm_tensor` and TOSA, as text or bytecode: the readers, the raising and the schedule.
-#![no_main]
 
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 use opsmith::{Emit, Model, Options};
@@ -13,7 +12,10 @@ fuzz_target!(|bytes: &[u8]| {
 /// `text` with one of its words or numbers in the place of another, once or throughout.
 fn reworded(text: &str, seed: usize) -> Option<String> {
     let kind = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_alphabetic());
-    let mut words: Vec<&[u8]> = text.as_bytes().chunk_by(|a, b| kind(a) == kind(b)).collect();
+    let mut words: Vec<&[u8]> = text
+        .as_bytes()
+        .chunk_by(|a, b| kind(a) == kind(b))
+        .collect();
     let place = (seed >> 3).checked_rem(words.len())?;
     let old = words[place];
     let mut alike = words.clone();
@@ -39,3 +41,7 @@ fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
         _ => fuzzer_mutate(data, size, most),
     }
 });
+
+fn main() {
+    opsmith_fuzz::run();
+}

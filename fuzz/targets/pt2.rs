@@ -2,7 +2,6 @@
 //!
 //! An archive's checksums would stop nearly every mutation, so an input may also be a list of
 //! files, each a name, a line break and the contents, which is zipped here.
-#![no_main]
 
 use std::io::{Cursor, Write};
 
@@ -34,3 +33,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         opsmith::fuzzing::lower(Module::load(path)?)
     });
 });
+
+fn main() {
+    opsmith_fuzz::run();
+}

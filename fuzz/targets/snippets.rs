@@ -1,6 +1,5 @@
 //! The small languages, chosen by the first byte: pickles, size formulas and guards, op schemas,
 //! and pass pipelines.
-#![no_main]
 
 use opsmith_codegen::schema::Schema;
 
@@ -22,3 +21,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ => {}
     }
 });
+
+fn main() {
+    opsmith_fuzz::run();
+}

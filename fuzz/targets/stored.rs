@@ -2,7 +2,6 @@
 //!
 //! For the first two, the input is a list of changes to an intact file. A library and the compiler's
 //! own process read sessions with different code, so they must agree.
-#![no_main]
 
 use std::fs;
 use std::path::PathBuf;
@@ -95,3 +94,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ => {}
     }
 });
+
+fn main() {
+    opsmith_fuzz::run();
+}

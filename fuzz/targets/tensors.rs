@@ -1,5 +1,4 @@
 //! Tensor files: safetensors, `.npy` and `.npz`.
-#![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     opsmith_fuzz::with_file(bytes, |path| {
@@ -10,3 +9,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     });
 });
+
+fn main() {
+    opsmith_fuzz::run();
+}

@@ -1,5 +1,4 @@
 //! Torch and onnx dialect text: the parser, the printer, the passes and the entries.
-#![no_main]
 
 use opsmith::dialect::Module;
 
@@ -13,3 +12,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     let _ = opsmith::fuzzing::lower(module);
 });
+
+fn main() {
+    opsmith_fuzz::run();
+}
