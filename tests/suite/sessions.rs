@@ -105,7 +105,15 @@ fn a_session_is_copied_reset_and_restored_by_any_route() {
             bytes[position] ^= 2;
             bytes
         };
+        let resealed = |position: usize| {
+            let mut bytes = changed(position);
+            let checksum = opsmith_runtime::abi::mix(0, &bytes[32..]);
+            bytes[24..32].copy_from_slice(&checksum.to_le_bytes());
+            bytes
+        };
         let cases = [
+            (resealed(40), "damaged"),
+            (resealed(56), "damaged"),
             (Vec::new(), "not a saved session"),
             (changed(8), "newer format"),
             (changed(saved.len() - 1), "damaged"),

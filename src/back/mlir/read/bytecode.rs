@@ -47,6 +47,16 @@ fn in_child(work: impl FnOnce() -> String) -> io::Result<String> {
                 rlim_max: 0,
             };
             libc::setrlimit(libc::RLIMIT_CORE, &none);
+            // The host's crash reporter must not take the child's end for the host's.
+            for signal in [
+                libc::SIGABRT,
+                libc::SIGSEGV,
+                libc::SIGBUS,
+                libc::SIGILL,
+                libc::SIGFPE,
+            ] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
             libc::close(libc::STDERR_FILENO);
             let text = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
             _ = writer.write_all(text.unwrap_or_default().as_bytes());

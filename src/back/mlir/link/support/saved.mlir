@@ -48,7 +48,8 @@ func.func private @opsmith_write_saved(%bytes: !llvm.ptr, %memory: !llvm.ptr, %i
 func.func private @opsmith_read_saved(%bytes: !llvm.ptr) -> (!llvm.ptr, i1, i64) {
   %header = llvm.load %bytes {alignment = 1} : !llvm.ptr -> !header
   %flag = llvm.extractvalue %header[5] : !header
-  %seed = llvm.extractvalue %header[6] : !header
+  %word = llvm.extractvalue %header[6] : !header
+  %seed = arith.muli %word, %flag : i64
   %is_seeded = arith.trunci %flag : i64 to i1
   %memory = llvm.getelementptr %bytes[1] : (!llvm.ptr) -> !llvm.ptr, !header
   return %memory, %is_seeded, %seed : !llvm.ptr, i1, i64
@@ -84,7 +85,16 @@ func.func private @opsmith_check_saved(%bytes: !llvm.ptr, %size: i64) -> i32 {
   %checksum = llvm.extractvalue %header[3] : !header
   %sum = func.call @opsmith_checksum(%bytes, %size) : (!llvm.ptr, i64) -> i64
   %is_intact = arith.cmpi eq, %sum, %checksum : i64
-  cf.cond_br %is_intact, ^layout, ^refuse(%damaged : !llvm.ptr)
+  cf.cond_br %is_intact, ^flags, ^refuse(%damaged : !llvm.ptr)
+^flags:
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %flag = llvm.extractvalue %header[5] : !header
+  %spare = llvm.extractvalue %header[7] : !header
+  %is_flag = arith.cmpi ule, %flag, %one : i64
+  %is_zero = arith.cmpi eq, %spare, %zero : i64
+  %are_known = arith.andi %is_flag, %is_zero : i1
+  cf.cond_br %are_known, ^layout, ^refuse(%damaged : !llvm.ptr)
 ^layout:
   %own:3 = func.call @opsmith_state_layout() : () -> (i64, i64, i64)
   %own_size = func.call @opsmith_library_session_size() : () -> i64
