@@ -572,3 +572,85 @@ fn our_linalg_agrees_with_pytorch_by_way_of_the_loop_ir() {
     });
     assert!(share > 0.8, "only {share} of the cases are read");
 }
+
+#[test]
+fn tosa_extremes_keep_infinities_and_its_clamps_do_not() {
+    let text = "func.func @f(%x: tensor<1x2x2x1xf32>) -> (ROWS, ROWS, ROWS, ROWS) {
+      %most = tosa.reduce_max %x {axis = 2 : i32} : (tensor<1x2x2x1xf32>) -> ROWS
+      %least = tosa.reduce_min %x {axis = 2 : i32} : (tensor<1x2x2x1xf32>) -> ROWS
+      %pooled = tosa.max_pool2d %x {kernel = array<i64: 1, 3>, stride = array<i64: 1, 1>,
+          pad = array<i64: 0, 0, 1, 0>} : (tensor<1x2x2x1xf32>) -> ROWS
+      %finite = tosa.clamp %most {min_val = -3.40282347E+38 : f32, max_val = 3.40282347E+38 : f32}
+          : (ROWS) -> ROWS
+      return %most, %least, %pooled, %finite : ROWS, ROWS, ROWS, ROWS
+    }";
+    let (low, high) = (f32::NEG_INFINITY, f32::INFINITY);
+    let expected = [[low, high], [low, high], [low, high], [f32::MIN, f32::MAX]];
+    check(
+        &text.replace("ROWS", "tensor<1x2x1x1xf32>"),
+        None,
+        &[floats(&[1, 2, 2, 1], &[low, low, high, high])],
+        &expected.map(|it| floats(&[1, 2, 1, 1], &it)),
+    );
+}
+
+#[test]
+fn a_loop_of_blocks_leaves_alone_what_later_blocks_read() {
+    let text = "func.func @f(%x: tensor<3xf32>) -> (tensor<3xf32>, f32, f32) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %zero = arith.constant 0.0 : f32
+      %twice = arith.addf %x, %x : tensor<3xf32>
+      %square = arith.mulf %twice, %twice : tensor<3xf32>
+      %holed = tensor.insert %zero into %square[%c1] : tensor<3xf32>
+      cf.br ^head(%c0, %twice : index, tensor<3xf32>)
+    ^head(%i: index, %copy: tensor<3xf32>):
+      %goes_on = arith.cmpi ult, %i, %c3 : index
+      cf.cond_br %goes_on, ^body, ^end
+    ^body:
+      %value = tensor.extract %holed[%i] : tensor<3xf32>
+      %longer = tensor.insert %value into %copy[%i] : tensor<3xf32>
+      %next = arith.addi %i, %c1 : index
+      cf.br ^head(%next, %longer : index, tensor<3xf32>)
+    ^end:
+      %first = tensor.extract %twice[%c1] : tensor<3xf32>
+      %second = tensor.extract %square[%c1] : tensor<3xf32>
+      return %copy, %first, %second : tensor<3xf32>, f32, f32
+    }";
+    let expected = [
+        floats(&[3], &[4.0, 0.0, 36.0]),
+        floats(&[], &[4.0]),
+        floats(&[], &[16.0]),
+    ];
+    check(text, None, &[floats(&[3], &[1.0, 2.0, 3.0])], &expected);
+}
+
+#[test]
+fn a_write_to_what_two_branches_give_leaves_that_as_it_was() {
+    let text = "func.func @f(%x: T) -> (T, T) {
+      %c0 = arith.constant 0 : index
+      %nine = arith.constant 9.0 : f32
+      %first = tensor.extract %x[%c0] : T
+      %is_small = arith.cmpf olt, %first, %nine : f32
+      %is_known = arith.cmpf ord, %first, %nine : f32
+      cf.cond_br %is_small, ^add, ^multiply
+    ^add:
+      %sum = arith.addf %x, %x : T
+      cf.br ^join(%sum : T)
+    ^multiply:
+      %product = arith.mulf %x, %x : T
+      cf.br ^join(%product : T)
+    ^join(%chosen: T):
+      cf.cond_br %is_known, ^write, ^leave
+    ^leave:
+      return %x, %x : T, T
+    ^write:
+      %written = tensor.insert %nine into %chosen[%c0] : T
+      %twice = arith.addf %written, %written : T
+      return %twice, %chosen : T, T
+    }";
+    let expected = [floats(&[2], &[18.0, 8.0]), floats(&[2], &[2.0, 4.0])];
+    let text = text.replace('T', "tensor<?xf32>");
+    check(&text, None, &[floats(&[2], &[1.0, 2.0])], &expected);
+}

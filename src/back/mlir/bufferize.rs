@@ -16,11 +16,11 @@ use melior::ir::operation::{
 };
 use melior::ir::r#type::{DimSize, IntegerType, MemRefType};
 use melior::ir::{
-    Attribute, BlockLike, Module, Operation, RegionLike, ShapedTypeLike, Type, TypeLike, Value,
-    ValueLike,
+    BlockLike, Module, Operation, RegionLike, ShapedTypeLike, Type, TypeLike, Value, ValueLike,
 };
 use opsmith_runtime::{Error, Result, error};
 
+use super::blocks;
 use super::instance::{
     Instance, detach, editable, has_name, is_declaration, nested, position, string_attribute,
     symbol_name, top_level,
@@ -83,8 +83,8 @@ pub(super) fn lower<'c>(
     let mut module = instance.merge(vec![caller, model]);
     if foreign {
         instance.run(&mut module, FOREIGN_PASSES)?;
+        blocks::lift(instance, &mut module)?;
         unshare_destinations(&module);
-        protect_arguments(instance, &module);
         instance.run(&mut module, "canonicalize")?;
     }
     instance.run(&mut module, BUFFER_PASSES).map_err(blame)?;
@@ -125,22 +125,6 @@ pub(super) fn set_apart<'c>(
         }
     }
     module
-}
-
-/// Without this attribute MLIR 22's bufferization lets a later block of a function overwrite an
-/// argument that is still to be read.
-fn protect_arguments<'c>(instance: &'c Instance, module: &Module<'c>) {
-    const READ_ONLY: &str = "{bufferization.writable = false}";
-    for function in top_level(module) {
-        let entry = function.region(0).ok().and_then(|body| body.first_block());
-        let Some(entry) = entry.filter(|entry| entry.next_in_region().is_some()) else {
-            continue;
-        };
-        let text = format!("[{}]", vec![READ_ONLY; entry.argument_count()].join(","));
-        if let Some(attributes) = Attribute::parse(instance.context(), &text) {
-            editable(function).set_attribute("arg_attrs", attributes);
-        }
-    }
 }
 
 /// Gives each linalg op its own copy of an empty or filled destination.

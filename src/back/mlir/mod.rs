@@ -1,5 +1,6 @@
 //! The only user of MLIR: emitters that write its text, and the route from that to machine code.
 
+mod blocks;
 mod bufferize;
 mod compile;
 mod explain;

@@ -5,4 +5,5 @@ pub(super) mod foreign;
 pub(super) mod module;
 pub(super) mod raise;
 mod tm_tensor;
+mod tosa;
 mod values;

@@ -4,8 +4,8 @@ use melior::ir::Module;
 use melior::ir::operation::{OperationLike, OperationRef};
 use opsmith_runtime::{Error, Result};
 
-use super::tm_tensor;
 use super::values::{resource_fault, resources, splat_fault};
+use super::{tm_tensor, tosa};
 use crate::back::mlir::instance::{Instance, name_of, nested, place_of};
 
 const DIALECTS: [&str; 11] = [
@@ -21,10 +21,6 @@ const DIALECTS: [&str; 11] = [
     "scf",
     "tensor",
 ];
-
-const TOSA_PASSES: &str = "func.func(tosa-optional-decompositions,tosa-to-scf,\
-    tosa-to-linalg-named,tosa-to-linalg),tosa-to-arith{include-apply-rescale},tosa-to-tensor,\
-    canonicalize";
 
 /// The `tm_tensor` ops that stay as they are.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +66,7 @@ pub(crate) fn lowered<'c>(
         instance.run(&mut module, "")?;
     }
     if has_tosa {
-        instance.run(&mut module, TOSA_PASSES)?;
+        tosa::lower(instance, &mut module)?;
     }
     Ok((module, has_tosa || has_tm_tensor))
 }
