@@ -226,7 +226,8 @@ def compile(
     """Compiles a module, a function or an exported program, traced on `args` and `kwargs`.
 
     `dynamic_shapes` is as for `torch.export.export`. With 0 `threads`, a call uses all the cores
-    that the process may. It runs on a CUDA device if its weights or examples are on one. The other options are those of `opsmith compile`.
+    that the process may. It runs on a CUDA device if its weights or examples are on one.
+    The other options are those of `opsmith compile`.
     """
     return compile_entries(
         {"forward": Entry(model, args, kwargs, dynamic_shapes)},
