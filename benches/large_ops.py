@@ -9,21 +9,26 @@ A case that OUT lacks is written first. The last lines list the slowest operator
 
 from __future__ import annotations
 
-import argparse
 import logging
 import re
-import shlex
 import statistics
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from math import inf, prod
+from math import prod
 from pathlib import Path
 
 import opinfo
 import torch
 from cases import METADATA, SkipError, read_case
-from cliffs import RunnerError, Timing, runs_in_round, time_eager, time_runner
+from cliffs import (
+    RunnerError,
+    Timing,
+    parse_options,
+    runs_in_round,
+    time_eager,
+    time_runner,
+)
 from torch import Tensor
 from torch.testing._internal import common_methods_invocations as database
 from torch.testing._internal.opinfo.core import OpInfo, SampleInput
@@ -170,15 +175,7 @@ def row(name: str, timing: Timing) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    add = parser.add_argument
-    add("out", type=Path, metavar="OUT", help="the folder of cases")
-    add("--only", type=re.compile, default="", metavar="REGEX", help="operator names")
-    add("--runner", type=shlex.split, default="opsmith", metavar="CMD")
-    add("--max-ratio", type=float, default=inf, metavar="X", help="for each operator")
-    options = parser.parse_args()
+    options = parse_options(__doc__)
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)

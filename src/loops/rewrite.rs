@@ -122,6 +122,7 @@ type LoadRule<'a> = Box<dyn FnMut(Load) -> Option<Element> + 'a>;
 #[derive(Default)]
 pub(crate) struct Rewriter<'a> {
     atoms: FxHashMap<Atom, SymInt>,
+    indices: FxHashMap<SymInt, SymInt>,
     elements: FxHashMap<Element, Element>,
     loads: Option<LoadRule<'a>>,
     rule: Option<fn(Element) -> Element>,
@@ -134,12 +135,14 @@ impl<'a> Rewriter<'a> {
 
     pub(crate) fn with_atom(mut self, atom: Atom, value: SymInt) -> Self {
         self.atoms.insert(atom, value);
+        self.indices.clear();
         self
     }
 
     pub(crate) fn with_variables(mut self, variables: &[Variable], values: Dims) -> Self {
         self.atoms
             .extend(variables.iter().copied().map(Atom::Variable).zip(values));
+        self.indices.clear();
         self
     }
 
@@ -168,7 +171,18 @@ impl<'a> Rewriter<'a> {
         if index.as_constant().is_some() {
             return index;
         }
-        index.map_atoms(|atom| self.atom(atom)).recombined()
+        // Unrolled code has many indices that differ only in their offsets.
+        let (offset, rest) = (index.offset(), index.without_offset());
+        let rewritten = self.indices.get(&rest).copied().unwrap_or_else(|| {
+            let stays = |atom| self.atom(atom).as_atom() == Some(atom);
+            let rewritten = match rest.atoms().all(stays) {
+                true => rest,
+                false => rest.map_atoms(|atom| self.atom(atom)),
+            };
+            self.indices.insert(rest, rewritten);
+            rewritten
+        });
+        (rewritten + offset).recombined()
     }
 
     fn atom(&mut self, atom: Atom) -> SymInt {

@@ -247,3 +247,51 @@ fn a_product_with_a_long_epilogue_is_shared_out_tile_by_tile() {
         "{kernels:?}"
     );
 }
+
+/// The last tile of these counts moves back over the one before. A deep sum adds to its own result,
+/// so a row that was stored twice would show. Whole numbers make every sum exact.
+#[test]
+fn rows_that_are_summed_twice_are_stored_once() {
+    let whole = |count: usize, period: usize| -> Vec<f32> {
+        (0..count)
+            .map(|at| (at * at % period) as f32 - 3.0)
+            .collect()
+    };
+    for (rows, depth, columns) in [
+        (49, 24, 70),
+        (197, 24, 128),
+        (197, 4096, 64),
+        (334, 500, 16),
+    ] {
+        let (left, right) = (whole(rows * depth, 7), whole(columns * depth, 11));
+        let mut function = Builder::new("f");
+        let x = function.argument("x", DType::F32, &[Some(rows), Some(depth)]);
+        let weight = function.tensor(floats(&[columns, depth], &right));
+        let y = aten::linear(&mut function, x, weight, None);
+        let model = Model::from_module(function.finish(&[y]).unwrap(), "model");
+        let model = model.compile(&Options::new().threads(2)).unwrap();
+        let outputs = model.run(&mut [floats(&[rows, depth], &left)]).unwrap();
+        let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
+        let row = |row| right.chunks(depth).map(move |column| dot(row, column));
+        let expected: Vec<f32> = left.chunks(depth).flat_map(row).collect();
+        assert!(
+            outputs[0].values::<f32>().unwrap() == expected,
+            "{rows}×{depth}"
+        );
+    }
+}
+
+/// Eager PyTorch gives zero there. Intel's cores take over a hundred cycles to multiply a subnormal.
+#[test]
+fn the_far_tail_of_gelu_is_never_subnormal() {
+    let values: Vec<f32> = (0..4000).map(|at| -6.0 - at as f32 / 200.0).collect();
+    let mut function = Builder::new("f");
+    let x = function.argument("x", DType::F32, &[Some(values.len())]);
+    let y = aten::gelu(&mut function, x, None);
+    let model = Model::from_module(function.finish(&[y]).unwrap(), "model");
+    let model = model.compile(&Options::new()).unwrap();
+    let outputs = model.run(&mut [floats(&[values.len()], &values)]).unwrap();
+    for (x, y) in values.iter().zip(outputs[0].values::<f32>().unwrap()) {
+        assert!((-1e-8..=0.0).contains(y) && !y.is_subnormal(), "{x}: {y}");
+    }
+}

@@ -296,6 +296,9 @@ pub(crate) fn normal_probability(x: Element) -> Element {
         -0.797_888_637,
         -std::f64::consts::LN_2,
     ]);
-    let tail = logarithm.exp();
+    // Eager PyTorch's tail is zero long before. A subnormal one would slow the next layer's products.
+    let tail = (logarithm.less(-60.0))
+        .select(f64::NEG_INFINITY, logarithm)
+        .exp();
     x.less(0.0).select(tail, 1.0 - tail)
 }

@@ -24,6 +24,8 @@ pub(crate) struct Processor {
 pub(crate) enum Effort {
     /// No optimisation, which compiles several times faster: for code that runs briefly.
     Minimal,
+    /// The full code generator alone: for long, straight kernels, in which clean-up finds nothing.
+    Unrolled,
     /// Light clean-up and the full code generator: for kernels that are already scheduled.
     Scheduled,
     /// Outlining and loop passes too: for one long function of plain loop nests.
@@ -208,7 +210,7 @@ impl<'a> Machine<'a> {
         let (cpu, features) = (c_string(&target.cpu)?, c_string(&target.switches)?);
         let level = match effort {
             Effort::Minimal => ffi::LLVMCodeGenLevelNone,
-            Effort::Scheduled | Effort::Loops => ffi::LLVMCodeGenLevelDefault,
+            _ => ffi::LLVMCodeGenLevelDefault,
         };
         let (mut kind, mut message) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: every string is a live C string, and `message` is set only on failure.
@@ -270,6 +272,7 @@ impl<'a> Machine<'a> {
         self.adopt(module)?;
         let passes: &CStr = match self.effort {
             Effort::Minimal => return Ok(()),
+            Effort::Unrolled => c"always-inline,globaldce,function(simplifycfg)",
             Effort::Scheduled => {
                 c"always-inline,globaldce,function(sroa,early-cse,simplifycfg,\
                   loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,simplifycfg)"

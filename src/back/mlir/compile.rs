@@ -24,9 +24,9 @@ const BYTES_PER_MODULE: usize = 16 << 10;
 /// The same for text that is not optimised.
 const BRIEF_BYTES_PER_MODULE: usize = 256 << 10;
 
-const SCALAR_PASSES: &str = "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts";
-const VECTOR_PASSES: &str = "convert-scf-to-cf,convert-math-to-llvm{approximate-log1p=false},\
-    convert-math-to-libm,convert-vector-to-llvm,convert-to-llvm,reconcile-unrealized-casts";
+const PASSES: &str = "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts";
+/// These come first, but only where some function may need libm: each walks all the code.
+const MATH_PASSES: &str = "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm";
 
 /// Takes units that share a lowering to one module in the LLVM dialect.
 pub(super) fn lower<'c>(
@@ -41,10 +41,14 @@ pub(super) fn lower<'c>(
                 .at("internal error in generated MLIR")
         })
     };
+    let needs_math = |unit: &&Unit| {
+        let mut names = unit.text.split(" math.").skip(1);
+        names.any(|name| !["abs", "sqrt"].iter().any(|plain| name.starts_with(plain)))
+    };
     let mut module = instance.merge(units.iter().map(parse).collect::<Result<_>>()?);
     let passes = match &units[0].lowering {
-        Lowering::Scalar => SCALAR_PASSES,
-        Lowering::Vector => VECTOR_PASSES,
+        Lowering::Pointers if units.iter().any(needs_math) => &format!("{MATH_PASSES},{PASSES}"),
+        Lowering::Pointers => PASSES,
         Lowering::Tensors {
             model,
             foreign,
@@ -59,7 +63,7 @@ pub(super) fn lower<'c>(
             return Ok(bufferize::set_apart(instance, module, *entry));
         }
     };
-    (instance.run(&mut module, passes)).map_err(|error| {
+    (instance.run_trusted(&mut module, passes)).map_err(|error| {
         error
             .or_kind(ErrorKind::Internal)
             .at("internal error in lowering")
@@ -82,7 +86,7 @@ fn group(units: &[Unit], threads: usize) -> Vec<Vec<&Unit>> {
     let mut groups = Vec::new();
     for mut kind in kinds {
         let count = match (kind[0].effort, &kind[0].lowering) {
-            (Effort::Minimal, Lowering::Vector) => size(&kind).div_ceil(BRIEF_BYTES_PER_MODULE),
+            (Effort::Minimal, Lowering::Pointers) => size(&kind).div_ceil(BRIEF_BYTES_PER_MODULE),
             (Effort::Minimal, _) => 1,
             _ => (size(&kind) / BYTES_PER_MODULE).min(4 * threads),
         };
@@ -108,12 +112,8 @@ pub(super) fn recipe<'a>(
 ) -> Option<String> {
     let mut recipe = format!("{:?}", target.processor());
     for unit in units {
-        let passes = match unit.lowering {
-            Lowering::Scalar => SCALAR_PASSES,
-            Lowering::Vector => VECTOR_PASSES,
-            Lowering::Tensors { .. } => return None,
-        };
-        recipe += &format!("\0{:?} {passes}\0{}", unit.effort, unit.text);
+        (unit.lowering == Lowering::Pointers).then_some(())?;
+        recipe += &format!("\0{:?}\0{}", unit.effort, unit.text);
     }
     Some(recipe)
 }

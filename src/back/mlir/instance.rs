@@ -118,16 +118,29 @@ impl Instance {
 
     /// Runs a comma-separated list of passes, and verifies the result.
     pub(super) fn run(&self, module: &mut Module<'_>, passes: &str) -> Result<()> {
+        self.run_unverified(module, passes)?;
+        if !module.as_operation().verify() {
+            return Err(self.failure(None));
+        }
+        Ok(())
+    }
+
+    /// As [`run`](Self::run), for conversions of our own text, which only a debug build verifies again.
+    pub(super) fn run_trusted(&self, module: &mut Module<'_>, passes: &str) -> Result<()> {
+        match cfg!(debug_assertions) {
+            true => self.run(module, passes),
+            false => self.run_unverified(module, passes),
+        }
+    }
+
+    fn run_unverified(&self, module: &mut Module<'_>, passes: &str) -> Result<()> {
         utility::register_all_passes();
         let manager = PassManager::new(&self.context);
         manager.enable_verifier(false);
         let pipeline = format!("builtin.module({passes})");
         utility::parse_pass_pipeline(manager.as_operation_pass_manager(), &pipeline)
             .map_err(|cause| error!("{cause}"))?;
-        if manager.run(module).is_err() || !module.as_operation().verify() {
-            return Err(self.failure(None));
-        }
-        Ok(())
+        manager.run(module).map_err(|_| self.failure(None))
     }
 
     /// Translates a module in the LLVM dialect to LLVM IR.

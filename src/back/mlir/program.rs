@@ -155,7 +155,7 @@ impl Unit {
     pub(super) fn glue(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
-            lowering: Lowering::Scalar,
+            lowering: Lowering::Pointers,
             effort: Effort::Minimal,
         }
     }
@@ -164,10 +164,8 @@ impl Unit {
 /// The MLIR passes that take a unit to the LLVM dialect.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Lowering {
-    /// For `func`, `scf`, `cf`, `arith` and `llvm` ops on scalars.
-    Scalar,
-    /// For those and `vector` and `math` ops.
-    Vector,
+    /// For `func`, `scf`, `cf`, `arith`, `vector`, `math` and `llvm` ops.
+    Pointers,
     /// The reference pipeline. The unit's one function calls into `model`, which is linalg on
     /// tensors, and a `foreign` model gets the run-time checks that ours already have.
     Tensors {

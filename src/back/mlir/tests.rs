@@ -270,7 +270,7 @@ fn vector_operations_match_the_interpreter() {
 fn kernels(interface: &Graph, texts: impl IntoIterator<Item = String>) -> Program {
     let unit = |text: String| Unit {
         text: text + DECLARATIONS,
-        lowering: Lowering::Vector,
+        lowering: Lowering::Pointers,
         effort: Effort::Scheduled,
     };
     let mut program = Program::default();

@@ -39,7 +39,7 @@ pub(crate) struct Attention {
 }
 
 /// How the work is cut.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Blocking {
     pub lanes: i64,
     /// The most rows of a task, and the most keys of a block.

@@ -98,6 +98,7 @@ pub(crate) enum Atom {
 thread_local! {
     static NAMES: Pool<Identity> = Pool::default();
     static TERMS: Pool<Terms> = Pool::default();
+    static PRODUCTS: Answers<SymInt> = Answers::default();
     static QUOTIENTS: Answers<SymInt> = Answers::default();
     static REMAINDERS: Answers<SymInt> = Answers::default();
     static PROOFS: Answers<bool> = Answers::default();
@@ -258,6 +259,13 @@ impl SymInt {
         self.constant
     }
 
+    pub(crate) fn without_offset(self) -> Self {
+        Self {
+            constant: 0,
+            ..self
+        }
+    }
+
     /// The other parts of the polynomial.
     pub(crate) fn terms(self) -> &'static [Term] {
         self.terms.map_or(&[], |terms| &terms.get().list)
@@ -329,14 +337,7 @@ impl SymInt {
     /// The same goes for `min`. So a chain of crops has one formula, as long as one crop's.
     fn without_weaker_limit(self, limit: Self, greatest: bool) -> Option<Self> {
         let (offset, limit) = (self.constant, limit.range());
-        let (a, b) = match (
-            Self {
-                constant: 0,
-                ..self
-            }
-            .as_atom()?,
-            greatest,
-        ) {
+        let (a, b) = match (self.without_offset().as_atom()?, greatest) {
             (Atom::Max(a, b), true) | (Atom::Min(a, b), false) => (a, b),
             _ => return None,
         };
@@ -423,9 +424,11 @@ impl<T: Into<SymInt>> Mul<T> for SymInt {
             (Some(a), Some(b)) => a.saturating_mul(b).into(),
             (Some(1), _) => other,
             (_, Some(1)) => self,
-            _ => Self::from_terms(
-                (self.all_terms()).flat_map(|a| other.all_terms().map(move |b| a.times(&b))),
-            ),
+            _ => remembered(&PRODUCTS, [self, other], |a, b| {
+                Self::from_terms(
+                    (a.all_terms()).flat_map(|a| b.all_terms().map(move |b| a.times(&b))),
+                )
+            }),
         }
     }
 }

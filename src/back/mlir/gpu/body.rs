@@ -118,14 +118,10 @@ pub(crate) fn add(
     };
     body.block(&plan.host.steps);
     let mut code = body.code;
-    let success = code.integer(DType::I32, 0);
-    code.line(format_args!("return {success} : i32"));
-    let status = code.failed_block();
-    code.line(format_args!("return {status} : i32"));
-    code.close("}");
+    code.close_with_status();
     program.units.push(Unit {
         text: DECLARATIONS.to_owned() + &code.finish(),
-        lowering: Lowering::Vector,
+        lowering: Lowering::Pointers,
         effort: Effort::Minimal,
     });
     program.needs.halves |= described.interface.has_halves();

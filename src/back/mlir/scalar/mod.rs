@@ -10,6 +10,7 @@ mod memory;
 mod operations;
 
 use std::fmt::{self, Display, Write};
+use std::mem;
 
 use rustc_hash::FxHashMap;
 
@@ -18,7 +19,7 @@ pub(crate) use operations::literal;
 
 use opsmith_runtime::{DType, Encoding};
 
-use crate::loops::{Atom, Element};
+use crate::loops::{Atom, Element, Number};
 
 /// A scalar if `lanes` is 1, else a vector. A bool is an `i1`, integers print without sign, and
 /// 8-bit floats as their bits.
@@ -116,7 +117,11 @@ pub(crate) struct Code {
     names: u32,
     depth: usize,
     scopes: Vec<Scope>,
+    /// The values of the names that are constants.
+    constants: FxHashMap<Name, (DType, Number)>,
     style: Style,
+    /// Whether the open function has a branch to its block `^failed`.
+    may_fail: bool,
     /// Under a guard whose condition is a vector: the lanes that may load.
     pub mask: Option<Value>,
     /// What follows each op: its location, or nothing.
@@ -130,7 +135,9 @@ impl Code {
             names: 0,
             depth: 0,
             scopes: vec![Scope::default()],
+            constants: FxHashMap::default(),
             style,
+            may_fail: false,
             mask: None,
             suffix: String::new(),
         }
@@ -237,6 +244,7 @@ impl Code {
 
     /// In the function's own region: goes to the block `^failed(i32)` unless `condition` holds.
     pub(crate) fn exit_unless(&mut self, condition: Value, status: Value) {
+        self.may_fail = true;
         let next = self.name().0;
         self.line(format_args!(
             "cf.cond_br {condition}, ^passed{next}, ^failed({status} : i32)"
@@ -251,6 +259,18 @@ impl Code {
         let status = self.fresh(DType::I32);
         self.label(format_args!("failed({status}: i32)"));
         status
+    }
+
+    /// Ends a function that returns a status: zero here, and that of [`exit_unless`](Self::exit_unless).
+    pub(crate) fn close_with_status(&mut self) {
+        let success = self.integer(DType::I32, 0);
+        self.line(format_args!("return {success} : i32"));
+        // MLIR would not convert a block that nothing reaches.
+        if mem::take(&mut self.may_fail) {
+            let status = self.failed_block();
+            self.line(format_args!("return {status} : i32"));
+        }
+        self.close("}");
     }
 
     fn find<T: Copy>(&self, look: impl Fn(&Scope) -> Option<&T>) -> Option<T> {

@@ -46,7 +46,15 @@ impl Code {
             (1, _) => format!("arith.constant {literal} : {ty}"),
             _ => format!("arith.constant dense<{literal}> : {ty}"),
         };
-        self.pure(ty, text)
+        let constant = self.pure(ty, text);
+        self.constants.insert(constant.name, (ty.dtype, value));
+        constant
+    }
+
+    /// What `value` is in every lane, if it is a constant of a kernel.
+    fn known(&self, value: Value) -> Option<Number> {
+        let &(dtype, number) = self.constants.get(&value.name)?;
+        (self.style == Style::Kernel && dtype == value.ty.dtype).then_some(number)
     }
 
     /// A constant of an integer or bool type.
@@ -67,7 +75,10 @@ impl Code {
             return value;
         }
         let (from, ty) = (value.ty, Type { lanes, ..value.ty });
-        self.pure(ty, format!("vector.broadcast {value} : {from} to {ty}"))
+        match self.known(value) {
+            Some(number) => self.constant(ty, number),
+            None => self.pure(ty, format!("vector.broadcast {value} : {from} to {ty}")),
+        }
     }
 
     fn widened(&mut self, left: Value, right: Value) -> (Value, Value) {
@@ -242,12 +253,15 @@ impl Code {
             _ => unreachable!("{op:?} takes integers"),
         };
         match (self.style, op) {
-            // x86 has one instruction for the first select, and the second folds away when
-            // `right` is a constant. `arith.maximumf` also orders zeros, which costs more.
+            // x86 has one instruction for the first select, and a constant needs no second.
+            // `arith.maximumf` also orders zeros, which costs more.
             (Style::Kernel, BinaryOp::Min | BinaryOp::Max) => {
                 let order = if op == BinaryOp::Min { "olt" } else { "ogt" };
                 let right_wins = self.test(order, right, left);
                 let extreme = self.select(right_wins, right, left);
+                if self.known(right).is_some_and(|it| !it.float().is_nan()) {
+                    return extreme;
+                }
                 let right_is_nan = self.test("uno", right, right);
                 self.select(right_is_nan, right, extreme)
             }

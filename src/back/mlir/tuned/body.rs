@@ -85,15 +85,11 @@ impl Part {
 
     fn close(self, launcher: &Launcher<'_>) -> Unit {
         let mut code = self.printer.code;
-        let success = code.integer(DType::I32, 0);
-        code.line(format_args!("return {success} : i32"));
-        let status = code.failed_block();
-        code.line(format_args!("return {status} : i32"));
-        code.close("}");
+        code.close_with_status();
         let own = code.finish().replacen(WORDS, &self.words.to_string(), 1);
         Unit {
             text: launcher.declarations(self.called) + DECLARATIONS + &self.inner + &own,
-            lowering: Lowering::Vector,
+            lowering: Lowering::Pointers,
             effort: Effort::Minimal,
         }
     }

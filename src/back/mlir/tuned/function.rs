@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use opsmith_runtime::DType;
 
 use crate::back::mlir::scalar::{Code, Name, Value};
-use crate::back::schedule::{Kernel, Strategy};
+use crate::back::schedule::{Attention, Kernel, Strategy};
 use crate::loops::{Element, SymInt, Symbol, TensorId, Uses};
 
 /// Stands for a function's name until equal functions have been merged.
@@ -20,7 +20,6 @@ pub(super) struct Parameters {
 /// A function that `@opsmith_parallel_for` can call.
 pub(super) struct Function {
     pub text: String,
-    pub parameters: Parameters,
     pub tasks: SymInt,
 }
 
@@ -34,10 +33,12 @@ impl Parameters {
         Self::using(kernel.elements(), sizes.chain(trip))
     }
 
-    pub(super) fn using(
-        elements: impl Iterator<Item = Element>,
-        sizes: impl Iterator<Item = SymInt>,
-    ) -> Self {
+    pub(super) fn of_attention(attention: &Attention) -> Self {
+        let sizes = attention.variables().into_iter().map(|it| it.extent);
+        Self::using(attention.elements(), sizes)
+    }
+
+    fn using(elements: impl Iterator<Item = Element>, sizes: impl Iterator<Item = SymInt>) -> Self {
         let uses = Uses::of(elements.chain(sizes.map(Element::from)));
         Self {
             buffers: uses.loads.iter().map(|load| load.tensor).collect(),

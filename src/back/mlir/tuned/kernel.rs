@@ -22,8 +22,7 @@ pub(super) fn emit(kernel: &Kernel, settings: Settings) -> Function {
 
 /// `scratch_bytes` are those of each thread.
 pub(super) fn attend(attention: &Attention, scratch_bytes: SymInt) -> Function {
-    let sizes = attention.variables().into_iter().map(|it| it.extent);
-    let parameters = Parameters::using(attention.elements(), sizes);
+    let parameters = Parameters::of_attention(attention);
     let scratch = Some((attention.scratch, scratch_bytes));
     function(parameters, scratch, |printer, range| {
         attention::emit(printer, attention, range)
@@ -91,7 +90,6 @@ fn function(
     printer.code.close("}");
     Function {
         text: printer.code.finish(),
-        parameters,
         tasks,
     }
 }

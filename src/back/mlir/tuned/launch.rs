@@ -8,6 +8,7 @@ use super::form::Form;
 use super::function::{Function, NAME, Parameters};
 use super::kernel;
 use super::memory::Memory;
+use super::offsets::{self, Offsets};
 use super::printer::Printer;
 use super::profile::{self, Meter, Table};
 use crate::back::llvm::Effort;
@@ -18,8 +19,6 @@ use crate::loops::{Atom, Element, SymInt, Symbol, Uses, Variable};
 
 /// Work that takes fewer cycles than this is not worth waking another thread for.
 const PARALLEL_CYCLES: i64 = 6000;
-/// A kernel with no more points than this runs too briefly to be worth optimising.
-const TRIVIAL_POINTS: i64 = 1;
 
 const SIGNATURE: &str = "(!llvm.ptr, i64, i64, i64)";
 
@@ -39,6 +38,7 @@ pub(super) struct Launcher<'a> {
 pub(super) struct Callee {
     pub number: usize,
     pub parameters: Parameters,
+    offsets: Offsets,
     tasks: SymInt,
     is_heavy: Element,
     meter: Option<Meter>,
@@ -62,22 +62,31 @@ impl Launcher<'_> {
         kernels.chain(clocks).collect()
     }
 
-    fn name(&mut self, function: Function, effort: Effort, is_heavy: Element) -> Callee {
+    /// The function's number, and its tasks.
+    fn name(&mut self, function: Function, effort: Effort) -> (usize, SymInt) {
         let (number, is_new) = self.functions.insert_full(function.text);
         if is_new {
             self.units.push(Unit {
                 text: self.functions[number].replace(NAME, &format!("@kernel_{number}")),
-                lowering: Lowering::Vector,
+                lowering: Lowering::Pointers,
                 effort,
             });
         }
-        Callee {
-            number,
-            parameters: function.parameters,
-            tasks: function.tasks,
-            is_heavy,
-            meter: None,
-        }
+        (number, function.tasks)
+    }
+
+    /// As [`name`](Self::name), but `print` runs only for a new `form`.
+    fn recall(
+        &mut self,
+        form: Form,
+        effort: Effort,
+        print: impl FnOnce() -> Function,
+    ) -> (usize, SymInt) {
+        self.printed.get(&form).copied().unwrap_or_else(|| {
+            let named = self.name(print(), effort);
+            self.printed.insert(form, named);
+            named
+        })
     }
 
     pub(super) fn kernel(&mut self, kernel: &Kernel) -> Callee {
@@ -94,37 +103,34 @@ impl Launcher<'_> {
         let is_heavy = kernel
             .points()
             .greater(PARALLEL_CYCLES * 16 * self.settings.lanes() / cost);
-        let effort = if kernel.points().is_at_most(TRIVIAL_POINTS) {
-            Effort::Minimal
-        } else {
-            Effort::Scheduled
-        };
-        let parameters = Parameters::of(kernel);
+        let meter = self.table.as_mut().map(|table| table.kernel(kernel));
+        let (ref kernel, offsets) = offsets::taken_out(kernel);
+        let (parameters, settings) = (Parameters::of(kernel), self.settings);
         let form = Form::of(kernel, &parameters);
-        let (number, tasks) = self.printed.get(&form).copied().unwrap_or_else(|| {
-            let callee = self.name(kernel::emit(kernel, self.settings), effort, is_heavy);
-            let known = (callee.number, callee.tasks);
-            self.printed.insert(form, known);
-            known
-        });
+        let (number, tasks) = self.recall(form, effort(kernel), || kernel::emit(kernel, settings));
         Callee {
             number,
             parameters,
+            offsets,
             tasks,
             is_heavy,
-            meter: self.table.as_mut().map(|table| table.kernel(kernel)),
+            meter,
         }
     }
 
     pub(super) fn attention(&mut self, printer: &mut Printer, attention: &Attention) -> Callee {
-        let function = kernel::attend(attention, scratch_bytes(&self.buffers[attention.scratch]));
-        let is_heavy = (attention.most_products()).greater(PARALLEL_CYCLES * self.settings.lanes());
+        let parameters = Parameters::of_attention(attention);
+        let form = Form::of_attention(attention, &parameters);
+        let bytes = scratch_bytes(&self.buffers[attention.scratch]);
+        let (number, tasks) =
+            self.recall(form, Effort::Scheduled, || kernel::attend(attention, bytes));
         Callee {
-            meter: self
-                .table
-                .as_mut()
-                .map(|table| table.attention(printer, attention)),
-            ..self.name(function, Effort::Scheduled, is_heavy)
+            number,
+            parameters,
+            offsets: Offsets::default(),
+            tasks,
+            is_heavy: (attention.most_products()).greater(PARALLEL_CYCLES * self.settings.lanes()),
+            meter: (self.table.as_mut()).map(|table| table.attention(printer, attention)),
         }
     }
 
@@ -191,13 +197,34 @@ impl Launcher<'_> {
         printer.code.close("}");
         let function = Function {
             text: printer.code.finish(),
-            parameters,
             tasks: count,
         };
+        // It only calls its members.
+        let (number, tasks) = self.name(function, Effort::Minimal);
         Callee {
+            number,
+            parameters,
+            offsets: Offsets::default(),
+            tasks,
+            is_heavy: true.into(),
             meter: self.table.as_mut().map(|table| table.group(body.len())),
-            ..self.name(function, Effort::Scheduled, true.into())
         }
+    }
+}
+
+fn effort(kernel: &Kernel) -> Effort {
+    /// A kernel with no more points than this runs too briefly to be worth optimising.
+    const TRIVIAL_POINTS: i64 = 1;
+    /// With so many results for each trip, a loop's own work hardly counts.
+    const MANY_STORES: usize = 4;
+    let is_unrolled = match kernel.strategy {
+        Strategy::Tile(tile) => tile.words.is_none(),
+        _ => kernel.stores.len() >= MANY_STORES,
+    };
+    match () {
+        () if kernel.points().is_at_most(TRIVIAL_POINTS) => Effort::Minimal,
+        () if is_unrolled => Effort::Unrolled,
+        () => Effort::Scheduled,
     }
 }
 
@@ -219,9 +246,10 @@ impl Callee {
         let Parameters { buffers, symbols } = &self.parameters;
         for (position, buffer) in buffers.iter().enumerate() {
             let word = printer.code.word(words, position);
-            printer
-                .code
-                .store_pointer(printer.memory.pointers[buffer], word);
+            let offset = self.offsets.get(buffer).copied().unwrap_or(0);
+            let pointer =
+                (printer.code).advance_by(printer.memory.pointers[buffer], offset, DType::U8);
+            printer.code.store_pointer(pointer, word);
         }
         for (position, &symbol) in symbols.iter().enumerate() {
             let (value, word) = (

@@ -52,11 +52,19 @@ impl Code {
     }
 
     pub(super) fn advance_by(&mut self, pointer: Name, count: i64, dtype: DType) -> Name {
-        if count == 0 {
-            return pointer;
+        /// MLIR keeps a smaller index in the op itself.
+        const INLINE: u64 = 1 << 28;
+        let element = Type::from(stored(dtype));
+        match count.unsigned_abs() {
+            0 => pointer,
+            ..INLINE => self.shared(format!(
+                "llvm.getelementptr {pointer}[{count}] : (!llvm.ptr) -> !llvm.ptr, {element}"
+            )),
+            _ => {
+                let count = self.integer(DType::I64, count);
+                self.advance(pointer, count, dtype)
+            }
         }
-        let count = self.integer(DType::I64, count);
-        self.advance(pointer, count, dtype)
     }
 
     /// Room for `count` elements on the stack. It must be taken outside every loop.

@@ -9,6 +9,7 @@ mod kernel;
 mod launch;
 mod memory;
 mod nest;
+mod offsets;
 mod printer;
 mod profile;
 mod shuffles;

@@ -287,7 +287,7 @@ llvm.func @profile_peak(%table: !llvm.ptr) {{
     );
     Unit {
         text,
-        lowering: Lowering::Vector,
+        lowering: Lowering::Pointers,
         effort: Effort::Scheduled,
     }
 }

@@ -43,18 +43,23 @@ impl Code {
         }
     }
 
+    /// Exchanges the odd runs of `run` lanes in the first vector with the even ones in the second.
+    pub(super) fn exchanged(&mut self, pair: [Value; 2], run: i64) -> [Value; 2] {
+        let lanes = pair[0].ty.lanes as i64;
+        [0, run].map(|ahead| {
+            let pick = |lane: i64| (lane & !run | ahead) + (lane & run).signum() * lanes;
+            self.shuffle(pair, (0..lanes).map(pick))
+        })
+    }
+
     /// The columns of a square whose rows are `vectors`.
     pub(super) fn transpose(&mut self, mut vectors: Vec<Value>) -> Vec<Value> {
-        let lanes = vectors.len() as i64;
         // Each round swaps the blocks beside the diagonal, which halve in size.
-        for block in (0..lanes.ilog2()).rev().map(|round| 1 << round) {
-            let swapped = |row: i64| {
-                let pair = [row & !block, row | block].map(|row| vectors[row as usize]);
-                let pick =
-                    |lane: i64| (lane & !block | row & block) + (lane & block).signum() * lanes;
-                self.shuffle(pair, (0..lanes).map(pick))
-            };
-            vectors = (0..lanes).map(swapped).collect();
+        for run in (0..vectors.len().ilog2()).rev().map(|round| 1 << round) {
+            for first in (0..vectors.len()).filter(|first| first & run == 0) {
+                let pair = [vectors[first], vectors[first + run]];
+                [vectors[first], vectors[first + run]] = self.exchanged(pair, run as i64);
+            }
         }
         vectors
     }

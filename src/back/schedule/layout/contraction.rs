@@ -9,132 +9,17 @@ use super::Scheduler;
 use super::narrow::{column_loads, is_packable};
 use super::order::is_constant;
 use super::pack::{Panels, loaded};
-use super::words;
+use super::product::{Product, count, is_weight};
+use super::{depth, words};
 use crate::back::schedule::access::{address, is_contiguous, mentions, separate};
 use crate::back::schedule::layout::order::lay_out_results;
-use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, Strategy, Tile, Words};
+use crate::back::schedule::{Buffer, Kernel, Settings, Store, Strategy, Tile, Words};
 use crate::back::schedule::{estimate, stride};
 use crate::loops::{Dims, Element, Load, SymInt, Variable};
 
-/// With fewer rows, packing an operand in every call costs more than it saves.
-const MIN_ROWS_TO_PACK: i64 = 4;
 /// What a weight that entries share is packed for. Every tile's height divides it. One row is
 /// bound by memory, so it loses little by panels that suit many.
 pub(super) const MANY_ROWS: i64 = 27_720;
-
-pub(super) struct Product {
-    pub left: Element,
-    /// The factor to pack.
-    pub right: Element,
-    /// Axes that both factors move with, that only the left one does, and only the right one.
-    pub batch: Vec<Variable>,
-    pub rows: Vec<Variable>,
-    pub columns: Vec<Variable>,
-    /// For integers. The factors are then the narrow loads themselves.
-    pub words: Option<Words>,
-}
-
-fn count(variables: &[Variable]) -> i64 {
-    estimate(Dims::of_extents(variables).product())
-}
-
-/// Whether `factor` is made from constants alone.
-fn is_weight(scheduler: &Scheduler<'_>, factor: Element) -> bool {
-    let loads = factor.uses().loads;
-    !loads.is_empty()
-        && loads
-            .iter()
-            .all(|load| is_constant(scheduler.buffers, load))
-}
-
-/// Whether the factor to pack is a convolution's input: read in windows, or far the larger.
-fn packs_an_image(scheduler: &Scheduler<'_>, kernel: &Kernel, product: &Product) -> bool {
-    let packed = count(&[&product.batch[..], &product.columns, &kernel.fold.steps].concat());
-    let stored = |load: Load| estimate(scheduler.buffers[load.tensor].shape.product());
-    loaded(product.right).is_some_and(|load| packed / 3 > stored(load) / 2)
-        || (product.columns.len() > 1 && count(&product.columns) / 4 > count(&product.rows))
-}
-
-/// Whether a few rows meet a large matrix that is best read once, row by row, where it lies.
-fn is_read_once(scheduler: &Scheduler<'_>, kernel: &Kernel, [left, right]: [Element; 2]) -> bool {
-    /// Their sums still fit the registers.
-    const MOST_ROWS: i64 = 8;
-    let axes = kernel.fold.axes.iter().copied();
-    let rows: Vec<Variable> = axes.filter(|&axis| !mentions(right, axis)).collect();
-    let (Some(load), Some(&column)) = (loaded(right), kernel.fold.axes.last()) else {
-        return false;
-    };
-    let elements = count(&kernel.fold.steps).saturating_mul(estimate(column.extent));
-    right.dtype().is_float()
-        && rows.len() <= 1
-        && count(&rows) <= MOST_ROWS
-        && estimate(column.extent) >= 8 * scheduler.settings.lanes()
-        && elements > scheduler.settings.cache_bytes() / 4
-        && is_contiguous(address(scheduler.buffers, load), column)
-        && !mentions(left, column)
-        && ![left, right].iter().any(|&it| is_weight(scheduler, it))
-}
-
-/// Whether `product` would transpose an operand in every call that is much larger than both the
-/// other one and the result. It is cheaper to pack the other, and to write the result across.
-fn packs_the_larger(scheduler: &Scheduler<'_>, kernel: &Kernel, product: &Product) -> bool {
-    let (rows, columns) = (count(&product.rows), count(&product.columns));
-    let is_across = |load: Load| {
-        let address = address(scheduler.buffers, load);
-        (product.columns.iter()).all(|&column| !is_contiguous(address, column))
-    };
-    rows <= columns.min(count(&kernel.fold.steps)) / 4
-        && !is_weight(scheduler, product.right)
-        && loaded(product.right).is_some_and(is_across)
-}
-
-pub(super) fn recognise(scheduler: &Scheduler<'_>, kernel: &Kernel) -> Option<Product> {
-    let [first, second] = kernel.factors()?;
-    let sides = [[first, second], [second, first]];
-    if sides.iter().any(|&it| is_read_once(scheduler, kernel, it)) {
-        return None;
-    }
-    let is_constant = |factor| is_weight(scheduler, factor);
-    let orient = |(left, right): (Element, Element)| {
-        let axes = |in_left: Option<bool>, in_right: bool| -> Vec<Variable> {
-            let matches = |&axis: &Variable| {
-                mentions(right, axis) == in_right
-                    && in_left.is_none_or(|wanted| mentions(left, axis) == wanted)
-            };
-            kernel.fold.axes.iter().copied().filter(matches).collect()
-        };
-        let mut product = Product {
-            words: None,
-            left,
-            right,
-            batch: axes(Some(true), true),
-            rows: axes(None, false),
-            columns: axes(Some(false), true),
-        };
-        let is_whole = |factor: Element| factor.as_load().is_some() && kernel.blocked().is_none();
-        if left.dtype() == DType::I32 && !(is_whole(left) && is_whole(right)) {
-            let loads = [loaded(left)?, loaded(right)?];
-            product.words = Some(words::choose(scheduler, kernel, loads, &product.columns)?);
-            [product.left, product.right] = loads.map(Load::element);
-        }
-        let is_reused = is_constant(right) || count(&product.rows) >= MIN_ROWS_TO_PACK;
-        let is_wide = count(&product.columns) >= if product.batch.is_empty() { 2 } else { 4 };
-        (is_reused && is_wide && loaded(left).is_some() && count(&kernel.fold.steps) >= 2)
-            .then_some(product)
-    };
-    let preference = |product: &Product| {
-        (
-            is_constant(product.right),
-            !packs_an_image(scheduler, kernel, product),
-            !packs_the_larger(scheduler, kernel, product),
-            product.columns.last() == kernel.fold.axes.last(),
-        )
-    };
-    [(second, first), (first, second)]
-        .into_iter()
-        .filter_map(orient)
-        .max_by_key(preference)
-}
 
 /// The fastest tile that fits the registers, counting the columns that a ragged last panel wastes.
 pub(super) fn register_tile(settings: Settings, rows: i64, columns: i64) -> (i64, i64) {
@@ -326,7 +211,7 @@ pub(super) fn schedule(
                 .any(|it| scheduler.tables.contains(&it.tensor)))
     {
         true => vec![kernel],
-        false => split_depth(scheduler, kernel, packed_for, each_row, width),
+        false => depth::split(scheduler, kernel, packed_for, each_row, width),
     };
     let row_bytes = (row_bytes / parts.len() as i64).max(4);
     for mut part in parts {
@@ -455,74 +340,4 @@ fn pack_at_run_time(
         right.dtype(),
         packed.as_load().expect("it was just stored").tensor,
     ))
-}
-
-/// Cuts a deep sum into several passes, so that the rows and a panel of each fit in cache together.
-fn split_depth(
-    scheduler: &mut Scheduler<'_>,
-    kernel: Kernel,
-    rows: i64,
-    row_bytes: i64,
-    width: i64,
-) -> Vec<Kernel> {
-    /// A pass reads and writes every result, which a shallower one would not repay.
-    const MIN_DEPTH: i64 = 512;
-    /// This many rows repay the fetch of a panel, so no more need to stay in cache.
-    const MAX_ROWS: i64 = 200;
-    /// Each pass is a kernel to compile.
-    const MAX_PASSES: i64 = 16;
-    let (cache, depth) = (scheduler.settings.cache_bytes(), count(&kernel.fold.steps));
-    let (outermost, dtype) = (kernel.fold.steps[0], kernel.fold.initial[0].dtype());
-    let fits = |passes: i64| {
-        rows.min(MAX_ROWS) * row_bytes / passes <= cache * 5 / 8
-            && dtype.size() as i64 * width * depth / passes <= cache / 4
-    };
-    // Few rows use a panel once, as it streams past.
-    let Some(extent) = outermost.extent.as_constant().filter(|_| rows > 12) else {
-        return vec![kernel];
-    };
-    let most = (depth / MIN_DEPTH).clamp(1, extent.min(MAX_PASSES));
-    let passes = (1..=most).find(|&passes| fits(passes)).unwrap_or(most);
-    if passes == 1 {
-        return vec![kernel];
-    }
-    let axes = &kernel.fold.axes;
-    let partial = scheduler
-        .buffers
-        .push(Buffer::workspace(dtype, Dims::of_extents(axes)).at(Place::Workspace));
-    let (sum, index) = (Element::accumulator(dtype, 0), Dims::of_variables(axes));
-    let total = sum + Element::load(dtype, partial, index);
-    // Where it can, a pass covers whole cache lines of the rows.
-    let unit = if extent % 16 == 0 && extent / 16 >= passes {
-        16
-    } else {
-        1
-    };
-    let boundary = |pass: i64| extent / unit * pass / passes * unit;
-    let part = |pass: i64| {
-        let mut part = kernel.clone();
-        if pass + 1 < passes {
-            part.stores = vec![Store::new(
-                partial,
-                index,
-                if pass == 0 { sum } else { total },
-            )];
-        } else {
-            for store in &mut part.stores {
-                let mut rewriter = crate::loops::Rewriter::new().with_element(sum, total);
-                (store.condition, store.value) = (
-                    rewriter.element(store.condition),
-                    rewriter.element(store.value),
-                );
-            }
-        }
-        let shorter = part.fresh_variable(0, (boundary(pass + 1) - boundary(pass)).into());
-        part.replace_variables(
-            &[outermost],
-            &[shorter],
-            [shorter.index() + boundary(pass)].into(),
-        );
-        part
-    };
-    (0..passes).map(part).collect()
 }

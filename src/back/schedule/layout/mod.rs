@@ -5,11 +5,13 @@
 
 mod choices;
 mod contraction;
+mod depth;
 mod gathers;
 mod narrow;
 mod order;
 mod pack;
 mod planes;
+mod product;
 mod tied;
 mod winograd;
 mod words;
@@ -72,7 +74,7 @@ impl Scheduler<'_> {
     /// The kernels that do the work of `kernel`, each with its strategy and loop order.
     fn kernel(&mut self, mut kernel: Kernel) -> Result<Vec<Kernel>> {
         kernel.split_digits(self.buffers);
-        if let Some(mut product) = contraction::recognise(self, &kernel) {
+        if let Some(mut product) = product::recognise(self, &kernel) {
             let mut kernels = contraction::store_windowed(self, &mut kernel, &mut product)?;
             let has_transforms = product.words.is_some() || product.left.dtype() == DType::F32;
             let by_tiles = has_transforms.then(|| winograd::rewrite(self, &kernel, &product));

@@ -9,12 +9,13 @@ use super::emit::{Emitter, Source, with};
 use super::narrow::Widening;
 use super::prelude;
 use super::tensor::Tensor;
+use crate::front::passes::formulas;
 use crate::ir::{self, Definition, Elements, Type};
 use crate::loops::{
     Atom, BinaryOp, Dims, Element, Kind, Number, Predicate, SymInt, Symbol, UnaryOp, catch, raise,
     refuse, vocabulary,
 };
-use crate::ops::{OpId, aten, prim};
+use crate::ops::{OpId, aten};
 
 /// The most elements of a tensor whose contents are followed.
 const SMALL: i64 = 64;
@@ -153,26 +154,7 @@ fn last_step(number: Element) -> Option<(OpId, Vec<Element>)> {
         }
         _ => return None,
     };
-    let (id, a, b) = match (size.as_atom(), size.terms()) {
-        (Some(Atom::FloorDiv(a, b)), _) => (aten::FLOORDIV_INT, a, b),
-        (Some(Atom::Mod(a, b)), _) => (aten::REMAINDER_INT, a, b),
-        (Some(Atom::Min(a, b)), _) => (prim::MIN_INT, a, b),
-        (Some(Atom::Max(a, b)), _) => (prim::MAX_INT, a, b),
-        (Some(_), _) | (None, []) => return None,
-        (None, [term]) if size.offset() == 0 => {
-            let rest: SymInt = term.factors[1..]
-                .iter()
-                .copied()
-                .map(SymInt::from)
-                .product();
-            (
-                aten::MUL_INT,
-                term.factors[0].into(),
-                rest * term.coefficient,
-            )
-        }
-        (None, [term, ..]) => (aten::ADD_INT, term.value(), size - term.value()),
-    };
+    let (id, a, b) = formulas::last_step(size)?;
     Some((id, vec![a.into(), b.into()]))
 }
 

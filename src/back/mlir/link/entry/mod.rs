@@ -249,10 +249,7 @@ impl Writer<'_> {
                 (false, _) => self.deliver(position, &data),
             }
         }
-        self.code.line(format_args!("return {success} : i32"));
-        let status = self.code.failed_block();
-        self.code.line(format_args!("return {status} : i32"));
-        self.code.close("}");
+        self.code.close_with_status();
     }
 
     fn field(&mut self, array: &str, position: usize, field: Field) -> Name {

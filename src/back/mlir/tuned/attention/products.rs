@@ -28,7 +28,7 @@ impl Emitter<'_> {
             for position in 0..blocking.depth / lanes {
                 let read = |&key: &SymInt| this.operand(this.at_key(keys, key), depth, position);
                 let square = places.iter().map(read).collect();
-                let square = lanes::transposed(&mut this.printer.code, square);
+                let square = this.printer.code.transpose(square);
                 for (step, value) in (position * lanes..).zip(square) {
                     this.write(Array::Keys, start + step * panel, value);
                 }

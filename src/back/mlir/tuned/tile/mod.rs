@@ -3,10 +3,12 @@
 //! Each panel of columns meets one block of rows in turn. A task is one tile of those, summed in
 //! registers. A short epilogue runs there too; otherwise a rolled loop runs it from the stack.
 
+mod heights;
 mod sum;
 
 use opsmith_runtime::DType::U8;
 
+use self::heights::Heights;
 use super::printer::Printer;
 use super::{chains, nest};
 use crate::back::mlir::scalar::{Name, Type, Value};
@@ -17,36 +19,6 @@ use crate::loops::{Atom, Dims, Element, Predicate, Rewriter, SymInt, Uses, Varia
 const SHORT_EPILOGUE: usize = 24;
 /// After a deeper sum than this, the way through the stack costs too little to be worth more code.
 const SHALLOW_SUM: i64 = 400;
-
-/// The rows as `tall.0` tiles of height `tall.1`, and then `short.0` of height `short.1`.
-struct Heights {
-    tall: (SymInt, i64),
-    short: (SymInt, i64),
-    /// Whether the last tile may reach past the rows, and so repeats the last one.
-    overhangs: bool,
-}
-
-impl Heights {
-    /// A static count gets two nearly equal heights, so that there is no thin remainder.
-    fn new(rows: SymInt, most: i64) -> Self {
-        let Some(rows) = rows.as_constant().filter(|&rows| rows > 0) else {
-            let short = (most / 3).max(1);
-            return Self {
-                tall: (rows / most, most),
-                short: ((rows % most).ceil_div(short), short),
-                overhangs: true,
-            };
-        };
-        let tiles = (rows + most - 1) / most;
-        let height = (rows + tiles - 1) / tiles;
-        let short = tiles * height - rows;
-        Self {
-            tall: ((tiles - short).into(), height),
-            short: (short.into(), height - 1),
-            overhangs: false,
-        }
-    }
-}
 
 struct Emitter<'a> {
     kernel: &'a Kernel,
@@ -203,8 +175,14 @@ pub(super) fn emit(
         printer.repeat(tile, range, &[start], |printer, fetched| {
             let (tall, short) = (heights.tall, heights.short);
             let later = (tile.index() - tall.0).max(0);
-            printer.bind(first, tile.index() * tall.1 - later * (tall.1 - short.1));
+            let start = tile.index() * tall.1 - later * (tall.1 - short.1);
+            let again = match heights.overlap {
+                0 => 0.into(),
+                _ => (start + tall.1 - row.extent).max(0),
+            };
+            printer.bind(first, start - again);
             let is_tall = tile.index().less(tall.0);
+            let in_registers = in_registers & again.equals(0);
             let mut fetched = fetched;
             let kinds = [
                 (is_tall, tall.1, false),
@@ -228,7 +206,7 @@ pub(super) fn emit(
                 |printer| {
                     let rest = (row.extent - first.index()).min(short.1);
                     let height = printer.element(is_tall.select(tall.1, rest));
-                    emitter.finish_from_stack(printer, height);
+                    emitter.finish_from_stack(printer, again, height);
                 },
             );
             fetched
@@ -329,7 +307,8 @@ impl Emitter<'_> {
         }
     }
 
-    fn finish_from_stack(&self, printer: &mut Printer, height: Value) {
+    /// The epilogue of the tile's rows from `skipped` up to `height`.
+    fn finish_from_stack(&self, printer: &mut Printer, skipped: SymInt, height: Value) {
         let Epilogue {
             lanes,
             count,
@@ -340,7 +319,7 @@ impl Emitter<'_> {
             .map(|(spare, extent)| self.kernel.fresh_variable(spare, extent.into()));
         printer.code.bind_atom(Atom::Variable(last), height);
         // After an odd count of rows, the last is stored twice.
-        let offset = |member: usize| match turn.index() * rows.len() + member {
+        let offset = |member: usize| match skipped + turn.index() * rows.len() + member {
             offset if member == 0 => offset,
             offset => offset.min(last.index() - 1),
         };
@@ -366,7 +345,7 @@ impl Emitter<'_> {
         };
         let (zero, turns) = (
             printer.index(0),
-            printer.index(last.index().ceil_div(rows.len())),
+            printer.index((last.index() - skipped).ceil_div(rows.len())),
         );
         printer.vectorise(self.epilogue.lane, lanes);
         printer.each(turn, [zero, turns], |printer| {

@@ -16,8 +16,9 @@ use bytemuck::cast_slice_mut;
 use opsmith_runtime::{DType, Result};
 
 use super::Scheduler;
-use super::contraction::{self, Product, panel_width};
+use super::contraction::{self, panel_width};
 use super::pack::{Panels, Strided, loaded};
+use super::product::{self, Product};
 use crate::back::schedule::access::mentions;
 use crate::back::schedule::layout::order::lay_out_results;
 use crate::back::schedule::{Buffer, Kernel, Place, Settings, Store, estimate, owner};
@@ -33,13 +34,13 @@ fn best_side(
 ) -> Option<usize> {
     /// A load, a store and about eight additions, of which two start each cycle.
     const CYCLES_PER_TRANSFORMED_VECTOR: f64 = 6.0;
+    /// What one core draws from beyond its own cache. A server's wider vectors do not raise it.
+    const BYTES_PER_CYCLE: f64 = 4.5;
     let (lanes, pairs) = (settings.lanes() as f64, inputs as f64 * outputs as f64);
-    // Cores with 512-bit vectors draw about twice as much from memory.
-    let bytes_per_cycle = if lanes >= 16.0 { 9.0 } else { 4.5 };
     let products = |rows: f64, planes: f64| {
         let (computing, streaming) = (
             rows * planes * pairs / (1.8 * lanes),
-            4.0 * planes * pairs / bytes_per_cycle,
+            4.0 * planes * pairs / BYTES_PER_CYCLE,
         );
         computing.max(streaming) + 0.25 * computing.min(streaming)
     };
@@ -314,7 +315,7 @@ fn by_tiles(
         Element::load(factor, spread, index(plane.index(), channel)),
         panels.load(factor, weights),
     );
-    let contractions = match contraction::recognise(scheduler, &contraction) {
+    let contractions = match product::recognise(scheduler, &contraction) {
         Some(product) => contraction::schedule(scheduler, contraction, product)?,
         None => scheduler.kernel(contraction)?,
     };

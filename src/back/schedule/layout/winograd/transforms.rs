@@ -119,12 +119,17 @@ pub(super) fn transform(matrix: &Matrix, value: impl Fn(usize, usize) -> Element
             add,
         )
     };
-    let pairs = matrix
-        .iter()
-        .flat_map(|down| matrix.iter().map(move |across| (down, across)));
-    pairs
-        .map(|(down, across)| combine(across, &|column| combine(down, &|row| value(row, column))))
-        .collect()
+    let size = matrix[0].len();
+    let values: Vec<Element> = (0..size * size)
+        .map(|at| value(at / size, at % size))
+        .collect();
+    let row = |down: &Vec<f64>| {
+        let half: Vec<Element> = (0..size)
+            .map(|column| combine(down, &|row| values[row * size + column]))
+            .collect();
+        (matrix.iter()).map(move |across| combine(across, &|column| half[column]))
+    };
+    matrix.iter().flat_map(row).collect()
 }
 
 /// Sums `rows`, each as long as `into`, by their `weights`.
