@@ -284,7 +284,7 @@ fn product(a: &[f32], b: &[f32], inner: usize) -> Vec<f32> {
 
 #[test]
 fn products_of_doubles_of_integers_and_of_a_few_rows_are_exact() {
-    for [rows, inner, columns] in [[29, 70, 45], [3, 301, 525]] {
+    for [rows, inner, columns] in [[29, 70, 45], [3, 301, 525], [7, 5000, 6], [13, 90, 19]] {
         let (a, b) = (whole(rows * inner, 0.2), whole(inner * columns, 0.5));
         let expected = product(&a, &b, inner);
         let inputs = [floats(&[rows, inner], &a), floats(&[inner, columns], &b)];

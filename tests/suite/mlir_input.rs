@@ -276,6 +276,13 @@ fn corrupt_bytecode_is_an_error() {
 }
 
 #[test]
+fn bytecode_on_which_the_reader_never_ends_is_an_error() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fuzzed/endless.mlirbc");
+    let error = Model::load(path).unwrap_err().to_string();
+    assert!(error.contains("MLIR bytecode: it is corrupt"), "{error}");
+}
+
+#[test]
 fn extremes_order_the_zeros_and_a_multiply_add_rounds_once() {
     let text = "func.func @f(%a: tensor<3xf32>, %b: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>, tensor<3xf32>) {
       %most = arith.maximumf %a, %b : tensor<3xf32>

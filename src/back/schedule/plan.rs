@@ -160,6 +160,8 @@ pub(crate) struct Tile {
     pub streams: bool,
     /// Whether the result is too large to be in cache already.
     pub fetches_results: bool,
+    /// Whether the one panel is an operand as it lies, which ends before the tile does.
+    pub masks_columns: bool,
     /// The counter of a loop on whose odd trips the panels are taken last first. Each trip then
     /// starts with those that the trip before left in cache.
     pub trip: Option<Symbol>,

@@ -174,6 +174,7 @@ fn strategy(kernel: &Kernel) -> String {
                 (tile.panels > 1, ", across panels"),
                 (tile.streams, ", streaming panels"),
                 (tile.fetches_results, ", fetching results"),
+                (tile.masks_columns, ", masking columns"),
                 (tile.trip.is_some(), ", alternating"),
             ];
             let notes: String = notes.iter().filter(|it| it.0).map(|it| it.1).collect();

@@ -1,7 +1,7 @@
 //! MLIR's bytecode, as text.
 //!
-//! MLIR's reader trusts the counts in a file, and aborts on some that are corrupt. So it runs in a
-//! child process.
+//! MLIR's reader trusts the counts in a file, and aborts or spins on some that are corrupt. So it
+//! runs in a child process, with a limit on its time.
 
 use std::io::{self, Read, Write};
 
@@ -18,7 +18,9 @@ const ENDINGS: [char; 2] = ['\u{1}', '\u{2}'];
 /// Bytecode in upstream dialects, verified and as MLIR prints it.
 pub(crate) fn bytecode_as_text(bytes: &[u8]) -> Result<String> {
     let instance = Instance::new();
-    let answer = in_child(|| match instance.parse_bytecode(bytes) {
+    // Ten times what a file of nothing but ops takes.
+    let seconds = 3 + (bytes.len() >> 18) as u64;
+    let answer = in_child(seconds, || match instance.parse_bytecode(bytes) {
         Ok(module) => format!("{}{}", module.as_operation(), ENDINGS[0]),
         Err(error) => format!("{error}{}", ENDINGS[1]),
     });
@@ -34,19 +36,25 @@ pub(crate) fn bytecode_as_text(bytes: &[u8]) -> Result<String> {
         .note(ADVICE))
 }
 
-/// What `work` gives in a copy of this process, or the start of that if the copy dies.
-fn in_child(work: impl FnOnce() -> String) -> io::Result<String> {
+/// What `work` gives in a copy of this process, or the start of that if the copy dies or has
+/// computed for so many `seconds`.
+fn in_child(seconds: u64, work: impl FnOnce() -> String) -> io::Result<String> {
     let (mut reader, mut writer) = io::pipe()?;
     // SAFETY: the child uses only the allocator, which the C library readies for a fork, and a
     // context that no other thread has. It never returns from here, even by unwinding.
     let child = unsafe {
         let child = libc::fork();
         if child == 0 {
-            let none = libc::rlimit {
-                rlim_cur: 0,
-                rlim_max: 0,
-            };
-            libc::setrlimit(libc::RLIMIT_CORE, &none);
+            for (resource, most) in [(libc::RLIMIT_CORE, 0), (libc::RLIMIT_CPU, seconds)] {
+                libc::setrlimit(
+                    resource,
+                    &libc::rlimit {
+                        rlim_cur: most,
+                        rlim_max: most,
+                    },
+                );
+            }
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             // The host's crash reporter must not take the child's end for the host's.
             for signal in [
                 libc::SIGABRT,

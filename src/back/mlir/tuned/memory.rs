@@ -57,7 +57,7 @@ impl Code {
         let element = Type::from(stored(dtype));
         match count.unsigned_abs() {
             0 => pointer,
-            ..INLINE => self.shared(format!(
+            1..INLINE => self.shared(format!(
                 "llvm.getelementptr {pointer}[{count}] : (!llvm.ptr) -> !llvm.ptr, {element}"
             )),
             _ => {
@@ -80,6 +80,37 @@ impl Code {
         self.line(format_args!(
             "{value} = llvm.load {pointer} {{alignment = {alignment}}} : !llvm.ptr -> {ty}"
         ));
+        value
+    }
+
+    /// As [`read`](Self::read), but the lanes from `count` on are zero, and touch no memory.
+    pub(super) fn read_first(&mut self, pointer: Name, ty: Type, count: i64) -> Value {
+        if count >= ty.lanes as i64 {
+            return self.read(pointer, ty);
+        }
+        let (lanes, bools) = (
+            list((0..ty.lanes as i64).map(|lane| lane < count)),
+            ty.with(DType::Bool),
+        );
+        let mask = self.pure(bools, format!("arith.constant dense<[{lanes}]> : {bools}"));
+        self.read_masked("load", (pointer, 1), ty, mask)
+    }
+
+    /// A load or a gather, through so many pointers.
+    fn read_masked(
+        &mut self,
+        kind: &str,
+        (source, count): (Name, usize),
+        ty: Type,
+        mask: Value,
+    ) -> Value {
+        let (zero, value, alignment) = (
+            self.constant(ty, Number::default()),
+            self.fresh(ty),
+            ty.dtype.size(),
+        );
+        let types = format!("({}, {}, {ty}) -> {ty}", pointers(count), mask.ty);
+        self.line(format_args!("{value} = llvm.intr.masked.{kind} {source}, {mask}, {zero} {{alignment = {alignment} : i32}} : {types}"));
         value
     }
 
@@ -280,12 +311,8 @@ impl Loader for Memory {
         }
         let dtype = stored(load.dtype);
         let masked = |code: &mut Code, kind: &str, source: Name, count: usize, lanes: usize| {
-            let (ty, mask, alignment) =
-                (Type { dtype, lanes }, code.every_lane(lanes), dtype.size());
-            let (zero, value) = (code.constant(ty, Number::default()), code.fresh(ty));
-            let types = format!("({}, {}, {ty}) -> {ty}", pointers(count), mask.ty);
-            code.line(format_args!("{value} = llvm.intr.masked.{kind} {source}, {mask}, {zero} {{alignment = {alignment} : i32}} : {types}"));
-            value
+            let mask = code.every_lane(lanes);
+            code.read_masked(kind, (source, count), Type { dtype, lanes }, mask)
         };
         let value = match (self.address(code, load), code.mask) {
             (Address::Single(pointer), Some(mask)) if code.mask != self.tail => {

@@ -17,6 +17,7 @@ use crate::back::schedule::{Buffer, Kernel, Settings, Store, Strategy, Tile, Wor
 use crate::back::schedule::{estimate, stride};
 use crate::loops::{Dims, Element, Load, SymInt, Variable};
 
+const PAGE_BYTES: i64 = 4096;
 /// What a weight that entries share is packed for. Every tile's height divides it. One row is
 /// bound by memory, so it loses little by panels that suit many.
 pub(super) const MANY_ROWS: i64 = 27_720;
@@ -213,7 +214,12 @@ pub(super) fn schedule(
         true => vec![kernel],
         false => depth::split(scheduler, kernel, packed_for, each_row, width),
     };
-    let row_bytes = (row_bytes / parts.len() as i64).max(4);
+    let mut row_bytes = (row_bytes / parts.len() as i64).max(4);
+    // Rows that are whole pages apart use only the cache's sets for their part of a page.
+    let distance = rows.last().map_or(0.0, |&row| stride(left_address, row)) as i64 * left_size;
+    if distance > 0 && distance % PAGE_BYTES == 0 {
+        row_bytes = row_bytes.max(PAGE_BYTES);
+    }
     for mut part in parts {
         let [left, right] = part.factors().expect("a part is a contraction");
         let steps = part.fold.steps.clone();
@@ -239,10 +245,14 @@ pub(super) fn schedule(
             blocked.scale = packer.narrow(buffers, blocked.scale, &panels)?;
             part.set_term(blocked.element());
         }
-        let packed = constant.map_or_else(
-            || pack_at_run_time(scheduler, &part, right, &panels, &mut kernels),
-            Ok,
-        )?;
+        let is_masked = constant.is_none()
+            && words.is_none()
+            && is_thin(scheduler, &part, right, &panels, count(&rows));
+        let packed = match constant {
+            Some(packed) => packed,
+            None if is_masked => right,
+            None => pack_at_run_time(scheduler, &part, right, &panels, &mut kernels)?,
+        };
         let sizes = column_loads(packed, &[column])
             .into_iter()
             .map(|load| load.dtype.size());
@@ -264,6 +274,7 @@ pub(super) fn schedule(
             block_rows,
             streams,
             fetches_results: count(&part.fold.axes) > settings.cache_bytes() / 16,
+            masks_columns: is_masked,
             trip: None,
             words,
         });
@@ -278,6 +289,34 @@ pub(super) fn schedule(
         kernels.push(part);
     }
     Ok(kernels)
+}
+
+/// Whether `right` is a matrix that is narrower than one panel, and meets too few `rows` to repay
+/// a padded copy.
+fn is_thin(
+    scheduler: &Scheduler<'_>,
+    user: &Kernel,
+    right: Element,
+    panels: &Panels<'_>,
+    rows: i64,
+) -> bool {
+    const MOST_ROWS: i64 = 32;
+    let load = right
+        .as_load()
+        .filter(|load| !load.is_lookup() && !is_constant(scheduler.buffers, load));
+    let (Some(load), &[step], Some(columns)) =
+        (load, panels.steps, panels.column.extent.as_constant())
+    else {
+        return false;
+    };
+    let place = address(scheduler.buffers, load);
+    // Only CPUs with wider vectors than 128 bits can mask a load.
+    scheduler.settings.vector_bytes > 16
+        && rows <= MOST_ROWS
+        && columns < panels.width
+        && is_contiguous(place, panels.column)
+        && separate(place, &user.fold.axes, panels.steps).is_some()
+        && stride(place, step) <= panels.width as f64
 }
 
 fn pack_at_run_time(

@@ -173,7 +173,18 @@ impl Emitter<'_> {
                         }: &Operand| {
                 let (offset, code) = (at.index(along) + position % each * lanes, &mut printer.code);
                 let pointer = printer.memory.pointer(code, start, offset, dtype);
-                code.read(pointer, Type { dtype, lanes })
+                match self
+                    .column
+                    .extent
+                    .as_constant()
+                    .filter(|_| self.shape.masks_columns)
+                {
+                    Some(columns) => {
+                        let count = columns - (position * lanes) as i64;
+                        code.read_first(pointer, Type { dtype, lanes }, count)
+                    }
+                    None => code.read(pointer, Type { dtype, lanes }),
+                }
             };
             let loaded: Vec<Value> = decoded.loads[position / each].iter().map(read).collect();
             printer.scoped(|printer| {
