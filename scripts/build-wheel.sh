@@ -17,10 +17,11 @@ llvm=22.1.0
 if [ ! -e "$conda/include/mlir-c/IR.h" ]; then
     micromamba create --yes --quiet --prefix "$conda" --channel conda-forge \
         "llvmdev=$llvm" gxx_impl_linux-64=14 sysroot_linux-64=2.28 zlib zstd-static libxml2-devel
-    # Named by its address, a package comes alone. This one's static libraries need nothing more.
+    # In an explicit list, a package comes alone. This one's static libraries need nothing more.
     mlir=$(micromamba search --channel conda-forge --json "mlir=$llvm" |
         python3 -c 'import json, sys; print("{url}#{md5}".format(**json.load(sys.stdin)["result"]["pkgs"][0]))')
-    micromamba install --yes --quiet --prefix "$conda" "$mlir"
+    printf '@EXPLICIT\n%s\n' "$mlir" > "$root/mlir.txt"
+    micromamba install --yes --quiet --prefix "$conda" --file "$root/mlir.txt"
 fi
 if [ ! -e "$root/tools/bin/auditwheel" ]; then
     python3 -m venv "$root/tools"
