@@ -18,7 +18,7 @@ const ENDINGS: [char; 2] = ['\u{1}', '\u{2}'];
 /// Bytecode in upstream dialects, verified and as MLIR prints it.
 pub(crate) fn bytecode_as_text(bytes: &[u8]) -> Result<String> {
     let instance = Instance::new();
-    // Ten times what a file of nothing but ops takes.
+    // Generous and growing with the file, since a sound one must never meet it.
     let seconds = 3 + (bytes.len() >> 18) as u64;
     let answer = in_child(seconds, || match instance.parse_bytecode(bytes) {
         Ok(module) => format!("{}{}", module.as_operation(), ENDINGS[0]),
