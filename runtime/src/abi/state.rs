@@ -121,13 +121,14 @@ impl StateLayout {
             seed,
             zero,
         ] = header.map(u64::from_le_bytes);
+        if version != VERSION {
+            bail!(InvalidFile; "the session was saved in a newer format");
+        }
         let is_intact = length == saved.len() as u64
             && checksum == mix(0, &saved[SUMMED_FROM..])
             && is_seeded <= 1
             && zero == 0;
-        if version != VERSION {
-            bail!(InvalidFile; "the session was saved in a newer format");
-        } else if !is_intact {
+        if !is_intact {
             bail!(InvalidFile; "the saved session is truncated or damaged");
         } else if (fingerprint, saved.len()) != (self.fingerprint, HEADER_BYTES + self.bytes) {
             bail!(InvalidFile; "the session was saved from a model with other buffers");

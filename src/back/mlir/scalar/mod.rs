@@ -117,7 +117,7 @@ pub(crate) struct Code {
     names: u32,
     depth: usize,
     scopes: Vec<Scope>,
-    /// The values of the names that are constants.
+    /// In a kernel, the values of the names that are constants.
     constants: FxHashMap<Name, (DType, Number)>,
     style: Style,
     /// Whether the open function has a branch to its block `^failed`.

@@ -47,14 +47,16 @@ impl Code {
             _ => format!("arith.constant dense<{literal}> : {ty}"),
         };
         let constant = self.pure(ty, text);
-        self.constants.insert(constant.name, (ty.dtype, value));
+        if self.style == Style::Kernel {
+            self.constants.insert(constant.name, (ty.dtype, value));
+        }
         constant
     }
 
     /// What `value` is in every lane, if it is a constant of a kernel.
     fn known(&self, value: Value) -> Option<Number> {
         let &(dtype, number) = self.constants.get(&value.name)?;
-        (self.style == Style::Kernel && dtype == value.ty.dtype).then_some(number)
+        (dtype == value.ty.dtype).then_some(number)
     }
 
     /// A constant of an integer or bool type.

@@ -1,5 +1,6 @@
 //! TOSA and linalg text against the interpreter. MLIR validates the TOSA strictly, and lowers it.
 
+use super::operations::{AWKWARD, operations_graph};
 use super::*;
 use crate::loops::{Kind, Output};
 

@@ -245,12 +245,13 @@ pub(super) fn schedule(
             blocked.scale = packer.narrow(buffers, blocked.scale, &panels)?;
             part.set_term(blocked.element());
         }
+        let distance = row_distance(scheduler, &part, right, &panels);
         let is_masked = constant.is_none()
             && words.is_none()
-            && is_thin(scheduler, &part, right, &panels, count(&rows));
+            && distance.is_some_and(|it| is_thin(settings, &panels, it, count(&rows)));
         let packed = match constant {
             Some(packed) => packed,
-            None if is_masked => right,
+            None if is_masked || distance.is_some_and(|it| is_whole_panels(&panels, it)) => right,
             None => pack_at_run_time(scheduler, &part, right, &panels, &mut kernels)?,
         };
         let sizes = column_loads(packed, &[column])
@@ -291,32 +292,44 @@ pub(super) fn schedule(
     Ok(kernels)
 }
 
-/// Whether `right` is a matrix that is narrower than one panel, and meets too few `rows` to repay
-/// a padded copy.
-fn is_thin(
+/// How far apart the rows of `right` are, if it is a matrix of a run that a tile could read in place.
+fn row_distance(
     scheduler: &Scheduler<'_>,
     user: &Kernel,
     right: Element,
     panels: &Panels<'_>,
-    rows: i64,
-) -> bool {
-    const MOST_ROWS: i64 = 32;
-    let load = right
-        .as_load()
-        .filter(|load| !load.is_lookup() && !is_constant(scheduler.buffers, load));
-    let (Some(load), &[step], Some(columns)) =
-        (load, panels.steps, panels.column.extent.as_constant())
-    else {
-        return false;
+) -> Option<f64> {
+    let (load, &[step]) = (right.as_load()?, panels.steps) else {
+        return None;
     };
     let place = address(scheduler.buffers, load);
-    // Only CPUs with wider vectors than 128 bits can mask a load.
-    scheduler.settings.vector_bytes > 16
-        && rows <= MOST_ROWS
-        && columns < panels.width
+    (!load.is_lookup()
+        && !is_constant(scheduler.buffers, &load)
+        && panels.group == 1
         && is_contiguous(place, panels.column)
-        && separate(place, &user.fold.axes, panels.steps).is_some()
-        && stride(place, step) <= panels.width as f64
+        && separate(place, &user.fold.axes, panels.steps).is_some())
+    .then(|| stride(place, step))
+}
+
+/// Whether a matrix whose rows are `distance` apart is narrower than one panel, and meets too few
+/// `rows` to repay a padded copy.
+fn is_thin(settings: Settings, panels: &Panels<'_>, distance: f64, rows: i64) -> bool {
+    const MOST_ROWS: i64 = 32;
+    let columns = panels.column.extent.as_constant();
+    // Only CPUs with wider vectors than 128 bits can mask a load.
+    settings.vector_bytes > 16
+        && rows <= MOST_ROWS
+        && columns.is_some_and(|columns| columns < panels.width)
+        && distance <= panels.width as f64
+}
+
+/// Whether a matrix whose rows are `distance` apart is as good as its packed copy.
+fn is_whole_panels(panels: &Panels<'_>, distance: f64) -> bool {
+    /// A matrix of at most this many elements stays in the nearest cache as it lies.
+    const SMALL: f64 = 4096.0;
+    let depth = panels.steps[0].extent.range().max as f64;
+    (panels.column.extent % panels.width).is(0)
+        && (distance == panels.width as f64 || distance * depth <= SMALL)
 }
 
 fn pack_at_run_time(
@@ -326,28 +339,8 @@ fn pack_at_run_time(
     panels: &Panels<'_>,
     kernels: &mut Vec<Kernel>,
 ) -> Result<Element> {
-    /// A matrix of at most this many elements stays in the nearest cache as it lies.
-    const SMALL: f64 = 4096.0;
     let place = loaded(right).map(|load| address(scheduler.buffers, load));
     let has_rows = place.is_some_and(|place| is_contiguous(place, panels.column));
-    let is_a_panel = |place: SymInt| match panels.steps {
-        [step] if separate(place, &user.fold.axes, panels.steps).is_some() => {
-            let distance = stride(place, *step);
-            let depth = step.extent.range().max as f64;
-            distance == panels.width as f64 || distance * depth <= SMALL
-        }
-        _ => false,
-    };
-    if has_rows
-        && panels.group == 1
-        && (panels.column.extent % panels.width).is(0)
-        && right
-            .as_load()
-            .is_some_and(|load| !load.is_lookup() && !is_constant(scheduler.buffers, &load))
-        && place.is_some_and(is_a_panel)
-    {
-        return Ok(right);
-    }
     let is_transposed =
         panels.group == 1 && place.is_some_and(|it| stride(it, panels.column) > 1.0);
     let panel = user.fresh_variable(0, panels.column.extent.ceil_div(panels.width));
