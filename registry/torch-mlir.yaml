@@ -828,12 +828,12 @@ ops:
   prims.view_of: {def: PrimsViewOfOp, operands: 1, results: 1, traits: [AllowsTypeRefinement, ReadOnly]}
   promote_dtypes: {def: PromoteDtypesOp, operands: 2, results: 1, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
   quantized.linear: {def: QuantizedLinearOp, operands: 4, results: 1, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
-  quantized_decomposed.dequantize_per_channel: {def: QuantizedDecomposedDequantizePerChannelOp, operands: 8, results: 1, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
-  quantized_decomposed.dequantize_per_channel_group: {def: QuantizedDecomposedDequantizePerChannelGroupOp, operands: 8, results: 1, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
-  quantized_decomposed.dequantize_per_tensor: {def: QuantizedDecomposedDequantizePerTensorOp, operands: 7, results: 1, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
-  quantized_decomposed.quantize_per_channel: {def: QuantizedDecomposedQuantizePerChannelOp, operands: 7, results: 1, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
-  quantized_decomposed.quantize_per_channel_group: {def: QuantizedDecomposedQuantizePerChannelGroupOp, operands: 7, results: 1, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
-  quantized_decomposed.quantize_per_tensor: {def: QuantizedDecomposedQuantizePerTensorOp, operands: 6, results: 1, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
+  quantized_decomposed.dequantize_per_channel: {def: QuantizedDecomposedDequantizePerChannelOp, operands: 8, results: 1, lowered: true, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
+  quantized_decomposed.dequantize_per_channel_group: {def: QuantizedDecomposedDequantizePerChannelGroupOp, operands: 8, results: 1, lowered: true, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
+  quantized_decomposed.dequantize_per_tensor: {def: QuantizedDecomposedDequantizePerTensorOp, operands: 7, results: 1, lowered: true, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
+  quantized_decomposed.quantize_per_channel: {def: QuantizedDecomposedQuantizePerChannelOp, operands: 7, results: 1, lowered: true, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
+  quantized_decomposed.quantize_per_channel_group: {def: QuantizedDecomposedQuantizePerChannelGroupOp, operands: 7, results: 1, lowered: true, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
+  quantized_decomposed.quantize_per_tensor: {def: QuantizedDecomposedQuantizePerTensorOp, operands: 6, results: 1, lowered: true, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
   runtime.assert: {def: RuntimeAssertOp, operands: 1, results: 0, traits: [AllowsTypeRefinement, HasValueSemantics, ReadOnly]}
   shape.calculate: {def: ShapeCalculateOp, operands: 0, results: 1, traits: []}
   shape.calculate.yield: {def: ShapeCalculateYieldOp, operands: 1, results: 0, traits: []}

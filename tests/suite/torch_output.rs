@@ -41,6 +41,21 @@ fn decomposed_ops_agree_with_pytorch() {
 }
 
 #[test]
+fn a_number_that_a_decomposition_divides_becomes_a_literal() {
+    let source = r#"func.func @f(%x: !torch.vtensor<[4],f32>, %scale: !torch.vtensor<[2],f32>) -> !torch.vtensor<[4],si8> {
+      %none = torch.constant.none
+      %int8 = torch.constant.int 1
+      %two = torch.constant.int 2
+      %block = torch.prim.ListConstruct %two : (!torch.int) -> !torch.list<int>
+      %0 = torch.operator "torch.torchao.quantize_affine"(%x, %block, %scale, %none, %int8, %none, %none)
+        : (!torch.vtensor<[4],f32>, !torch.list<int>, !torch.vtensor<[2],f32>, !torch.none, !torch.int, !torch.none, !torch.none) -> !torch.vtensor<[4],si8>
+      return %0 : !torch.vtensor<[4],si8>
+    }"#;
+    let text = text(&Model::parse(source, "text").unwrap(), &Options::new()).unwrap();
+    assert_eq!(unlowered(&text), BTreeSet::new());
+}
+
+#[test]
 fn legal_ops_stay_whole() {
     let (scratch, model) = (Scratch::new(), example("model.pt2"));
     let command = format!("compile {} --emit torch", model.display());

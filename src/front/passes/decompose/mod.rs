@@ -16,6 +16,8 @@ use crate::ir::{self, Builder, Module, Op, Type};
 use crate::loops::vocabulary::Value;
 use crate::ops::{self, Call};
 
+const MAX_ROUNDS: usize = 3;
+
 /// What an op is replaced with.
 #[derive(Clone, Copy)]
 enum Stage {
@@ -35,8 +37,12 @@ pub(crate) fn decompose(module: &mut Module, options: &PassOptions) -> Result<()
 /// Decomposes, and returns the ops that were replaced.
 pub(super) fn decomposed(module: &mut Module, options: &PassOptions) -> Vec<Op> {
     let mut replaced = run_stage(module, options, Stage::Calls);
-    let expanded = run_stage(module, options, Stage::Parts);
-    if !expanded.is_empty() {
+    // Either stage may add an op that the back end lacks, to make a tensor of a number.
+    for _ in 0..MAX_ROUNDS {
+        let expanded = run_stage(module, options, Stage::Parts);
+        if expanded.is_empty() {
+            break;
+        }
         replaced.extend(expanded);
         run_stage(module, options, Stage::Calls);
     }
