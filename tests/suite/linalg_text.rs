@@ -2,7 +2,7 @@
 
 use opsmith::{Model, Options, Pipeline, Result, Tensor};
 
-use crate::common::floats;
+use crate::common::{Scratch, floats};
 
 fn run(text: &str, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     let options = Options::new().pipeline(Pipeline::Reference);
@@ -176,6 +176,23 @@ fn text_that_cannot_run_is_refused() {
         ),
     ] {
         assert_refused(text, &[], cause);
+    }
+}
+
+#[test]
+fn a_typo_that_crashes_the_parser_of_mlir_is_an_error() {
+    let scratch = Scratch::new();
+    for op in [
+        "transpose OPERANDS permutation = [1 0]",
+        "broadcast OPERANDS dimensions = 0",
+        "reduce { arith.addf } OPERANDS dimensions = [first]",
+    ] {
+        let op = op.replace("OPERANDS", "ins(%x : T) outs(%x : T)");
+        let text = format!("func.func @f(%x: T) -> T {{\n%0 = linalg.{op}\nreturn %0 : T }}");
+        let text = text.replace('T', "tensor<2x2xf32>");
+        assert_refused(&text, &[], "text: line 2, column");
+        scratch.write("model.mlir", text);
+        scratch.refuse("opt model.mlir", "line 2, column");
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use melior::Context;
-use melior::diagnostic::DiagnosticSeverity;
+use melior::diagnostic::{Diagnostic, DiagnosticSeverity};
 use melior::dialect::DialectRegistry;
 use melior::ir::attribute::{AttributeLike, StringAttribute};
 use melior::ir::operation::{
@@ -40,9 +40,8 @@ impl Instance {
         let reported = Rc::new(RefCell::new(None));
         let sink = Rc::clone(&reported);
         context.attach_diagnostic_handler(move |diagnostic| {
-            if matches!(diagnostic.severity(), DiagnosticSeverity::Error) {
-                let report = || (position(diagnostic.location()), diagnostic.to_string());
-                sink.borrow_mut().get_or_insert_with(report);
+            if sink.borrow().is_none() {
+                sink.replace(report(&diagnostic));
             }
             true
         });
@@ -53,18 +52,21 @@ impl Instance {
         &self.context
     }
 
+    /// Tells `watcher` of each error as MLIR reports it.
+    pub(super) fn watch_errors(&self, mut watcher: impl FnMut(Error) + 'static) {
+        self.context.attach_diagnostic_handler(move |diagnostic| {
+            if let Some(report) = report(&diagnostic) {
+                watcher(described(report, None));
+            }
+            false
+        });
+    }
+
     /// The error that MLIR reported. It quotes the line at fault if `source` is the text.
     fn failure(&self, source: Option<&str>) -> Error {
         match self.reported.take() {
             None => error!("MLIR failed and gave no reason"),
-            Some((None, cause)) => Error::new(cause),
-            Some((Some([line, column]), cause)) => {
-                let error = error!("line {line}, column {column}: {cause}");
-                match source.and_then(|text| text.lines().nth(line.saturating_sub(1))) {
-                    Some(quote) => error.note(quote.chars().take(300).collect::<String>()),
-                    None => error,
-                }
-            }
+            Some(report) => described(report, source),
         }
     }
 
@@ -195,6 +197,22 @@ impl Instance {
             merged.body().append_operation(operation);
         }
         merged
+    }
+}
+
+fn report(diagnostic: &Diagnostic<'_>) -> Option<Report> {
+    matches!(diagnostic.severity(), DiagnosticSeverity::Error)
+        .then(|| (position(diagnostic.location()), diagnostic.to_string()))
+}
+
+fn described((position, cause): Report, source: Option<&str>) -> Error {
+    let Some([line, column]) = position else {
+        return Error::new(cause);
+    };
+    let error = error!("line {line}, column {column}: {cause}");
+    match source.and_then(|text| text.lines().nth(line.saturating_sub(1))) {
+        Some(quote) => error.note(quote.chars().take(300).collect::<String>()),
+        None => error,
     }
 }
 

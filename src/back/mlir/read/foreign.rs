@@ -46,6 +46,7 @@ impl Foreign {
         weights: Option<&NamedWeights>,
     ) -> Result<Self> {
         let instance = Instance::new();
+        module::rehearse(&instance, text)?;
         let (module, needs_lowering) = module::lowered(&instance, text, Kept::None)?;
         let mut functions = top_level(&module);
         functions.retain(|operation| operation.has_attribute("function_type"));

@@ -1,6 +1,7 @@
 //! Reads MLIR in upstream dialects from any producer.
 
 pub(super) mod bytecode;
+mod child;
 pub(super) mod foreign;
 pub(super) mod module;
 pub(super) mod raise;

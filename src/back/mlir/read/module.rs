@@ -1,11 +1,13 @@
 //! Text from any producer, as a module of linalg on tensors.
 
+use std::io::Write;
+
 use melior::ir::Module;
 use melior::ir::operation::{OperationLike, OperationRef};
-use opsmith_runtime::{Error, Result};
+use opsmith_runtime::{Error, Result, bail};
 
 use super::values::{resource_fault, resources, splat_fault};
-use super::{tm_tensor, tosa};
+use super::{child, tm_tensor, tosa};
 use crate::back::mlir::instance::{Instance, name_of, nested, place_of};
 
 const DIALECTS: [&str; 11] = [
@@ -37,6 +39,26 @@ fn parse<'c>(instance: &'c Instance, text: &str) -> Result<Module<'c>> {
             instance.context().set_allow_unregistered_dialects(true);
             instance.parse_foreign(&text)
         }
+    }
+}
+
+/// Refuses text that MLIR's parser does not survive. Some ops report a typo, and then crash on it.
+pub(super) fn rehearse(instance: &Instance, text: &str) -> Result<()> {
+    const SURVIVED: &str = "\u{1}";
+    let answer = child::answer(text.len(), |mut parent| {
+        if let Ok(mut parent) = parent.try_clone() {
+            instance.watch_errors(move |error| _ = writeln!(parent, "{error}"));
+        }
+        _ = parse(instance, text);
+        _ = parent.write_all(SURVIVED.as_bytes());
+    });
+    match answer {
+        Ok(errors) if !errors.ends_with(SURVIVED) => match errors.lines().next() {
+            Some(first) => Err(Error::new(first)),
+            None => bail!("MLIR's parser crashes on this text, or does not end"),
+        },
+        // Sound text still runs in a host that may not fork.
+        _ => Ok(()),
     }
 }
 
@@ -103,5 +125,7 @@ pub(super) fn check_dialects(module: &Module<'_>) -> Result<()> {
 
 /// Any text in upstream dialects, verified and as MLIR prints it.
 pub(crate) fn reprint(text: &str) -> Result<String> {
-    Ok(parse(&Instance::new(), text)?.as_operation().to_string())
+    let instance = Instance::new();
+    rehearse(&instance, text)?;
+    Ok(parse(&instance, text)?.as_operation().to_string())
 }
