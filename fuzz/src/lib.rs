@@ -27,6 +27,10 @@ pub fn run() {
             target: Target,
         ) -> c_int;
     }
+    for signal in [libc::SIGSEGV, libc::SIGBUS] {
+        // SAFETY: no other thread runs yet. With Rust's handler, libFuzzer would not save the input.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
     let word = |word: std::ffi::OsString| CString::new(word.into_vec()).expect("it came from C");
     let mut words: Vec<_> = env::args_os().map(|it| word(it).into_raw()).collect();
     let mut count = words.len() as c_int;
